@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := counterd collectors classifiers npb
+FOLDERS := counterd collectors classifiers npb
 
 .PHONY: demo test check lock
 
@@ -25,5 +25,5 @@ lock: .venv/developing
 .venv/installed .venv/developing: pyproject.toml requirements-dev.lock
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c requirements-dev.lock -e '.$(EXTRAS)'
-	$(BIN)/python -m compileall -q $(PACKAGES)
+	$(BIN)/python -m compileall -q $(FOLDERS)
 	touch $@

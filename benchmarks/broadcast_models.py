@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from counterd.inputs.tables import read_table
 from counterd.report.text import table
-from counterd.scaling.study import model
-from counterd.tables import read_table
+from counterd.studies.scaling.study import model
 
 # Messages on the longest path; each costs a + b*size.
 STEPS = {

@@ -17,12 +17,12 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.sampled_references import write
-from classifiers.core import resemblance
-from classifiers.core.resemblance import SHIPPED, Reference, recognise, resemblances
-from classifiers.core.traits import TRAITS, ranks
-from counterd.analysis.clusters import group
-from counterd.analysis.members import Member
-from npb.programs import OFFICIAL_KERNELS, title_of
+from counterd.classifiers.core import resemblance
+from counterd.classifiers.core.resemblance import SHIPPED, Reference, recognise, resemblances
+from counterd.classifiers.core.traits import TRAITS, ranks
+from counterd.npb.programs import OFFICIAL_KERNELS, title_of
+from counterd.studies.cluster.members import Member
+from counterd.studies.cluster.study import group
 
 SOURCE = (
     "Means and spreads fitted by benchmarks/counter_references.py to public NPB counters: "

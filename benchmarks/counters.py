@@ -16,14 +16,14 @@ from statistics import median
 
 import pytest
 
-from collectors.counters.plan import Plan
-from collectors.perf_event import Target
-from counterd.analysis.counters import Counters
+from counterd.collectors.counters.plan import Plan
+from counterd.collectors.perf_event import Target
 from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
 from counterd.store.counters import Reading
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
+from counterd.verdict.counters import Counters
 from tests.counters.stand_in import Kernel, Recorder, make_tree
 
 DAY = 86_400

@@ -8,12 +8,12 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.sampled_references import write
-from classifiers.core.resemblance import SHIPPED, Reference
-from collectors import machine
-from counterd.analysis.judge import judge
-from counterd.dwarfs.catalogue import DWARFS
-from counterd.dwarfs.study import run_dwarfs
+from counterd.classifiers.core.resemblance import SHIPPED, Reference
+from counterd.collectors import machine
 from counterd.store.reader import read_jobs
+from counterd.studies.dwarfs.catalogue import DWARFS
+from counterd.studies.dwarfs.study import run_dwarfs
+from counterd.verdict.judge import judge
 
 SIZE = "medium"
 

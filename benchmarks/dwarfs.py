@@ -16,10 +16,10 @@ from statistics import geometric_mean
 
 import numpy as np
 
-from counterd.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
-from counterd.dwarfs.devices.opencl import OpenClDevice
-from counterd.dwarfs.measure import measure
-from counterd.dwarfs.problems import base, structured
+from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
+from counterd.studies.dwarfs.devices.opencl import OpenClDevice
+from counterd.studies.dwarfs.measure import measure
+from counterd.studies.dwarfs.problems import base, structured
 
 TURNS = 5
 

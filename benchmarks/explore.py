@@ -15,10 +15,10 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.explore_peers import ask_hvs, optuna_best
-from counterd.explore.replay import Replay
-from counterd.explore.study import Study
+from counterd.inputs.tables import read_table
 from counterd.report.text import table
-from counterd.tables import read_table
+from counterd.studies.explore.replay import Replay
+from counterd.studies.explore.study import Study
 
 SEARCH_BUDGETS = (25, 50, 100, 150)
 

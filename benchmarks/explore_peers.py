@@ -4,8 +4,8 @@ import numpy as np
 from scipy.ndimage import uniform_filter1d
 from sklearn.ensemble import GradientBoostingRegressor
 
-from counterd.explore.samplers import blind, hvs
-from counterd.explore.samplers.history import History
+from counterd.studies.explore.samplers import blind, hvs
+from counterd.studies.explore.samplers.history import History
 
 ASK_BATCH = 50
 

@@ -17,10 +17,10 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
-from classifiers.core.counter_rules import classify_counters
-from classifiers.core.memory_model import PARAMETERS, MemoryModel
-from classifiers.core.metrics import Processor, compute_metrics
-from collectors.counters.tables import load_table
+from counterd.classifiers.core.counter_rules import classify_counters
+from counterd.classifiers.core.memory_model import PARAMETERS, MemoryModel
+from counterd.classifiers.core.metrics import Processor, compute_metrics
+from counterd.collectors.counters.tables import load_table
 
 UNFITTED = "polybench-throttle"
 MEMORY_LABELS = {"memory", "memory-bandwidth", "memory-latency", "cache"}

@@ -14,8 +14,8 @@ from pathlib import Path
 import pandas as pd
 from sklearn.cluster import KMeans
 
-from classifiers.core import gpu_dwarfs
-from collectors.gpu.signals import signals
+from counterd.classifiers.core import gpu_dwarfs
+from counterd.collectors.gpu.signals import signals
 
 CENTRES_PER_DWARF = 3
 NAMES = {

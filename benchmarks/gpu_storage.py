@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from collectors.gpu.trace import TraceReader
-from counterd.analysis.judge import judge
-from counterd.importing.files import import_file
+from counterd.collectors.gpu.trace import TraceReader
+from counterd.inputs.importing.files import import_file
 from counterd.store.gpu import GpuTables
 from counterd.store.rows import JobInfo
 from counterd.store.writer import Store
+from counterd.verdict.judge import judge
 
 BATCH, SHAPES, METRICS = 4000, 200, 50
 

@@ -16,7 +16,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
-from collectors import gpu
+from counterd.collectors import gpu
 from counterd.store.reader import read_jobs
 
 WIDTHS = {"wide": 1024, "narrow": 128}

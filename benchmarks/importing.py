@@ -73,7 +73,7 @@ def measure(path, options, repeats):
         output.unlink(missing_ok=True)
         command_s, _ = run("-m", "counterd", "import", path, "-o", output)
         output.unlink()
-        setup = "import numpy; from counterd.analysis.archive import import_files"
+        setup = "import numpy; from counterd.inputs.merging import import_files"
         _, call = run("-c", TIMED.format(setup, f"import_files([{str(path)!r}], {str(output)!r})"))
         peer = TIMED.format("import pandas", f"pandas.read_csv({str(path)!r}, {options})")
         peer_s, peer_call = run("-c", peer)

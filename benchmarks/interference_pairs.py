@@ -8,10 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestRegressor
 
-from classifiers.interference.forecast import most_telling
-from classifiers.interference.placement import Placement, mean_slowdown, place, random_slowdown
-from counterd.interference.planning import plan_interference
-from counterd.interference.prediction import predict_interference
+from counterd.classifiers.interference.forecast import most_telling
+from counterd.classifiers.interference.placement import (
+    Placement,
+    mean_slowdown,
+    place,
+    random_slowdown,
+)
+from counterd.studies.interference.planning import plan_interference
+from counterd.studies.interference.prediction import predict_interference
 
 ENDS = ["victim", "corunner"]
 KNOWN = 0.2

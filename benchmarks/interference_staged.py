@@ -17,10 +17,10 @@ from pathlib import Path
 from statistics import fmean, median
 
 from benchmarks.interference_stages import SECOND, STAGES
-from collectors.limits import cgroup_folders
-from counterd.analysis.judge import judge
-from counterd.analysis.surroundings import Surroundings
-from counterd.experiments import Experiment, Launch, Run
+from counterd.collectors.limits import cgroup_folders
+from counterd.studies.runner import Experiment, Launch, Run
+from counterd.verdict.judge import judge
+from counterd.verdict.node_activity import Surroundings
 
 CAUSES = {"cpu": {"cpu"}, "own": set(), "memory": {"cache", "memory-bandwidth"}, "disk": {"disk"}}
 SEEDING_RUNS = 2

@@ -16,17 +16,17 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from classifiers.core.counter_rules import classify_counters
-from classifiers.core.metrics import Processor, compute_metrics
-from classifiers.core.multiplexing import NINETY_PERCENT
-from classifiers.core.signals import compute_signals, find_recipes, name_key
-from collectors.counters.tables import formulas, load_table
-from counterd.analysis.event_series import JobEvents
+from counterd.classifiers.core.counter_rules import classify_counters
+from counterd.classifiers.core.metrics import Processor, compute_metrics
+from counterd.classifiers.core.multiplexing import NINETY_PERCENT
+from counterd.classifiers.core.signals import compute_signals, find_recipes, name_key
+from counterd.collectors.counters.tables import formulas, load_table
 from counterd.recording import turns
 from counterd.recording.rotation import Rotation
 from counterd.store.counters import EventRow, Reading
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
+from counterd.verdict.event_series import JobEvents
 
 TICK = turns.SHORT_TURNS
 

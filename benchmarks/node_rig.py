@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from collectors.cgroup import hierarchies
+from counterd.collectors.cgroup import hierarchies
 from counterd.service.client import NoDaemonError, ask
 
 

@@ -9,9 +9,9 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from npb.output import read_output
-from npb.problems import KERNELS
-from npb.programs import official_program, own_command
+from counterd.npb.output import read_output
+from counterd.npb.problems import KERNELS
+from counterd.npb.programs import official_program, own_command
 
 SHORT_S = 2  # runs shorter than this are made three times, and the best counts
 

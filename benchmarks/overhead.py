@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from benchmarks.programs import build
-from collectors import processes
+from counterd.collectors import processes
 
 TOOLS = {
     "bare": [],

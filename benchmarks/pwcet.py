@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from counterd.pwcet.bounds import worst_case
-from counterd.tables import read_table
+from counterd.inputs.tables import read_table
+from counterd.studies.pwcet.bounds import worst_case
 
 PROBABILITY = 1e-4
 PEER = importlib.util.find_spec("pyextremes")

@@ -18,13 +18,13 @@ from pathlib import Path
 import pandas as pd
 
 from benchmarks.other_programs import other_programs
-from classifiers.core.fingerprint import SPREADS, has_fingerprint
-from classifiers.core.resemblance import pack, recognise, resemblances, shipped, unpack
-from counterd.analysis.judge import judge
-from counterd.calibration.calibrate import official_runs, reference_from
-from counterd.experiments import Experiment, Run
-from npb.problems import KERNELS
-from npb.programs import official_program
+from counterd.classifiers.core.fingerprint import SPREADS, has_fingerprint
+from counterd.classifiers.core.resemblance import pack, recognise, resemblances, shipped, unpack
+from counterd.npb.problems import KERNELS
+from counterd.npb.programs import official_program
+from counterd.studies.calibration.calibrate import official_runs, reference_from
+from counterd.studies.runner import Experiment, Run
+from counterd.verdict.judge import judge
 
 CPU_LIMITS_S = {"W": 3, "A": 3, "B": 6}
 

@@ -10,12 +10,12 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from classifiers.core.resemblance import SHIPPED, pack, unpack
-from collectors import machine
-from counterd.calibration.calibrate import reference_from
-from counterd.calibration.suite import official_run, own_run
-from npb.problems import KERNELS
-from npb.programs import official_program
+from counterd.classifiers.core.resemblance import SHIPPED, pack, unpack
+from counterd.collectors import machine
+from counterd.npb.problems import KERNELS
+from counterd.npb.programs import official_program
+from counterd.studies.calibration.calibrate import reference_from
+from counterd.studies.calibration.suite import official_run, own_run
 
 FILE = SHIPPED / "npb_samples.json"
 

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from counterd.scaling.study import model
-from counterd.tables import read_table
+from counterd.inputs.tables import read_table
+from counterd.studies.scaling.study import model
 
 SETS = {
     "collectives": "extrap_mpi_collectives",

@@ -1,7 +1,7 @@
 """Finds how much of the last-level cache a program can use, by chasing pointers.
 
 A virtual machine, or a processor made of several dies, gives far less than it advertises.
-`python -m collectors.cache_probe PRIVATE_BYTES LAST_BYTES` prints the size.
+`python -m counterd.collectors.cache_probe PRIVATE_BYTES LAST_BYTES` prints the size.
 """
 
 import mmap

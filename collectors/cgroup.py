@@ -7,9 +7,9 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from collectors import processes
-from collectors.machine import parse_cpu_list
-from collectors.mounts import mounts
+from counterd.collectors import processes
+from counterd.collectors.machine import parse_cpu_list
+from counterd.collectors.mounts import mounts
 
 
 @cache

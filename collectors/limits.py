@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from collectors.mounts import mounts
+from counterd.collectors.mounts import mounts
 
 
 def cgroup_folders(pid: int, controller: str) -> list[Path]:

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from resource import struct_rusage
 from typing import NamedTuple
 
-from collectors import processes
-from collectors.processes import Scheduling, Traffic
+from counterd.collectors import processes
+from counterd.collectors.processes import Scheduling, Traffic
 
 _BLOCK_BYTES = 512
 _BUSY_NS = 1_000_000

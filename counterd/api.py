@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from counterd.analysis.archive import AnyPath
-from counterd.analysis.batch import judge_files
-from counterd.analysis.jobs import open_jobs
-from counterd.analysis.verdict import Verdict
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.inputs.jobs import open_jobs
+from counterd.inputs.merging import AnyPath
+from counterd.verdict.batch import judge_files
+from counterd.verdict.judgement import Verdict
 
 if TYPE_CHECKING:
-    from counterd.analysis.frames import JobData
+    from counterd.frames import JobData
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ def classify_all(*paths: AnyPath) -> list[Verdict]:
 
 def load(path: AnyPath, job: int | None = None) -> "JobData":
     """What is stored of a job, as pandas frames. `job` is as for `classify`."""
-    from counterd.analysis.frames import JobData
+    from counterd.frames import JobData
 
     return JobData(_choose(list(open_jobs([Path(path)])), path, job))
 

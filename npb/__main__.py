@@ -1,4 +1,4 @@
-"""One benchmark as a program of its own: `python -m npb cg A --threads 2`."""
+"""One benchmark as a program of its own: `python -m counterd.npb cg A --threads 2`."""
 
 import argparse
 import os
@@ -7,8 +7,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from npb.output import format_output
-from npb.problems import CLASSES, KERNELS
+from counterd.npb.output import format_output
+from counterd.npb.problems import CLASSES, KERNELS
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def gate() -> Iterator[None]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m npb", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m counterd.npb", description=__doc__)
     parser.add_argument("kernel", type=str.lower, choices=KERNELS)
     parser.add_argument("size_class", type=str.upper, choices=CLASSES)
     parser.add_argument("--threads", type=int, default=1)
@@ -39,7 +39,7 @@ def main() -> int:
         parser.error("--threads must be 1 or more")
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # compiled code never looks for Ctrl-C
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # its idle threads would spin beside ours
-    from npb.harness import run
+    from counterd.npb.harness import run
 
     result = run(
         given.kernel, given.size_class, given.threads, at_least_s=given.at_least, region=gate()

@@ -5,9 +5,9 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
-from npb.kernels.team import Team
-from npb.output import Result
-from npb.problems import demand
+from counterd.npb.kernels.team import Team
+from counterd.npb.output import Result
+from counterd.npb.problems import demand
 
 
 class Benchmark(Protocol):
@@ -21,7 +21,7 @@ class Benchmark(Protocol):
 
 
 def prepare(kernel: str, size_class: str, threads: int) -> Benchmark:
-    module = importlib.import_module(f"npb.kernels.{'is_' if kernel == 'is' else kernel}")
+    module = importlib.import_module(f"counterd.npb.kernels.{'is_' if kernel == 'is' else kernel}")
     benchmark: Benchmark = module.Benchmark(size_class, Team(threads))
     benchmark.reset()
     return benchmark

@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from npb.problems import NpbError
+from counterd.npb.problems import NpbError
 
 HEADING = re.compile(r"\b([A-Z]{2}(?:-[A-Z]+)?) +Benchmark +Completed", re.IGNORECASE)
 # MPI launchers may put a tag such as "[1,0]<stdout>:" or "0:" before each line.

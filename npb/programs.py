@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from npb.problems import CLASSES, KERNELS, NpbError
+from counterd.npb.problems import CLASSES, KERNELS, NpbError
 
 OFFICIAL_KERNELS = (*KERNELS, "ua")
 OFFICIAL_CLASSES = (*CLASSES, "D", "E", "F")
@@ -12,7 +12,16 @@ OFFICIAL_CLASSES = (*CLASSES, "D", "E", "F")
 
 def own_command(kernel: str, size_class: str, threads: int, at_least_s: float = 0) -> list[str]:
     # -P keeps a folder called npb in the working directory from hiding this package.
-    command = [sys.executable, "-P", "-m", "npb", kernel, size_class, "--threads", str(threads)]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "counterd.npb",
+        kernel,
+        size_class,
+        "--threads",
+        str(threads),
+    ]
     return [*command, "--at-least", str(at_least_s)] if at_least_s else command
 
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import settings
 
 from benchmarks.programs import build
-from collectors.perf_event import Target
-from collectors.samples.timer import Timer
+from counterd.collectors.perf_event import Target
+from counterd.collectors.samples.timer import Timer
 
 pytest_plugins = ["tests.guests.fixtures"]
 

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from classifiers.clusters.gaussians import Floats, Mixture, Rows, fit_mixture
+from counterd.classifiers.clusters.gaussians import Floats, Mixture, Rows, fit_mixture
 
 STARTS = 4
 PATIENCE = 3  # numbers of groups tried beyond the best one

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from classifiers.clusters.gaussians import Floats
+from counterd.classifiers.clusters.gaussians import Floats
 
 CLEAR, MOST_PHRASES = 0.5, 4
 

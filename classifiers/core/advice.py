@@ -1,6 +1,6 @@
 """What each label means, and what usually helps."""
 
-from classifiers.core.finding import Label
+from counterd.classifiers.core.finding import Label
 
 HEADLINES: dict[Label, str] = {
     "compute": "Limited by computation",

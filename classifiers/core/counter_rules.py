@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from classifiers.core.counter_evidence import describe
-from classifiers.core.finding import Finding, Label
-from classifiers.core.memory_model import USUAL_WIDTH, MemoryModel, shipped_model
-from classifiers.core.metrics import Measured, Processor
+from counterd.classifiers.core.counter_evidence import describe
+from counterd.classifiers.core.finding import Finding, Label
+from counterd.classifiers.core.memory_model import USUAL_WIDTH, MemoryModel, shipped_model
+from counterd.classifiers.core.metrics import Measured, Processor
 
 Metrics = Mapping[str, float]
 

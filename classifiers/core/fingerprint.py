@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from classifiers.core.traits import Profile
+from counterd.classifiers.core.traits import Profile
 
 FEWEST_SAMPLES = 10
 _ALLOWED, _ALLOWED_PER_DOUBLING = 1.17, 0.07  # in spreads

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from classifiers.core.finding import Label
+from counterd.classifiers.core.finding import Label
 
 # The thresholds of Nsight Compute's speed-of-light rule, 2025.3 and 2026.1.
 SATURATED, UNDERUSED, BALANCED = 0.8, 0.6, 0.1

@@ -1,6 +1,6 @@
 """What each reason of the GPU's rule means, and what usually helps."""
 
-from classifiers.core.gpu import Reason
+from counterd.classifiers.core.gpu import Reason
 
 MEANINGS: dict[Reason, str] = {
     "saturated_compute": "a compute unit is near its peak",

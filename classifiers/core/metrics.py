@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
-from classifiers.core.signals import OFF_CORE, name_key
+from counterd.classifiers.core.signals import OFF_CORE, name_key
 
 LEVEL_ONE = ("retiring", "frontend_bound", "bad_speculation", "backend_bound")
 _LEVEL_ONE_SLOTS = ("retiring_slots", "frontend_slots", "bad_speculation_slots", "backend_slots")

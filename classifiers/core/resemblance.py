@@ -8,8 +8,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from classifiers.core.fingerprint import has_fingerprint, mismatch
-from classifiers.core.traits import RANKED, TRAITS, Profile, coordinates
+from counterd.classifiers.core.fingerprint import has_fingerprint, mismatch
+from counterd.classifiers.core.traits import RANKED, TRAITS, Profile, coordinates
 
 SHIPPED = Path(__file__).with_name("references")
 SAME_COUNTS, FEWEST_COUNTS = 0.1, 3  # without fingerprints: the largest gap, and over how many

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
-from classifiers.core.contention import Cause, Loss
+from counterd.classifiers.core.contention import Cause, Loss
 
 # In busy CPUs of other work.
 CROWDED, _QUIET, _QUIET_SHARE = 0.35, 0.15, 0.3

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from classifiers.core.finding import Basis
+from counterd.classifiers.core.finding import Basis
 
 Profile = Mapping[str, float]  # a trait that was not measured is absent
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri, stdtrit
 
-from classifiers.interference.factors import NOISE_DEGREES, Draws, Floats, Measured, draw
+from counterd.classifiers.interference.factors import NOISE_DEGREES, Draws, Floats, Measured, draw
 
 _Z90 = float(ndtri(0.95))
 _NOISE_REACH = float(stdtrit(NOISE_DEGREES, 0.95)) / _Z90

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import LinearConstraint, linear_sum_assignment, milp
 from scipy.sparse import coo_array
 
-from classifiers.interference.factors import Floats
+from counterd.classifiers.interference.factors import Floats
 
 _MOST_SOLVED_EXACTLY = 64
 

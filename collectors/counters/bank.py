@@ -5,9 +5,9 @@ import os
 import resource
 from collections.abc import Sequence
 
-from collectors.counters.groups import Delta, OpenGroup, SummedGroup
-from collectors.counters.plan import Group
-from collectors.perf_event import Target
+from counterd.collectors.counters.groups import Delta, OpenGroup, SummedGroup
+from counterd.collectors.counters.plan import Group
+from counterd.collectors.perf_event import Target
 
 _SPARE_DESCRIPTORS = 64
 _GONE = (errno.ESRCH, errno.ENODEV)  # a thread that ended, a CPU that is offline

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from operator import sub
 from typing import NamedTuple, Self
 
-from collectors import perf_event
-from collectors.counters.names import Counter
-from collectors.perf_event import Target
+from counterd.collectors import perf_event
+from counterd.collectors.counters.names import Counter
+from counterd.collectors.perf_event import Target
 
 _EXCLUDE_USER = 1 << 4
 _MODE_FLAGS = {

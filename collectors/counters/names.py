@@ -7,9 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from collectors.counters.sysfs import Devices, Pmu
-from collectors.counters.tables import local_table
-from collectors.perf_event import TYPE_HARDWARE, TYPE_HW_CACHE, TYPE_RAW, TYPE_SOFTWARE, Attr
+from counterd.collectors.counters.sysfs import Devices, Pmu
+from counterd.collectors.counters.tables import local_table
+from counterd.collectors.perf_event import (
+    TYPE_HARDWARE,
+    TYPE_HW_CACHE,
+    TYPE_RAW,
+    TYPE_SOFTWARE,
+    Attr,
+)
 
 Mode = Literal["all", "user", "kernel"]
 TYPE_TRACEPOINT = 2

@@ -6,12 +6,25 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from collectors.counters.groups import OpenGroup
-from collectors.counters.names import SOFTWARE, Counter, Event, encode, software_counter, split_code
-from collectors.counters.selftest import DENIED, THIS_THREAD, PmuStatus, check_pmu, running_on
-from collectors.counters.sysfs import Devices, Pmu
-from collectors.counters.tables import load_table, local_table
-from collectors.perf_event import Target
+from counterd.collectors.counters.groups import OpenGroup
+from counterd.collectors.counters.names import (
+    SOFTWARE,
+    Counter,
+    Event,
+    encode,
+    software_counter,
+    split_code,
+)
+from counterd.collectors.counters.selftest import (
+    DENIED,
+    THIS_THREAD,
+    PmuStatus,
+    check_pmu,
+    running_on,
+)
+from counterd.collectors.counters.sysfs import Devices, Pmu
+from counterd.collectors.counters.tables import load_table, local_table
+from counterd.collectors.perf_event import Target
 
 Role = Literal["software", "always", "rotating", "shared"]
 Absence = Literal["unsupported", "denied", "invalid", "not-counted"]

@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from collectors.counters.groups import OpenGroup
-from collectors.counters.names import Event, Mode, encode, software_counter
-from collectors.counters.sysfs import Devices, Pmu
-from collectors.perf_event import Target
+from counterd.collectors.counters.groups import OpenGroup
+from counterd.collectors.counters.names import Event, Mode, encode, software_counter
+from counterd.collectors.counters.sysfs import Devices, Pmu
+from counterd.collectors.perf_event import Target
 
 PmuState = Literal["working", "absent", "denied", "busy", "implausible"]
 THIS_THREAD = Target(pid=0)

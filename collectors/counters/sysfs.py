@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from collectors.machine import parse_cpu_list
-from collectors.perf_event import Attr
+from counterd.collectors.machine import parse_cpu_list
+from counterd.collectors.perf_event import Attr
 
 _WORDS = ("config", "config1", "config2")
 

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from collectors.machine import cpuinfo
+from counterd.collectors.machine import cpuinfo
 
 _FOLDER = Path(__file__).parent / "processors"
 

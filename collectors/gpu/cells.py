@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from itertools import repeat
 
-from collectors.gpu.records import Dimensions
+from counterd.collectors.gpu.records import Dimensions
 
 _ENOUGH_VOTES = 99
 _BEYOND_ANY_COUNT = 1e60  # below it, products of values stay finite

@@ -8,10 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from collectors import gpu
-from collectors.gpu.libraries import cupti_folders, find_ncu
-from collectors.gpu.monitor import Monitor
-from collectors.gpu.trace import find_compiler
+from counterd.collectors import gpu
+from counterd.collectors.gpu.libraries import cupti_folders, find_ncu
+from counterd.collectors.gpu.monitor import Monitor
+from counterd.collectors.gpu.trace import find_compiler
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 _CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38

@@ -10,7 +10,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from collectors.gpu.records import Device
+from counterd.collectors.gpu.records import Device
 
 SILENCE_LIMIT_S = 30.0  # NVML takes seconds to start on cards that are not in persistence mode
 RETRY_S = 60.0
@@ -95,7 +95,7 @@ class Monitor:
     def _start(self, now: float) -> None:
         options = [str(self.interval_s), *(["pm"] if self.pm_sampling and not self._paused else [])]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "collectors.gpu.sampler", *options],
+            [sys.executable, "-P", "-m", "counterd.collectors.gpu.sampler", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -7,9 +7,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from collectors.gpu import ncu_output
-from collectors.gpu.records import Profile, Report
-from collectors.gpu.signals import ncu_name
+from counterd.collectors.gpu import ncu_output
+from counterd.collectors.gpu.records import Profile, Report
+from counterd.collectors.gpu.signals import ncu_name
 
 # Seven to nine passes on every chip from Turing to Blackwell.
 METRICS = [

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from collectors.gpu import cells
-from collectors.gpu.records import Device, Kernel, Profile, Report
-from collectors.gpu.signals import signals
+from counterd.collectors.gpu import cells
+from counterd.collectors.gpu.records import Device, Kernel, Profile, Report
+from counterd.collectors.gpu.signals import signals
 
 PERMISSION_ADVICE = (
     "GPU counters are restricted to administrators (ERR_NVGPUCTRPERM); ask for the nvidia module"

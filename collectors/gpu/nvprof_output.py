@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from collectors.gpu import cells
-from collectors.gpu.records import Device, Dimensions, Kernel, Launch, Profile, Report
+from counterd.collectors.gpu import cells
+from counterd.collectors.gpu.records import Device, Dimensions, Kernel, Launch, Profile, Report
 
 _HEADERS = {
     "trace": ("duration", "start", "name", "stream"),

@@ -4,9 +4,9 @@ import ctypes
 import uuid
 from typing import Any
 
-from collectors.gpu.libraries import cupti_folders
-from collectors.gpu.nvml import share
-from collectors.gpu.signals import ELAPSED
+from counterd.collectors.gpu.libraries import cupti_folders
+from counterd.collectors.gpu.nvml import share
+from counterd.collectors.gpu.signals import ELAPSED
 
 _SM = {"sm__cycles_active": "sm_active", "sm__inst_executed_realtime": "issue"}
 _DRAM = {"dram__read_throughput": "dram", "dram__write_throughput": "dram"}

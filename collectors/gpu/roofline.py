@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from collectors.gpu.signals import signals
+from counterd.collectors.gpu.signals import signals
 
 _OPERATIONS = {"add": 1, "mul": 1, "fma": 2}
 _PRECISIONS = {"f": "sp", "d": "dp"}  # ncu's letter, and nvprof's

@@ -1,4 +1,4 @@
-"""The subprocess that talks to the driver: `python -m collectors.gpu.sampler SECONDS [pm]`.
+"""The subprocess that talks to the driver. Its arguments are `SECONDS [pm]`.
 
 It prints a JSON line for each sample or problem, and ends when its standard input closes.
 """
@@ -27,7 +27,7 @@ class _PmSamplers:
         self._failed: set[str] = set()
 
     def add_values(self, device: dict[str, Any]) -> None:
-        from collectors.gpu.pm_sampling import PmSampler
+        from counterd.collectors.gpu.pm_sampling import PmSampler
 
         uuid = device["uuid"]
         if device["has_gpm"] or device["instance"] is not None or uuid in self._failed:
@@ -64,7 +64,7 @@ def _explain_pm(error: Exception) -> tuple[str, str]:
 def main(interval_s: float, use_pm: bool) -> None:
     import pynvml
 
-    from collectors.gpu.nvml import Cards
+    from counterd.collectors.gpu.nvml import Cards
 
     try:
         cards = Cards()

@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
-from collectors.gpu.libraries import cupti_folders
-from collectors.gpu.records import Device, Kernel
-from collectors.samples.symbols import demangle
+from counterd.collectors.gpu.libraries import cupti_folders
+from counterd.collectors.gpu.records import Device, Kernel
+from counterd.collectors.samples.symbols import demangle
 
 INJECTION_VARIABLE = "CUDA_INJECTION64_PATH"
 MOST_LAUNCHES = 20_000_000

@@ -4,7 +4,7 @@ import os
 import stat
 from pathlib import Path
 
-from collectors.samples.maps import Mapping
+from counterd.collectors.samples.maps import Mapping
 
 
 class CodeReader:

@@ -17,7 +17,7 @@ from iced_x86 import (
     RegisterExt,
 )
 
-from collectors.samples.timer import REGISTERS
+from counterd.collectors.samples.timer import REGISTERS
 
 # Positions in a sample's registers.
 SLOTS = {getattr(Register, name): slot for slot, name in enumerate(REGISTERS)}

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, OpKind, Register
 
-from collectors.samples.instructions import (
+from counterd.collectors.samples.instructions import (
     SLOTS,
     Operand,
     kind_of,

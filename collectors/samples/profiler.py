@@ -8,15 +8,15 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from collectors.samples.code import CodeReader
-from collectors.samples.maps import CodeMaps, Mapping, library_name, parse_maps
-from collectors.samples.reach import LEAST_ADDRESSES, covered, extent
-from collectors.samples.site import Access, Traits
-from collectors.samples.symbols import Symbols
-from collectors.samples.timer import Forked, Mapped, Record, Sample
+from counterd.collectors.samples.code import CodeReader
+from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, parse_maps
+from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
+from counterd.collectors.samples.site import Access, Traits
+from counterd.collectors.samples.symbols import Symbols
+from counterd.collectors.samples.timer import Forked, Mapped, Record, Sample
 
 if TYPE_CHECKING:
-    from collectors.samples.x86 import Decoded
+    from counterd.collectors.samples.x86 import Decoded
 
 _SYSTEM_LIBRARIES = ("libc.so", "libc-", "libpthread", "[vdso]", "libevent")
 _SITE_HISTORY, _THREAD_HISTORY = 24, 64
@@ -180,7 +180,9 @@ class Profiler:
             function = symbols.find(site.offset, read)
             site.function, site.is_on_disk = function.name if function else None, True
         if decode:
-            from collectors.samples.x86 import Decoded  # 4 MB that a sleeping job never needs
+            from counterd.collectors.samples.x86 import (
+                Decoded,  # 4 MB that a sleeping job never needs
+            )
 
             around = partial(self._around, pid, mapping, site)
             site.decoded = Decoded(site.offset, around, function.offset if function else None)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from collectors import perf_event
-from collectors.perf_event import Attr, Target
-from collectors.samples.maps import Mapping
+from counterd.collectors import perf_event
+from counterd.collectors.perf_event import Attr, Target
+from counterd.collectors.samples.maps import Mapping
 
 _CPU_CLOCK = 0
 _SAMPLE_ID_ALL = 1 << 18

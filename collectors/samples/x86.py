@@ -11,7 +11,7 @@ from itertools import chain
 
 from iced_x86 import Code, FlowControl, Instruction, OpKind, Register
 
-from collectors.samples.instructions import (
+from counterd.collectors.samples.instructions import (
     JUMPS,
     SLOTS,
     Operand,
@@ -22,8 +22,8 @@ from collectors.samples.instructions import (
     mnemonic,
     registers_of,
 )
-from collectors.samples.loops import Loop
-from collectors.samples.site import Access, Traits
+from counterd.collectors.samples.loops import Loop
+from counterd.collectors.samples.site import Access, Traits
 
 ReadAround = Callable[[int], tuple[int, bytes]]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 COMMANDS = Path(__file__).with_name("commands")
 

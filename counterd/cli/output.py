@@ -4,7 +4,7 @@ import json
 
 import click
 
-from counterd.plain import plain
+from counterd.base.plain import plain
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from collectors import processes
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.collectors import processes
 from counterd.recording.launch import NOT_FOUND, NOT_RUNNABLE, Launcher, end_as
 from counterd.recording.output import claim
 from counterd.recording.ranks import Rank
@@ -92,11 +92,11 @@ class Runs:
         end_as(self._exit_code)
 
     def _judge(self) -> None:
-        from counterd.analysis.history import exchange
-        from counterd.analysis.judge import store_verdict
-        from counterd.analysis.resemblance import add_resemblance
         from counterd.recording.environment import add_usable_cache
         from counterd.report.verdict import verdict_text
+        from counterd.verdict.history import exchange
+        from counterd.verdict.judge import store_verdict
+        from counterd.verdict.resemblance import add_resemblance
 
         for writer in self._recorded:
             if self._rank is None or self._rank.is_first_on_node:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 
 class WithProgram(click.Command):

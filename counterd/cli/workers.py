@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from counterd.experiments.executor import Executor
+    from counterd.studies.runner.executor import Executor
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -21,11 +21,11 @@ def worker_options(command: Command) -> Command:
 
 
 def chosen_executor(workers: int | None, scheduler: str | None, slurm: Sequence[str]) -> "Executor":
-    from counterd.experiments.executor import Executor
+    from counterd.studies.runner.executor import Executor
 
     if not slurm:
         return Executor(workers, scheduler=scheduler)
-    from counterd.explore.definition import assignments
+    from counterd.studies.explore.definition import assignments
 
     options = {name.replace("-", "_"): text for name, text in assignments("--slurm", slurm).items()}
     return Executor(workers, scheduler=scheduler, slurm=options)

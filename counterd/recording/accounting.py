@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from classifiers.core.words import duration
-from collectors.tree import ProcessTree, TreeUsage
+from counterd.classifiers.core.words import duration
+from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.loop import Source, Tick
 from counterd.store.rows import Usage
 from counterd.store.writer import JobWriter

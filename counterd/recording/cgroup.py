@@ -8,9 +8,9 @@ minute, and on every tick in which the job worked in the kernel or waited for a 
 import math
 from collections.abc import Callable, Iterable
 
-from collectors import processes
-from collectors.cgroup import Cgroup, CpuTime, Gauge, stalled_us
-from collectors.tree import ProcessTree, TreeUsage
+from counterd.collectors import processes
+from counterd.collectors.cgroup import Cgroup, CpuTime, Gauge, stalled_us
+from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.loop import Source, Tick
 from counterd.store.rows import Usage
 from counterd.store.writer import JobWriter

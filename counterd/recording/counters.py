@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Sequence
 
-from collectors.counters.bank import Bank
-from collectors.counters.groups import Delta
-from collectors.counters.names import Event
-from collectors.counters.plan import Plan, local_plan
-from collectors.counters.selftest import DENIED
-from collectors.perf_event import Target
+from counterd.collectors.counters.bank import Bank
+from counterd.collectors.counters.groups import Delta
+from counterd.collectors.counters.names import Event
+from counterd.collectors.counters.plan import Plan, local_plan
+from counterd.collectors.counters.selftest import DENIED
+from counterd.collectors.perf_event import Target
 from counterd.recording.loop import Source, Tick
 from counterd.store.counters import EventRow, Reading, add_events
 from counterd.store.rows import NoteState
@@ -29,7 +29,7 @@ class _Core:
 
     def __init__(self, plan: Plan, always: int) -> None:
         # Imported here, so that a machine with no PMU starts its job without them.
-        from collectors.counters.tables import load_table
+        from counterd.collectors.counters.tables import load_table
         from counterd.recording.rotation import Rotation
 
         self.always = always

@@ -5,9 +5,9 @@ import subprocess
 import sys
 from contextlib import suppress
 
-from collectors import machine
-from counterd.calibration import stored
-from counterd.paths import cache_folder, write_whole
+from counterd.base.paths import cache_folder, write_whole
+from counterd.collectors import machine
+from counterd.store import calibrations
 from counterd.store.writer import JobWriter
 
 _LARGEST_REACH = "SELECT max(abs(reach_kb)) FROM samples WHERE job = ?1"
@@ -17,7 +17,7 @@ def describe_machine(writer: JobWriter) -> None:
     described = machine.describe()
     writer.set_fact("machine", described)
     size = known_usable_cache()
-    if calibration := stored.load(str(described["model"])):
+    if calibration := calibrations.load(str(described["model"])):
         writer.set_fact("calibration", calibration)
         size = calibration["caches"][-1]["size"] if len(calibration["caches"]) > 2 else size
     if size:
@@ -49,7 +49,7 @@ def usable_cache() -> int | None:
         if os.access(cache_folder(), os.W_OK) and machine.is_quiet():
             sizes = [str(cache.size) for cache in caches[-2:]]
             probe = subprocess.run(
-                [sys.executable, "-P", "-m", "collectors.cache_probe", *sizes],
+                [sys.executable, "-P", "-m", "counterd.collectors.cache_probe", *sizes],
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -7,12 +7,12 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from collectors import gpu
-from collectors.gpu import ncu, trace
-from collectors.gpu.libraries import find_ncu
-from collectors.gpu.monitor import DeviceSample, Monitor, Problem
-from counterd.errors import CounterdError
-from counterd.paths import cache_folder
+from counterd.base.errors import CounterdError
+from counterd.base.paths import cache_folder
+from counterd.collectors import gpu
+from counterd.collectors.gpu import ncu, trace
+from counterd.collectors.gpu.libraries import find_ncu
+from counterd.collectors.gpu.monitor import DeviceSample, Monitor, Problem
 from counterd.recording.loop import Recording, Source, Tick
 from counterd.store.gpu import GpuTables, SampleRow
 from counterd.store.rows import NoteState

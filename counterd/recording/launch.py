@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
-from collectors import processes
+from counterd.collectors import processes
 from counterd.recording.signals import PASSED_ON, Relay, inherited_descriptors
 
 _PR_SET_CHILD_SUBREAPER = 36

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from collectors.limits import cgroup_folders, cpu_quotas
-from collectors.mounts import is_local
-from collectors.node import Node, quota_period_us, throttled_periods
+from counterd.collectors.limits import cgroup_folders, cpu_quotas
+from counterd.collectors.mounts import is_local
+from counterd.collectors.node import Node, quota_period_us, throttled_periods
 from counterd.recording.loop import Source, Tick
 from counterd.store.node import DiskRow, NodeRow
 from counterd.store.writer import JobWriter

@@ -5,7 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.store.files import JobFile, touch_free_name
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)

@@ -10,8 +10,8 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 
-from collectors import processes
-from collectors.perf_event import Target
+from counterd.collectors import processes
+from counterd.collectors.perf_event import Target
 from counterd.recording.accounting import AccountingSource
 from counterd.recording.loop import Tick
 from counterd.recording.samples import RATES, SampleSource

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.recording.output import claim
 from counterd.store.files import JobFile
 from counterd.store.service import Part

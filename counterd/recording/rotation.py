@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from classifiers.core.counter_rules import relevance
-from classifiers.core.metrics import Processor, compute_metrics
-from classifiers.core.signals import compute_signals, find_recipes, parse_name
-from collectors.counters.tables import Table, formulas
+from counterd.classifiers.core.counter_rules import relevance
+from counterd.classifiers.core.metrics import Processor, compute_metrics
+from counterd.classifiers.core.signals import compute_signals, find_recipes, parse_name
+from counterd.collectors.counters.tables import Table, formulas
 from counterd.recording import turns
 
 

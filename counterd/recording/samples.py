@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from collectors.perf_event import Target
-from collectors.samples.code import CodeReader
-from collectors.samples.timer import Forked, Record, Sample, Timer
+from counterd.collectors.perf_event import Target
+from counterd.collectors.samples.code import CodeReader
+from counterd.collectors.samples.timer import Forked, Record, Sample, Timer
 from counterd.recording.loop import Source, Tick
 from counterd.store.reader import Job
 from counterd.store.rows import NoteState
@@ -18,7 +18,7 @@ from counterd.store.samples import FootprintRow, FunctionRow, SampleRow, SiteRow
 from counterd.store.writer import JobWriter, storable
 
 if TYPE_CHECKING:
-    from collectors.samples.profiler import Hits, Profiler, Site
+    from counterd.collectors.samples.profiler import Hits, Profiler, Site
 
 # Per second of a thread's CPU time. Primes, so that no periodic work hides between samples.
 RATES = (17, 61, 331)
@@ -46,7 +46,7 @@ class SampleSource(Source):
 
     @cached_property
     def _profiler(self) -> "Profiler":
-        from collectors.samples.profiler import Profiler  # not before the job has started
+        from counterd.collectors.samples.profiler import Profiler  # not before the job has started
 
         return Profiler(self._reader)
 

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from classifiers.core.words import percent, plural
-from collectors import gpu, limits, processes
-from collectors.counters.names import Event
-from collectors.perf_event import Target
-from collectors.tree import ProcessTree
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.classifiers.core.words import percent, plural
+from counterd.collectors import gpu, limits, processes
+from counterd.collectors.counters.names import Event
+from counterd.collectors.perf_event import Target
+from counterd.collectors.tree import ProcessTree
 from counterd.recording.accounting import AccountingSource
 from counterd.recording.counters import CounterSource
 from counterd.recording.launch import HeldJob, Launcher, raise_file_limit

@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import suppress
 
-from collectors import processes
+from counterd.collectors import processes
 
 PASSED_ON = {
     signal.SIGABRT,

@@ -10,13 +10,13 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, PercentFormatter
 
-from classifiers.core.words import clock, size
-from counterd.analysis.course import Curve
-from counterd.analysis.ranks import Ranks
-from counterd.analysis.roofline import Roofline
-from counterd.analysis.verdict import Verdict
+from counterd.classifiers.core.words import clock, size
 from counterd.report import plots
 from counterd.report.colours import FIXED, INK, MUTED, SERIES, colours
+from counterd.verdict.curves import Curve
+from counterd.verdict.judgement import Verdict
+from counterd.verdict.ranks import Ranks
+from counterd.verdict.roofline import Roofline
 
 _Panel = tuple[float, Callable[[Axes], None]]  # its height in inches, and what draws it
 

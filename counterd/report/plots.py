@@ -15,7 +15,7 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogFormatter, LogFormatterSciNotation
 from numpy.typing import ArrayLike
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.report.colours import INK, MUTED, RULE, SERIES
 from counterd.report.page import Page
 

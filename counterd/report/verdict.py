@@ -3,11 +3,11 @@
 import re
 import signal
 
-from classifiers.core.advice import HEADLINES
-from classifiers.core.finding import CONFIDENT
-from classifiers.core.words import clock, duration, percent, plural, size
-from counterd.analysis.verdict import Hotspot, Verdict
+from counterd.classifiers.core.advice import HEADLINES
+from counterd.classifiers.core.finding import CONFIDENT
+from counterd.classifiers.core.words import clock, duration, percent, plural, size
 from counterd.report.text import fields, printable
+from counterd.verdict.judgement import Hotspot, Verdict
 
 TIME_WORDS = ("running", "waiting for a CPU", "input and output", "asleep")
 _LIBRARY_SUFFIX = re.compile(r"(-[0-9a-f]{8})*\.(so|cpython)\b.*")  # wheels add a hash

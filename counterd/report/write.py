@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from counterd.analysis.archive import AnyPath, as_paths
-from counterd.analysis.detail import describe_files
-from counterd.analysis.fleet.summary import Fleet
-from counterd.analysis.verdict import Verdict
-from counterd.errors import CounterdError
-from counterd.report.fleet import fleet_page
+from counterd.base.errors import CounterdError
+from counterd.inputs.merging import AnyPath, as_paths
 from counterd.report.job import jobs_page
+from counterd.studies.fleet.summary import Fleet
+from counterd.studies.fleet.view import fleet_page
+from counterd.verdict.detail import describe_files
+from counterd.verdict.judgement import Verdict
 
 
 def write_report(

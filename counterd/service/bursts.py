@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from sched import scheduler
 from weakref import WeakKeyDictionary
 
-from collectors.cgroup import running_on
-from collectors.perf_event import Target
+from counterd.collectors.cgroup import running_on
+from counterd.collectors.perf_event import Target
 from counterd.recording.samples import SampleSource, why_no_samples
 from counterd.service.code import JobCode
 from counterd.service.config import Config

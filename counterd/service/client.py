@@ -4,7 +4,7 @@ import json
 import os
 import socket
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

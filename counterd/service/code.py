@@ -3,8 +3,8 @@
 import socket
 from pathlib import Path
 
-from collectors.samples.code import CodeReader
-from collectors.samples.maps import Mapping
+from counterd.collectors.samples.code import CodeReader
+from counterd.collectors.samples.maps import Mapping
 from counterd.service import code_unit
 from counterd.service.config import Config
 from counterd.service.layouts import patterns

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.service.client import DEFAULT_SOCKET
 
 DEFAULT_CONFIG = Path("/etc/counterd/counterd.toml")

@@ -12,12 +12,12 @@ from functools import partial
 from sched import scheduler
 from typing import TYPE_CHECKING, Any
 
-from collectors import machine
-from collectors.cgroup import Gauge, locate
-from collectors.counters.names import Event, parse_events
-from collectors.counters.plan import local_plan
-from collectors.node import Node
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.collectors import machine
+from counterd.collectors.cgroup import Gauge, locate
+from counterd.collectors.counters.names import Event, parse_events
+from counterd.collectors.counters.plan import local_plan
+from counterd.collectors.node import Node
 from counterd.recording.loop import Recording, sample
 from counterd.service import archive, process
 from counterd.service.batches import Batches

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from collectors import inotify
+from counterd.collectors import inotify
 from counterd.service.layouts import Identity, Pattern, identify
 
 _NOT_JOBS = ("system",)  # slurmstepd's own

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.service.archive import State, find_files
 from counterd.service.client import NoDaemonError, ask
 from counterd.service.config import Config, socket_of

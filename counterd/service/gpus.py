@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from collectors import gpu
+from counterd.collectors import gpu
 from counterd.recording.loop import Source
 from counterd.service.config import Config
 from counterd.store.writer import JobWriter
 
 if TYPE_CHECKING:
-    from collectors.gpu.monitor import Monitor
+    from counterd.collectors.gpu.monitor import Monitor
 
 
 class Gpus:
@@ -21,7 +21,7 @@ class Gpus:
     def open(self, writer: JobWriter, owns: Callable[[int], bool]) -> Source | None:
         if not self.config.gpu or not gpu.present():
             return None
-        from collectors.gpu.monitor import Monitor
+        from counterd.collectors.gpu.monitor import Monitor
         from counterd.recording.gpu import ActivitySource
         from counterd.store.gpu import GpuTables
 

@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from collectors.counters.selftest import check_pmu
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.collectors.counters.selftest import check_pmu
 from counterd.service import trust
 from counterd.service.config import DEFAULT_CONFIG, Config, load_config
 from counterd.service.hooks import HOOKS
@@ -66,9 +66,7 @@ class Plan(NamedTuple):
 
 
 def template(name: str) -> str:
-    package = Path(__file__).resolve().parents[1]
-    in_wheel, in_checkout = package / "systemd", package.parent / "systemd"
-    return ((in_wheel if in_wheel.is_dir() else in_checkout) / name).read_text(encoding="utf-8")
+    return (Path(__file__).parents[1] / "systemd" / name).read_text(encoding="utf-8")
 
 
 def plan(root: Path, code_reader: bool | None, cap_sys_admin: bool | None) -> Plan:

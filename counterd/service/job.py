@@ -10,12 +10,12 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from classifiers.core.words import clock
-from collectors import limits, processes
-from collectors.cgroup import Cgroup, running_on, user_ids
-from collectors.counters.names import Event
-from collectors.node import Node
-from collectors.perf_event import Target
+from counterd.classifiers.core.words import clock
+from counterd.collectors import limits, processes
+from counterd.collectors.cgroup import Cgroup, running_on, user_ids
+from counterd.collectors.counters.names import Event
+from counterd.collectors.node import Node
+from counterd.collectors.perf_event import Target
 from counterd.recording.cgroup import CgroupSource
 from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Recording, Source, Warn

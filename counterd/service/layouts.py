@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from collectors.cgroup import hierarchies
+from counterd.collectors.cgroup import hierarchies
 from counterd.service.config import Config
 
 # Relative to a hierarchy. A job is an entry of the last level whose name `identify` knows.

@@ -9,7 +9,7 @@ from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.store.writer import storable
 
 if TYPE_CHECKING:

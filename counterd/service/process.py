@@ -12,9 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from collectors import processes
-from collectors.mounts import is_local
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.collectors import processes
+from counterd.collectors.mounts import is_local
 from counterd.service.archive import State
 from counterd.service.config import Config
 from counterd.service.server import Call, Server

@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from classifiers.core.words import duration
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.classifiers.core.words import duration
 from counterd.service import archive
 from counterd.service.client import MOST_FILES
 from counterd.service.hooks import LONGEST_TEXT

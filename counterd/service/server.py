@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.service.client import ShortPath
 
 _LONGEST_REQUEST = 16_384

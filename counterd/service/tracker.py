@@ -7,8 +7,8 @@ from contextlib import closing
 from sched import scheduler
 from typing import NamedTuple
 
-from classifiers.core.words import duration
-from collectors.cgroup import Cgroup, CpuTime, locate
+from counterd.classifiers.core.words import duration
+from counterd.collectors.cgroup import Cgroup, CpuTime, locate
 from counterd.recording.environment import describe_machine
 from counterd.recording.loop import Recording
 from counterd.service.discovery import Discovery

@@ -7,8 +7,6 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import classifiers
-import collectors
 import counterd
 
 _MOST_LINKS = 40
@@ -16,11 +14,15 @@ _MOST_LINKS = 40
 
 def installation() -> list[Path]:
     """The interpreter, what it reads as it starts, and everything that it can import."""
-    packages = [Path(module.__path__[0]) for module in (counterd, collectors, classifiers)]
     folders = {sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")}
     prefixes = {Path(sys.prefix), Path(sys.base_prefix)}
     extras = [path for p in prefixes for path in (p / "pyvenv.cfg", *p.glob("lib/libpython*"))]
-    found = [*map(Path, sorted(folders)), *extras, *_added_folders(folders), *packages]
+    found = [
+        *map(Path, sorted(folders)),
+        *extras,
+        *_added_folders(folders),
+        Path(counterd.__path__[0]),
+    ]
     return [Path(sys.executable), *(path for path in found if path.exists())]
 
 

@@ -13,14 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from counterd.analysis.judge import store_verdict, stored_verdict
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.recording.environment import usable_cache
 from counterd.report.one_line import one_line
 from counterd.service import archive
 from counterd.service.batches import Order
 from counterd.store.files import JobFile
 from counterd.store.reader import Job, read_jobs
+from counterd.verdict.judge import store_verdict, stored_verdict
 
 _LONGEST_DELIVERY_S = 30
 

@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from collectors.mounts import is_local
+from counterd.collectors.mounts import is_local
 from counterd.store.format import Connection, StoreError, check_header, connect, create_schema
 from counterd.store.writer import Store
 

@@ -5,7 +5,7 @@ import sqlite3
 import struct
 from pathlib import Path
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 APPLICATION_ID = int.from_bytes(b"cntd")
 FORMAT_VERSION = 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from collectors.gpu.records import Device, Kernel, Launch, Profile
+from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
 from counterd.store.reader import Job
 from counterd.store.writer import JobWriter, storable
 

@@ -9,7 +9,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from counterd.plain import plain
+from counterd.base.plain import plain
 from counterd.store.format import Connection, StoreError, connect, create_schema, job_tables
 from counterd.store.reader import Job, jobs_in
 from counterd.store.rows import JobInfo, Note, NoteState

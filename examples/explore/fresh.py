@@ -3,7 +3,7 @@
 import numpy as np
 
 import counterd
-from counterd.explore.report import as_words
+from counterd.studies.explore.view import as_words
 
 
 def print_with_check(found, source, runs):

@@ -1,6 +1,6 @@
 """Vectors of five and 5x5 blocks, as tuples, which the compiler keeps in registers."""
 
-from npb.kernels.jit import Floats, inlined
+from counterd.npb.kernels.jit import Floats, inlined
 
 Vector = tuple[float, float, float, float, float]
 Block = tuple[Vector, Vector, Vector, Vector, Vector]  # rows

@@ -1,6 +1,6 @@
 """BT: block-tridiagonal solves along the x, y and z lines."""
 
-from npb.kernels.blocks import (
+from counterd.npb.kernels.blocks import (
     IDENTITY,
     ZERO,
     ZERO_BLOCK,
@@ -12,9 +12,9 @@ from npb.kernels.blocks import (
     multiply,
     store,
 )
-from npb.kernels.flow import AXES, FlowBenchmark, Grid, add_centre, coupling, line_along
-from npb.kernels.jit import Floats, compiled
-from npb.kernels.team import Member, barrier, share
+from counterd.npb.kernels.flow import AXES, FlowBenchmark, Grid, add_centre, coupling, line_along
+from counterd.npb.kernels.jit import Floats, compiled
+from counterd.npb.kernels.team import Member, barrier, share
 
 
 @compiled

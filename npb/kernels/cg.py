@@ -5,11 +5,11 @@ import math
 import numpy as np
 from scipy import sparse
 
-from npb.kernels.jit import Floats, Integers, compiled, internal
-from npb.kernels.random import draw, skip
-from npb.kernels.team import Member, Team, barrier, share
-from npb.problems import CG
-from npb.reference_values import agrees
+from counterd.npb.kernels.jit import Floats, Integers, compiled, internal
+from counterd.npb.kernels.random import draw, skip
+from counterd.npb.kernels.team import Member, Team, barrier, share
+from counterd.npb.problems import CG
+from counterd.npb.reference_values import agrees
 
 ITERATIONS = 25
 Matrix = tuple[Integers, Integers, Floats]  # compressed rows: starts, columns, values

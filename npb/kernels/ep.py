@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from npb.kernels.jit import Floats, Integers, compiled
-from npb.kernels.random import fill, skip
-from npb.kernels.team import Member, Team, share
-from npb.problems import EP
-from npb.reference_values import agrees
+from counterd.npb.kernels.jit import Floats, Integers, compiled
+from counterd.npb.kernels.random import fill, skip
+from counterd.npb.kernels.team import Member, Team, share
+from counterd.npb.problems import EP
+from counterd.npb.reference_values import agrees
 
 SEED = 271828183
 BATCH = 2**17  # numbers, two for each pair

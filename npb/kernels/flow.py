@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.polynomial import polyval
 
-from npb.kernels.blocks import (
+from counterd.npb.kernels.blocks import (
     IDENTITY,
     ZERO,
     ZERO_BLOCK,
@@ -21,10 +21,10 @@ from npb.kernels.blocks import (
     load,
     store,
 )
-from npb.kernels.jit import Floats, compiled, inlined
-from npb.kernels.team import Member, Team, barrier, share
-from npb.problems import FLOW
-from npb.reference_values import agrees
+from counterd.npb.kernels.jit import Floats, compiled, inlined
+from counterd.npb.kernels.team import Member, Team, barrier, share
+from counterd.npb.problems import FLOW
+from counterd.npb.reference_values import agrees
 
 Axis = tuple[float, float, float]
 X, Y, Z = AXES = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)

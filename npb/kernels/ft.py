@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from npb.kernels.jit import Floats, Integers, compiled, inlined, internal
-from npb.kernels.random import draw, skip
-from npb.kernels.team import Member, Team, barrier, share
-from npb.problems import FT
-from npb.reference_values import agrees
+from counterd.npb.kernels.jit import Floats, Integers, compiled, inlined, internal
+from counterd.npb.kernels.random import draw, skip
+from counterd.npb.kernels.team import Member, Team, barrier, share
+from counterd.npb.problems import FT
+from counterd.npb.reference_values import agrees
 
 Complexes = NDArray[np.complex128]
 BLOCK = 32  # lines transformed together

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from npb.kernels.jit import Integers, compiled, internal
-from npb.kernels.random import SEED, draw
-from npb.kernels.team import Member, Team, barrier, share
-from npb.problems import IS, IS_STEPS
-from npb.reference_values import IS_RANKS
+from counterd.npb.kernels.jit import Integers, compiled, internal
+from counterd.npb.kernels.random import SEED, draw
+from counterd.npb.kernels.team import Member, Team, barrier, share
+from counterd.npb.problems import IS, IS_STEPS
+from counterd.npb.reference_values import IS_RANKS
 
 
 @compiled

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from npb.kernels.blocks import IDENTITY, ZERO, add, apply, invert, load, store
-from npb.kernels.flow import FlowBenchmark, Grid, X, Y, Z, add_centre, coupling
-from npb.kernels.jit import Floats, compiled, internal
-from npb.kernels.team import Member, barrier, share
+from counterd.npb.kernels.blocks import IDENTITY, ZERO, add, apply, invert, load, store
+from counterd.npb.kernels.flow import FlowBenchmark, Grid, X, Y, Z, add_centre, coupling
+from counterd.npb.kernels.jit import Floats, compiled, internal
+from counterd.npb.kernels.team import Member, barrier, share
 
 OMEGA = 1.2
 

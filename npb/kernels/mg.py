@@ -7,11 +7,11 @@ import math
 
 import numpy as np
 
-from npb.kernels.jit import Floats, Integers, compiled, internal
-from npb.kernels.random import SEED, fill
-from npb.kernels.team import Member, Team, barrier, share
-from npb.problems import MG
-from npb.reference_values import agrees
+from counterd.npb.kernels.jit import Floats, Integers, compiled, internal
+from counterd.npb.kernels.random import SEED, fill
+from counterd.npb.kernels.team import Member, Team, barrier, share
+from counterd.npb.problems import MG
+from counterd.npb.reference_values import agrees
 
 Weights = tuple[float, float, float, float]  # centre, faces, edges, corners
 MINUS_A = (8 / 3, 0.0, -1 / 6, -1 / 12)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npb.kernels.jit import Floats, compiled, inlined
+from counterd.npb.kernels.jit import Floats, compiled, inlined
 
 SEED = 314159265
 MULTIPLIER = 5**13

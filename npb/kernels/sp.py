@@ -2,10 +2,18 @@
 
 import math
 
-from npb.kernels.blocks import ZERO, Vector, add, load, store
-from npb.kernels.flow import AXES, Axis, FlowBenchmark, Grid, diffusivity, line_along, primitives
-from npb.kernels.jit import Floats, compiled, inlined
-from npb.kernels.team import Member, barrier, share
+from counterd.npb.kernels.blocks import ZERO, Vector, add, load, store
+from counterd.npb.kernels.flow import (
+    AXES,
+    Axis,
+    FlowBenchmark,
+    Grid,
+    diffusivity,
+    line_along,
+    primitives,
+)
+from counterd.npb.kernels.jit import Floats, compiled, inlined
+from counterd.npb.kernels.team import Member, barrier, share
 
 BETA = math.sqrt(0.5)
 

@@ -15,7 +15,7 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-from npb.kernels.jit import Integers, inlined, internal
+from counterd.npb.kernels.jit import Integers, inlined, internal
 
 SPINS_BEFORE_YIELDING = 2000
 primitive: Callable[[Callable[..., Any]], Callable[..., int]] = cast(Any, intrinsic)

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from counterd.analysis.clusters import cluster, group
-from counterd.analysis.members import Member
-from counterd.errors import CounterdError
-from counterd.report.clusters import clustering_text, save_clustering
+from counterd.base.errors import CounterdError
+from counterd.studies.cluster.members import Member
+from counterd.studies.cluster.study import cluster, group
+from counterd.studies.cluster.view import clustering_text, save_clustering
 
 KINDS = {  # instructions, cache misses and branch misses for each 1,000 cycles
     "dense": (3000, 0.1, 0.1),

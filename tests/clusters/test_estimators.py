@@ -4,8 +4,8 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import GaussianMixture
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from classifiers.clusters.mixture import MixtureGroups
-from classifiers.clusters.redundancy import CorrelationFilter
+from counterd.classifiers.clusters.mixture import MixtureGroups
+from counterd.classifiers.clusters.redundancy import CorrelationFilter
 
 
 def planted(groups, each, columns=8, noise=0.3, seed=0):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from counterd import CounterdError
-from counterd.analysis.compare import compare
+from counterd.studies.compare.study import compare
 
 
 def perf(seconds, program="solver", event="cycles", processor=None, spread=""):

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from classifiers.ratios import Mean, Ratio, beyond_noise, ratio
+from counterd.classifiers.ratios import Mean, Ratio, beyond_noise, ratio
 
 
 def runs(rng, count, mean, spread):

@@ -9,16 +9,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from collectors.counters.names import parse_events
-from collectors.counters.plan import Plan
-from collectors.counters.selftest import check_pmu
-from collectors.counters.sysfs import Devices
-from collectors.perf_event import INHERIT, TYPE_RAW, Attr, Target, open_event
-from counterd.analysis.counters import Counters
+from counterd.collectors.counters.names import parse_events
+from counterd.collectors.counters.plan import Plan
+from counterd.collectors.counters.selftest import check_pmu
+from counterd.collectors.counters.sysfs import Devices
+from counterd.collectors.perf_event import INHERIT, TYPE_RAW, Attr, Target, open_event
 from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Recording, sample
 from counterd.store.rows import JobInfo
 from counterd.store.writer import Store
+from counterd.verdict.counters import Counters
 from tests.counters.stand_in import make_tree
 
 PINNED = 1 << 2

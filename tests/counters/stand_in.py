@@ -6,8 +6,8 @@ import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from collectors import perf_event
-from collectors.counters import groups
+from counterd.collectors import perf_event
+from counterd.collectors.counters import groups
 from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
 from counterd.store.rows import JobInfo, TickEnd

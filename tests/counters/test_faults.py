@@ -5,12 +5,12 @@ import resource
 
 import pytest
 
-from collectors.counters.names import parse_events
-from collectors.counters.plan import Plan
-from collectors.counters.selftest import check_pmu
-from collectors.perf_event import EXCLUDE_KERNEL, TYPE_SOFTWARE, Target
-from counterd.analysis.counters import Counters
+from counterd.collectors.counters.names import parse_events
+from counterd.collectors.counters.plan import Plan
+from counterd.collectors.counters.selftest import check_pmu
+from counterd.collectors.perf_event import EXCLUDE_KERNEL, TYPE_SOFTWARE, Target
 from counterd.store.counters import EventRow
+from counterd.verdict.counters import Counters
 from tests.counters.stand_in import INTEL, JOB, Kernel, Recorder, add_pmu, make_tree, write
 
 TICK_NS = 100_000_000

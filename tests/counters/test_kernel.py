@@ -9,13 +9,13 @@ from pathlib import Path
 
 import pytest
 
-from collectors.counters.selftest import check_pmu
-from collectors.perf_event import Target
-from counterd.analysis.counters import Counters
+from counterd.collectors.counters.selftest import check_pmu
+from counterd.collectors.perf_event import Target
 from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
+from counterd.verdict.counters import Counters
 
 STATUS = check_pmu()
 pytestmark = pytest.mark.skipif(not STATUS.software, reason=STATUS.reason)

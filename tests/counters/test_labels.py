@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core.signals import parse_name
-from counterd.analysis.counters import Counters
-from counterd.importing.files import import_file
+from counterd.classifiers.core.signals import parse_name
+from counterd.inputs.importing.files import import_file
 from counterd.store.counters import EventRow, Reading
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
+from counterd.verdict.counters import Counters
 
 G = 1e9
 XEON = "Intel(R) Xeon(R) Gold 6140"

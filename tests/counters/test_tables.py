@@ -10,12 +10,12 @@ from operator import or_
 
 import pytest
 
-from classifiers.core.signals import name_key, parse_formula
-from collectors.counters.names import parse_events
-from collectors.counters.plan import Plan
-from collectors.counters.sysfs import Devices
-from collectors.counters.tables import cpuid_of, load_table, table_for, table_keys
-from counterd.analysis.counters import Counters
+from counterd.classifiers.core.signals import name_key, parse_formula
+from counterd.collectors.counters.names import parse_events
+from counterd.collectors.counters.plan import Plan
+from counterd.collectors.counters.sysfs import Devices
+from counterd.collectors.counters.tables import cpuid_of, load_table, table_for, table_keys
+from counterd.verdict.counters import Counters
 from tests.counters.stand_in import PROCESSORS, Kernel, Recorder, add_pmu, make_tree, write
 
 TOP_DOWN = {"retiring", "frontend_bound", "bad_speculation", "backend_bound"}

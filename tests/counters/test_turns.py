@@ -8,7 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core.multiplexing import NINETY_PERCENT, Stretch, fill_gaps, total_deviation
+from counterd.classifiers.core.multiplexing import (
+    NINETY_PERCENT,
+    Stretch,
+    fill_gaps,
+    total_deviation,
+)
 from counterd.recording import turns
 
 

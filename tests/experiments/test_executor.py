@@ -5,12 +5,12 @@ import time
 
 import pytest
 
-from counterd.errors import CounterdError
-from counterd.experiments import read_results
-from counterd.experiments.executor import Executor
-from counterd.explore.exploration import explore_space
-from counterd.explore.sources import Command
-from counterd.explore.space import Space
+from counterd.base.errors import CounterdError
+from counterd.studies.explore.exploration import explore_space
+from counterd.studies.explore.sources import Command
+from counterd.studies.explore.space import Space
+from counterd.studies.runner import read_results
+from counterd.studies.runner.executor import Executor
 
 
 def test_without_workers_it_maps_in_this_process():

@@ -8,8 +8,8 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from counterd.errors import CounterdError
-from counterd.experiments import Experiment, Launch, Run, execute, read_results, together
+from counterd.base.errors import CounterdError
+from counterd.studies.runner import Experiment, Launch, Run, execute, read_results, together
 
 
 def bare(script, **options):
@@ -74,7 +74,7 @@ def test_what_a_finished_run_left_behind_is_ended():
 
 def test_a_killed_experiment_leaves_no_process():
     script = (
-        "from counterd.experiments import *;"
+        "from counterd.studies.runner import *;"
         "launch = Launch(Run(['sleep', '100'], record=False));"
         "print(launch.pid, flush=True); launch.wait()"
     )
@@ -101,7 +101,7 @@ def test_an_experiment_resumes_and_interleaves(tmp_path):
 def test_runs_reach_a_network_file_system_as_they_finish(tmp_path, monkeypatch):
     for module in ("store.files", "experiments.journal"):
         monkeypatch.setattr(f"counterd.{module}.is_local", lambda folder: folder != tmp_path)
-    monkeypatch.setattr("counterd.experiments.journal._COPYING_SHARE", 1)
+    monkeypatch.setattr("counterd.studies.runner.journal._COPYING_SHARE", 1)
     with Experiment(tmp_path / "study.db") as experiment:
         for count, _ in enumerate(experiment.repeat([bare(":")], 3), 1):
             assert len(read_results(tmp_path / "study.db")) == count

@@ -2,15 +2,14 @@ import re
 import shutil
 import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 
 import counterd
 
 STUDY = """
-from counterd.experiments import Run, execute
-from counterd.experiments.executor import Executor
+from counterd.studies.runner import Run, execute
+from counterd.studies.runner.executor import Executor
 
 runs = [Run(["sh", "-c", "echo job $SLURM_JOB_ID"], repeat=n, record=False) for n in range(6)]
 slurm = {"memory": "1GB", "death_timeout": 600}
@@ -33,10 +32,7 @@ def test_runs_go_to_real_slurm_jobs(x86_guest, tmp_path):
         opt,
         ignore=lambda at, names: ignore(at, names) if at == sysconfig.get_path("purelib") else (),
     )
-    for package in ("counterd", "collectors", "classifiers"):
-        shutil.copytree(
-            Path(counterd.__file__).parents[1] / package, opt / package, dirs_exist_ok=True
-        )
+    shutil.copytree(counterd.__path__[0], opt / "counterd", dirs_exist_ok=True)
     share.mkdir()
     (opt / "study.py").write_text(STUDY)
     script = """

@@ -3,14 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from counterd.errors import CounterdError
-from counterd.explore import findings, process
-from counterd.explore.exploration import Exploration, explore_space
-from counterd.explore.features import Features
-from counterd.explore.replay import Replay
-from counterd.explore.space import Space
-from counterd.explore.study import Study, Trial
-from counterd.tables import read_table
+from counterd.base.errors import CounterdError
+from counterd.inputs.tables import read_table
+from counterd.studies.explore import findings, process
+from counterd.studies.explore.exploration import Exploration, explore_space
+from counterd.studies.explore.features import Features
+from counterd.studies.explore.replay import Replay
+from counterd.studies.explore.space import Space
+from counterd.studies.explore.study import Study, Trial
 
 SPACE = Space({"size": "1..1000", "threads": "1..16", "how": "a,b,c", "idle": "0.0..1.0"})
 
@@ -88,8 +88,8 @@ def test_noisy_and_failed_runs_stay_out_of_the_fit():
 
 
 def test_more_points_than_a_process_holds(monkeypatch):
-    monkeypatch.setattr("counterd.explore.process.MOST_HELD", 30)
-    monkeypatch.setattr("counterd.explore.model.MOST_HELD", 30)
+    monkeypatch.setattr("counterd.studies.explore.process.MOST_HELD", 30)
+    monkeypatch.setattr("counterd.studies.explore.model.MOST_HELD", 30)
     found = explore_space(Space({"x": "1.0..9.0"}), lambda x: x * x, budget=60)
     assert found.predict([{"x": 5}])[0].value == pytest.approx(25, rel=0.02)
 

@@ -6,12 +6,12 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from counterd.base.errors import CounterdError
 from counterd.cli.main import main
-from counterd.errors import CounterdError
-from counterd.experiments import read_results
-from counterd.explore.exploration import explore_space
-from counterd.explore.sources import Command, printed_number
-from counterd.explore.space import Space
+from counterd.studies.explore.exploration import explore_space
+from counterd.studies.explore.sources import Command, printed_number
+from counterd.studies.explore.space import Space
+from counterd.studies.runner import read_results
 
 SQUARE = ["--param", "a=1..50", "--param", "b=1..50", "--response", "output", "--no-record"]
 

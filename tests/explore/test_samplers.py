@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from counterd.explore.samplers import SAMPLERS, committee, hvs
-from counterd.explore.space import Space
-from counterd.explore.study import Study
+from counterd.studies.explore.samplers import SAMPLERS, committee, hvs
+from counterd.studies.explore.space import Space
+from counterd.studies.explore.study import Study
 
 
 def run(study, function, budget):

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterd.errors import CounterdError
-from counterd.explore.definition import read_definition, seconds, share
-from counterd.explore.factors import Categorical, Float, Integer, Levels
-from counterd.explore.notation import make_factor
-from counterd.explore.replay import Replay
-from counterd.explore.space import Space
+from counterd.base.errors import CounterdError
+from counterd.studies.explore.definition import read_definition, seconds, share
+from counterd.studies.explore.factors import Categorical, Float, Integer, Levels
+from counterd.studies.explore.notation import make_factor
+from counterd.studies.explore.replay import Replay
+from counterd.studies.explore.space import Space
 
 
 def drawn(space, count):

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd import CounterdError, classify_all
-from counterd.analysis.archive import import_files
-from counterd.analysis.export import as_text, export
+from counterd.inputs.merging import import_files
+from counterd.studies.export.study import as_text, export
 
 FORMULA = '=HYPERLINK("x";"y")'
 COUNTS = {FORMULA: {"cycles": 4 * 10**9, "instructions": 9 * 10**9}, "b": {"@cycles": 7}}

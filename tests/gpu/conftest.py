@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from collectors.gpu.libraries import find_ncu
+from counterd.collectors.gpu.libraries import find_ncu
 
 STAND_INS = Path(__file__).with_name("stand_ins")
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from collectors.gpu import monitor as monitor_module
-from collectors.gpu.monitor import Monitor
+from counterd.collectors.gpu import monitor as monitor_module
+from counterd.collectors.gpu.monitor import Monitor
 from counterd.recording.gpu import ActivitySource
 from counterd.recording.loop import Recording
 from counterd.store.gpu import DeviceRow, GpuTables, SampleRow

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from counterd.analysis.gpu_launches import launch_series, launch_times
-from counterd.dwarfs import discovery
-from counterd.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, find
-from counterd.dwarfs.discovery import DwarfDevice
-from counterd.dwarfs.problems import base
-from counterd.dwarfs.study import run_dwarfs
-from counterd.dwarfs.worker import open_device
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.store.gpu_launches import launch_series, launch_times
 from counterd.store.reader import read_jobs
+from counterd.studies.dwarfs import discovery
+from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, find
+from counterd.studies.dwarfs.discovery import DwarfDevice
+from counterd.studies.dwarfs.problems import base
+from counterd.studies.dwarfs.study import run_dwarfs
+from counterd.studies.dwarfs.worker import open_device
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from collectors.gpu import ncu
-from collectors.gpu.libraries import cupti_folders
-from collectors.gpu.pm_sampling import METRIC_SETS
-from collectors.gpu.signals import ELAPSED
+from counterd.collectors.gpu import ncu
+from counterd.collectors.gpu.libraries import cupti_folders
+from counterd.collectors.gpu.pm_sampling import METRIC_SETS
+from counterd.collectors.gpu.signals import ELAPSED
 
 CHIPS = ["TU104", "GA100", "GA102", "AD102", "GH100", "GB100", "GB202"]
 

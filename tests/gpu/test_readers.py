@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core.gpu import kernel_limit
-from collectors.gpu import cells, ncu_output, nvprof_output
-from collectors.gpu.signals import signals
+from counterd.classifiers.core.gpu import kernel_limit
+from counterd.collectors.gpu import cells, ncu_output, nvprof_output
+from counterd.collectors.gpu.signals import signals
 
 SIGNALS = {
     "duration_ns": ("duration_ns", 1),

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 
 import pytest
 
-from collectors import gpu
-from collectors.gpu.checks import check_gpus
+from counterd.collectors import gpu
+from counterd.collectors.gpu.checks import check_gpus
 
 pytestmark = pytest.mark.skipif(
     not (gpu.present() and find_spec("cupy")), reason="there is no NVIDIA GPU, or no CuPy"

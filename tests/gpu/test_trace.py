@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from collectors.gpu import trace
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
+from counterd.collectors.gpu import trace
 from counterd.recording.gpu import Tracer, add_sources
 from counterd.recording.loop import Recording
 from counterd.store.gpu import DeviceRow, KernelRow

@@ -7,24 +7,26 @@ from pathlib import Path
 
 import pytest
 
-from classifiers.core.gpu import activity_limit, kernel_limit
-from classifiers.core.resemblance import Reference
-from collectors import gpu
-from collectors.gpu.checks import check_gpus
-from collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
-from collectors.gpu.records import Device, Kernel, Launch, Profile
-from counterd.analysis.gpu import short_name
-from counterd.analysis.gpu_launches import launch_series, launch_times
-from counterd.analysis.judge import judge
-from counterd.calibration.references import keep_references
+from counterd.classifiers.core.gpu import activity_limit, kernel_limit
+from counterd.classifiers.core.resemblance import Reference
+from counterd.collectors import gpu
+from counterd.collectors.gpu.checks import check_gpus
+from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
+from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
 from counterd.store.gpu import GpuTables, SampleRow
+from counterd.store.gpu_launches import launch_series, launch_times
 from counterd.store.reader import read_jobs
+from counterd.store.references import keep_references
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.writer import Store
+from counterd.verdict.gpu import short_name
+from counterd.verdict.judge import judge
 
 S = 10**9
 CARD = Device("GPU-1", None, "Card")
-HAS_GPU = "import collectors.gpu as g; g.CONTROL_DEVICE = '/dev/null'; import counterd.__main__"
+HAS_GPU = (
+    "import counterd.collectors.gpu as g; g.CONTROL_DEVICE = '/dev/null'; import counterd.__main__"
+)
 
 
 def sleeping_job(seconds=10):

@@ -8,17 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core.contention import Span, cpu_loss, hypervisor_loss
-from counterd.analysis import history
-from counterd.analysis.interference import add_interference
-from counterd.analysis.judge import judge
-from counterd.analysis.verdict import Verdict
+from counterd.classifiers.core.contention import Span, cpu_loss, hypervisor_loss
 from counterd.store.counters import EventRow, Reading
 from counterd.store.files import JobFile
 from counterd.store.node import DiskRow, NodeRow
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.samples import SampleRow
 from counterd.store.writer import Store
+from counterd.verdict import history
+from counterd.verdict.interference import add_interference
+from counterd.verdict.judge import judge
+from counterd.verdict.judgement import Verdict
 
 MB = 1 << 20
 

@@ -4,13 +4,13 @@ import os
 import psutil
 import pytest
 
-from counterd.errors import CounterdError
-from counterd.experiments import Experiment, Run, execute, read_results
-from counterd.interference import subjects
-from counterd.interference.measurement import measure_interference
-from counterd.interference.subjects import Subject
-from counterd.interference.trials import Bench, summarise
-from counterd.report.interference import prediction_text, save
+from counterd.base.errors import CounterdError
+from counterd.studies.interference import subjects
+from counterd.studies.interference.measurement import measure_interference
+from counterd.studies.interference.subjects import Subject
+from counterd.studies.interference.trials import Bench, summarise
+from counterd.studies.interference.view import prediction_text, save
+from counterd.studies.runner import Experiment, Run, execute, read_results
 
 CPU = [min(os.sched_getaffinity(0))]
 

@@ -3,7 +3,7 @@ import os
 import subprocess
 import sys
 
-from collectors.node import Disk, Node, quota_period_us, throttled_periods
+from counterd.collectors.node import Disk, Node, quota_period_us, throttled_periods
 from counterd.store.node import NodeRow
 from counterd.store.reader import read_jobs
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from classifiers.interference import placement
-from classifiers.interference.placement import mean_slowdown, place, random_slowdown
-from counterd.errors import CounterdError
-from counterd.interference.planning import plan_interference
-from counterd.interference.prediction import predict_interference
-from counterd.report.interference import save
+from counterd.base.errors import CounterdError
+from counterd.classifiers.interference import placement
+from counterd.classifiers.interference.placement import mean_slowdown, place, random_slowdown
+from counterd.studies.interference.planning import plan_interference
+from counterd.studies.interference.prediction import predict_interference
+from counterd.studies.interference.view import save
 
 PAIRS = "victim,corunner,slowdown\nmg,mg,1.8\nmg,ep,1.02\nep,mg,1.01\nep,ep,1.0\n"
 

@@ -7,9 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from counterd.cli.main import main
-from counterd.experiments import Experiment, Result, Run
 from counterd.store.files import JobFile
 from counterd.store.rows import JobInfo
+from counterd.studies.runner import Experiment, Result, Run
 
 TIMES = np.random.default_rng(0).gamma(3, size=300) + 10
 

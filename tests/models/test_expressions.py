@@ -3,8 +3,8 @@ import pickle
 import numpy as np
 import pytest
 
-from counterd.errors import CounterdError
-from counterd.expressions import Expression
+from counterd.base.errors import CounterdError
+from counterd.inputs.expressions import Expression
 
 COLUMNS = {"p": np.array([2, 5]), "kind": np.array(["lu", "a=b"]), "size (B)": np.array([1, 10])}
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import signal, special, stats
 
-from counterd.errors import CounterdError
-from counterd.pwcet import maxima, pareto
-from counterd.pwcet.bounds import worst_case
-from counterd.tables import read_table
+from counterd.base.errors import CounterdError
+from counterd.inputs.tables import read_table
+from counterd.studies.pwcet import maxima, pareto
+from counterd.studies.pwcet.bounds import worst_case
 
 
 def trace(law, runs, seed=0, memory=0.0):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from counterd.errors import CounterdError
-from counterd.expressions import Expression
-from counterd.scaling.study import model
-from counterd.tables import read_table
+from counterd.base.errors import CounterdError
+from counterd.inputs.expressions import Expression
+from counterd.inputs.tables import read_table
+from counterd.studies.scaling.study import model
 
 DOUBLINGS = 2.0 ** np.arange(20)
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterd.errors import CounterdError
-from counterd.tables import files, find_column, group_rows, numbers, read_table
+from counterd.base.errors import CounterdError
+from counterd.inputs.tables import files, find_column, group_rows, numbers, read_table
 
 
 def read(text):

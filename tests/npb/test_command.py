@@ -4,9 +4,9 @@ import sqlite3
 
 import pytest
 
-from counterd.calibration.suite import run_npb
-from counterd.errors import CounterdError
-from counterd.experiments import read_results
+from counterd.base.errors import CounterdError
+from counterd.studies.calibration.suite import run_npb
+from counterd.studies.runner import read_results
 
 PROGRAM = """#!/bin/sh
 echo " {kernel} Benchmark Completed."

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import npb
-from npb import harness
-from npb.kernels.random import SEED, fill, skip
-from npb.kernels.team import Team
-from npb.output import read_output
-from npb.problems import CLASSES, KERNELS, NpbError, demand
-from npb.reference_values import VALUES, agrees
+from counterd import npb
+from counterd.npb import harness
+from counterd.npb.kernels.random import SEED, fill, skip
+from counterd.npb.kernels.team import Team
+from counterd.npb.output import read_output
+from counterd.npb.problems import CLASSES, KERNELS, NpbError, demand
+from counterd.npb.reference_values import VALUES, agrees
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
@@ -58,7 +58,7 @@ def test_skipping_ahead_equals_drawing():
 
 
 def test_the_matrix_and_the_gaussian_pairs_have_the_official_counts():
-    from npb.kernels import cg, ep
+    from counterd.npb.kernels import cg, ep
 
     assert len(cg.Benchmark("S", Team(1)).matrix[2]) == 78148
     pairs = ep.Benchmark("S", Team(2))
@@ -82,7 +82,10 @@ def test_compiled_code_is_cached_for_the_user_when_the_package_cannot_be_written
     environment["NUMBA_DEBUG_CACHE"] = "1"
     first, second = (
         subprocess.check_output(
-            [sys.executable, "-m", "npb", "ep", "S"], cwd=copy.parent, env=environment, text=True
+            [sys.executable, "-m", "counterd.npb", "ep", "S"],
+            cwd=copy.parent,
+            env=environment,
+            text=True,
         )
         for _ in range(2)
     )

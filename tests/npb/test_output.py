@@ -1,8 +1,8 @@
 import pytest
 
-from npb.output import Result, format_output, read_output
-from npb.problems import CLASSES, KERNELS, NpbError, demand
-from npb.programs import official_program
+from counterd.npb.output import Result, format_output, read_output
+from counterd.npb.problems import CLASSES, KERNELS, NpbError, demand
+from counterd.npb.programs import official_program
 
 BLOCK = """
  MG Benchmark Completed.

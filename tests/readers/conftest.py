@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from counterd.importing.files import import_file
+from counterd.inputs.importing.files import import_file
 from counterd.store.counters import EventRow
 from counterd.store.reader import Job
 from counterd.store.writer import Store

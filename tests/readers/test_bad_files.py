@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from collectors.readers import result, source
-from counterd.errors import CounterdError
-from counterd.importing import jobs
-from counterd.importing.files import UnknownFormat
+from counterd.base.errors import CounterdError
+from counterd.collectors.formats import result, source
+from counterd.inputs.importing import jobs
+from counterd.inputs.importing.files import UnknownFormat
 
 CSV = "1.000000000,CPU0,12.50,msec,task-clock,125,100.00,0.9,CPUs utilized\n"
 SEEDS = [

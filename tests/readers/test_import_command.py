@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from counterd.analysis.judge import judge
 from counterd.store.reader import read_jobs
+from counterd.verdict.judge import judge
 
 PERF = "4000000000,,cycles,10,100.00,,\n9000000000,,instructions,10,100.00,,\n"
 
@@ -86,7 +86,7 @@ def test_a_terminal_gets_a_progress_bar(cli, perf_file):
 
 def test_a_small_file_loads_neither_pandas_nor_numpy(perf_file):
     code = (
-        "import sys, pathlib; from counterd.analysis.jobs import open_file;"
+        "import sys, pathlib; from counterd.inputs.jobs import open_file;"
         "open_file(pathlib.Path(sys.argv[1])); print({'numpy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, perf_file]) == b"set()\n"

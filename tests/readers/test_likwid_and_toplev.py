@@ -1,6 +1,6 @@
 import pytest
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 LIKWID_TEXT = """\
 CPU name:\tSome Xeon

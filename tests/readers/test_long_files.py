@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.importing import csv_line, json_line, text_line
-from collectors.readers import perf, perf_bulk, source
+from counterd.collectors.formats import perf, perf_bulk, source
 
 EVENTS = ["cycles", "cycles:u", "r1b2", "r1b3", "instructions"]
 SHARES = {

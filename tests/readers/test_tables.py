@@ -1,6 +1,6 @@
 import pytest
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 
 EXPECTED = {"a": {"cycles": 1000, "instructions": 500}, "b": {"cycles": 30, "instructions": None}}
 
@@ -48,7 +48,7 @@ def test_a_first_row_without_a_number_is_not_taken_for_the_header(load):
 
 
 def test_a_table_past_the_limit_is_refused(load, monkeypatch):
-    monkeypatch.setattr("counterd.importing.table.MAX_ROWS", 1)
+    monkeypatch.setattr("counterd.inputs.importing.table.MAX_ROWS", 1)
     with pytest.raises(CounterdError, match="more than 1 rows"):
         load("job,cycles\na,1\nb,2\n")
 

@@ -8,16 +8,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from counterd.analysis.fleet import index as index_module
-from counterd.analysis.fleet import pairs
-from counterd.analysis.fleet.period import Period
-from counterd.analysis.fleet.summary import fleet
-from counterd.errors import CounterdError
-from counterd.experiments.executor import Executor
-from counterd.report.fleet import fleet_text
+from counterd.base.errors import CounterdError
 from counterd.store.files import JobFile
 from counterd.store.reader import read_jobs
 from counterd.store.service import Overlap, Part
+from counterd.studies.fleet import index as index_module
+from counterd.studies.fleet import pairs
+from counterd.studies.fleet.period import Period
+from counterd.studies.fleet.summary import fleet
+from counterd.studies.fleet.view import fleet_text
+from counterd.studies.runner.executor import Executor
 from tests.report.stories import ALONE, ASLEEP, CROWDED, HOUR, tell, write
 
 approx = pytest.approx

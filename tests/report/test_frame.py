@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import matplotlib as mpl
 import pytest
 
+from counterd.base.errors import CounterdError
 from counterd.cli.progress import progress
-from counterd.errors import CounterdError
 from counterd.report import plots
 from counterd.report.page import Page
 

@@ -4,9 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core.fingerprint import Spot, fingerprint, mismatch
-from classifiers.core.resemblance import Reference, pack, recognise, resemblances, shipped, unpack
-from classifiers.core.traits import ranks
+from counterd.classifiers.core.fingerprint import Spot, fingerprint, mismatch
+from counterd.classifiers.core.resemblance import (
+    Reference,
+    pack,
+    recognise,
+    resemblances,
+    shipped,
+    unpack,
+)
+from counterd.classifiers.core.traits import ranks
 
 KERNELS = {f"npb/{name}" for name in ("ep", "cg", "mg", "ft", "is", "bt", "sp", "lu")}
 

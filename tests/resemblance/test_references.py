@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
-from collectors import machine
-from counterd.calibration import calibrate, peaks, stored
-from counterd.calibration.suite import official_run
-from counterd.errors import CounterdError
-from npb.problems import KERNELS
+from counterd.base.errors import CounterdError
+from counterd.collectors import machine
+from counterd.npb.problems import KERNELS
+from counterd.store import calibrations
+from counterd.studies.calibration import calibrate, peaks
+from counterd.studies.calibration.suite import official_run
 
 BUSY = "import time\nwhile time.process_time() < 0.5: sum(range(10000))"
 COUNTS = "{instructions},,instructions,1000,100.00,,\n1000000000,,cycles,1000,100.00,,\n" \
@@ -83,7 +84,7 @@ def test_jobs_carry_the_calibration_to_another_computer(cli, tmp_path, monkeypat
     assert "not calibrated" in cli("calibrate", "--show", status=1).stderr
 
     found = calibrate.calibrate(tmp_path)
-    assert found == stored.load(machine.describe()["model"])
+    assert found == calibrations.load(machine.describe()["model"])
     assert [(each["name"], each["variant"]) for each in found["references"]] == [
         ("npb/is", "numba A"),
         ("npb/ua", "official A"),

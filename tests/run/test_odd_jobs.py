@@ -10,7 +10,7 @@ import time
 import pytest
 
 import counterd
-from collectors import processes
+from counterd.collectors import processes
 from counterd.recording.session import check_attachable
 
 SOURCE = r"""

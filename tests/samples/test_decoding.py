@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from collectors.samples.maps import CodeMaps, Mapping
-from collectors.samples.reach import covered, extent
-from collectors.samples.site import Access
-from collectors.samples.symbols import Symbols, demangle
-from collectors.samples.timer import REGISTERS
+from counterd.collectors.samples.maps import CodeMaps, Mapping
+from counterd.collectors.samples.reach import covered, extent
+from counterd.collectors.samples.site import Access
+from counterd.collectors.samples.symbols import Symbols, demangle
+from counterd.collectors.samples.timer import REGISTERS
 
 pytest.importorskip("iced_x86", reason="only x86-64 is decoded")
-from collectors.samples.x86 import Decoded
+from counterd.collectors.samples.x86 import Decoded
 
 HEAP = 0x7F00_0000_0000
 

@@ -9,7 +9,7 @@ import pytest
 import counterd
 from benchmarks.labels import ENVIRONMENT
 from benchmarks.programs import build
-from collectors.machine import data_caches
+from counterd.collectors.machine import data_caches
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 decoded = pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 is decoded")

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from benchmarks.node_rig import Rig
-from collectors.cgroup import hierarchies
+from counterd.collectors.cgroup import hierarchies
 
 
 @pytest.fixture

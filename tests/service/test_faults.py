@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from benchmarks.node_rig import until
-from collectors import processes
+from counterd.collectors import processes
 from counterd.store.reader import read_jobs
 
 FAST = "interval = 0.1"

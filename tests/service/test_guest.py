@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from benchmarks.programs import build
-from counterd.analysis.jobs import open_jobs
-from counterd.analysis.ranks import judge_together
+from counterd.inputs.jobs import open_jobs
+from counterd.verdict.ranks import judge_together
 from tests.guests import qemu, x86
 
 # The service needs no more of the dependencies than these, which this test thereby shows.

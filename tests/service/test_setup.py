@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from counterd.errors import CounterdError
+from counterd.base.errors import CounterdError
 from counterd.service import install, trust
 
 UNITS = "etc/systemd/system"

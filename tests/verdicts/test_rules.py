@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from classifiers.core import limits
-from classifiers.core.changes import change_points
-from classifiers.core.finding import CONFIDENT, Finding
-from classifiers.core.tally import Caches, Code, Hit, tally
-from counterd.analysis.verdict import Verdict
+from counterd.classifiers.core import limits
+from counterd.classifiers.core.changes import change_points
+from counterd.classifiers.core.finding import CONFIDENT, Finding
+from counterd.classifiers.core.tally import Caches, Code, Hit, tally
 from counterd.report.verdict import verdict_text
+from counterd.verdict.judgement import Verdict
 
 MIB = 1 << 20
 CACHES = Caches(private=MIB, last=16 * MIB, probed=True)

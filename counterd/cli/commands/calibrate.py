@@ -23,29 +23,29 @@ def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
     Example:
       counterd calibrate
     """
-    from collectors import machine
-    from counterd.calibration import stored
+    from counterd.base.errors import CounterdError
     from counterd.cli.progress import progress
-    from counterd.errors import CounterdError
+    from counterd.collectors import machine
+    from counterd.store import calibrations
 
     model = str(machine.describe()["model"])
     if show:
-        calibration = stored.load(model)
+        calibration = calibrations.load(model)
         if calibration is None:
             raise CounterdError("this machine is not calibrated; run `counterd calibrate`")
     else:
-        from counterd.calibration.calibrate import calibrate
+        from counterd.studies.calibration.calibrate import calibrate
 
         with progress("Calibrating") as update:
             calibration = calibrate(bin_dir, progress=update)
     if as_json:
-        print_json({**calibration, "file": stored.calibration_path(model)})
+        print_json({**calibration, "file": calibrations.calibration_path(model)})
     else:
-        click.echo(_text(calibration, stored.calibration_path(model)))
+        click.echo(_text(calibration, calibrations.calibration_path(model)))
 
 
 def _text(calibration: dict[str, Any], file: Path) -> str:
-    from classifiers.core.words import size
+    from counterd.classifiers.core.words import size
     from counterd.report.text import fields
 
     def both(key: str, unit: str) -> str:

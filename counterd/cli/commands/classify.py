@@ -43,10 +43,10 @@ def command(
       counterd classify --json perf.txt
       counterd classify --job 12345
     """
-    from counterd.analysis.batch import judge_files
     from counterd.cli.progress import progress
     from counterd.report.one_line import one_line as as_one_line
     from counterd.report.verdict import verdict_text
+    from counterd.verdict.batch import judge_files
 
     if bool(paths) == bool(job):
         raise click.UsageError("name either job files, such as job.db, or --job ID")

@@ -28,9 +28,9 @@ def command(
     Example:
       counterd cluster jobs/ -o groups.html
     """
-    from counterd.analysis.clusters import cluster
     from counterd.cli.progress import progress
-    from counterd.report.clusters import clustering_text, save_clustering
+    from counterd.studies.cluster.study import cluster
+    from counterd.studies.cluster.view import clustering_text, save_clustering
 
     check_outputs(paths, plot=output)
     with progress("Reading") as update:

@@ -43,9 +43,9 @@ def command(
       counterd run --repeat 5 -o new.db -- ./solver --fast
       counterd compare old.db new.db --fail-above 5
     """
-    from counterd.analysis.compare import ELAPSED, compare
-    from counterd.report.comparison import comparison_text
     from counterd.report.text import printable
+    from counterd.studies.compare.study import ELAPSED, compare
+    from counterd.studies.compare.view import comparison_text
 
     if fail_above != fail_above or (quantity and fail_above is None):
         raise click.UsageError("give --fail-above a number, such as 5")

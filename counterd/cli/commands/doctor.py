@@ -12,8 +12,8 @@ def command(as_json: bool) -> None:
     Example:
       counterd doctor
     """
-    from collectors.machine import describe
-    from counterd.analysis.checkup import checks
+    from counterd.collectors.machine import describe
+    from counterd.doctor import checks
     from counterd.report.text import fields
 
     machine, found = describe(), checks()

@@ -6,7 +6,7 @@ import click
 
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import check_outputs
-from counterd.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
+from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
 
 
 @click.group()
@@ -62,8 +62,8 @@ def list_devices(as_json: bool) -> None:
     Example:
       counterd dwarfs devices
     """
-    from counterd.dwarfs.discovery import dwarf_devices
     from counterd.report.text import table
+    from counterd.studies.dwarfs.discovery import dwarf_devices
 
     devices = dwarf_devices()
     if as_json:
@@ -126,9 +126,9 @@ def run_command(
       counterd dwarfs run spectral --device cuda --work-group 256 --carveout 50
     """
     from counterd.cli.progress import progress
-    from counterd.dwarfs import display
-    from counterd.dwarfs.study import run_dwarfs
     from counterd.report.text import printable, table
+    from counterd.studies.dwarfs import view
+    from counterd.studies.dwarfs.study import run_dwarfs
 
     check_outputs((), runs=None if bare else output, plot=plot)
     with progress("Dwarfs", quiet=bare) as update:
@@ -149,9 +149,9 @@ def run_command(
     elif bare:
         click.echo("\n".join(f"{run.seconds:.9f}" for run in runs if run.verified))
     else:
-        for device, own in display.by_device(runs).items():
+        for device, own in view.by_device(runs).items():
             click.echo(f"{printable(device)}, size {size}")
-            click.echo(table(display.HEADER, map(display.row, own)) + "\n")
+            click.echo(table(view.HEADER, map(view.row, own)) + "\n")
         if not no_label and any(run.verified and not run.label for run in runs):
             warn("kernels this short get no label, as launching them dominates; try a larger size")
         if any(run.repeats for run in runs):
@@ -160,6 +160,6 @@ def run_command(
         if run.problem or not run.verified:
             warn(f"{run.dwarf} on {run.address}: {run.problem or 'its answer is wrong'}")
     if plot:
-        display.save_plot(runs, plot)
+        view.save_plot(runs, plot)
     if not all(run.verified for run in runs):
         raise SystemExit(1)

@@ -7,12 +7,12 @@ import click
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import WithProgram, check_outputs
 from counterd.cli.workers import chosen_executor, worker_options
-from counterd.explore.samplers import SAMPLERS
+from counterd.studies.explore.samplers import SAMPLERS
 
 if TYPE_CHECKING:
-    from counterd.experiments.executor import Executor
-    from counterd.explore.sources import Command
-    from counterd.explore.space import Space
+    from counterd.studies.explore.sources import Command
+    from counterd.studies.explore.space import Space
+    from counterd.studies.runner.executor import Executor
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -66,11 +66,11 @@ def command(as_json: bool, **options: Any) -> None:
       counterd explore --replay measured.csv --minimize
     """
     from counterd.cli.progress import progress
-    from counterd.explore import definition, report
-    from counterd.explore.exploration import explore_space
-    from counterd.explore.model import Prediction
+    from counterd.inputs.tables import read_table
     from counterd.store.format import is_sqlite
-    from counterd.tables import read_table
+    from counterd.studies.explore import definition, view
+    from counterd.studies.explore.exploration import explore_space
+    from counterd.studies.explore.model import Prediction
 
     settings = _settings(options)
     space, source = _subject(settings)
@@ -110,18 +110,18 @@ def command(as_json: bool, **options: Any) -> None:
     if as_json:
         print_json({**found.to_dict(), "file": path, "predictions": predictions})
     else:
-        click.echo(report.as_words(found, predicted))
+        click.echo(view.as_words(found, predicted))
         if path:
             warn(f"the runs are in {path}")
     if options["csv"]:
-        report.save_table(found, options["csv"])
+        view.save_table(found, options["csv"])
     if options["plot"]:
-        report.save_plot(found, options["plot"], predicted)
+        view.save_plot(found, options["plot"], predicted)
 
 
 def _settings(options: dict[str, Any]) -> dict[str, Any]:
     """The space file's settings, overridden by the options."""
-    from counterd.explore.definition import assignments, read_definition, seconds
+    from counterd.studies.explore.definition import assignments, read_definition, seconds
 
     files = options["files"]
     if len(files) > 1 or (files and options["param"] and files[0].suffix.lower() != ".toml"):
@@ -148,10 +148,10 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _subject(settings: dict[str, Any]) -> "tuple[Space, Command | None]":
-    from counterd.explore.replay import Replay
-    from counterd.explore.sources import Command
-    from counterd.explore.space import Space
-    from counterd.tables import read_table
+    from counterd.inputs.tables import read_table
+    from counterd.studies.explore.replay import Replay
+    from counterd.studies.explore.sources import Command
+    from counterd.studies.explore.space import Space
 
     if "replay" in settings:
         if settings["factors"] or settings["command"]:
@@ -176,14 +176,14 @@ def _subject(settings: dict[str, Any]) -> "tuple[Space, Command | None]":
 
 def _default_file(space: "Space", source: "Command", plan: dict[str, Any]) -> Path:
     """Named after the exploration, so that the same one resumes and another one does not."""
-    from counterd.explore.loop import digest
+    from counterd.studies.explore.loop import digest
 
     described = [source.identity, repr(space.factors), repr(space.constraints), plan]
     return Path(f"explore-{digest(described)[:6]}.db")
 
 
 def _executor(options: dict[str, Any]) -> "Executor":
-    from counterd.experiments.executor import Executor
+    from counterd.studies.runner.executor import Executor
 
     if options["replay"]:
         return Executor()

@@ -44,8 +44,8 @@ def command(
       counterd export jobs/ -o jobs.csv
       counterd export job.db --table usage_by_time -o usage.parquet
     """
-    from classifiers.core.words import plural
-    from counterd.analysis.export import export
+    from counterd.classifiers.core.words import plural
+    from counterd.studies.export.study import export
 
     if as_json and kind not in (None, "json"):
         raise click.UsageError(f"--json and --format {kind} disagree; give one of them")

@@ -31,9 +31,9 @@ def command(paths: tuple[Path, ...], output: Path | None, as_json: bool) -> None
       counterd import perf.txt -o job.db
       counterd import likwid-runs/ old.db -o all.db
     """
-    from classifiers.core.words import plural
-    from counterd.analysis.archive import import_files
+    from counterd.classifiers.core.words import plural
     from counterd.cli.progress import progress
+    from counterd.inputs.merging import import_files
     from counterd.report.text import printable
 
     output = output or Path(f"{paths[0].absolute().stem or 'job'}.db")

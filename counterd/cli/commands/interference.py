@@ -9,8 +9,8 @@ import click
 from counterd.cli.output import json_option, print_json, warn
 
 if TYPE_CHECKING:
-    from counterd.interference.measurement import Character
-    from counterd.interference.prediction import Prediction
+    from counterd.studies.interference.measurement import Character
+    from counterd.studies.interference.prediction import Prediction
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _output_option = click.option(
@@ -37,7 +37,7 @@ def _knowledge(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _cpu_list(text: str) -> list[int]:
-    from collectors.machine import parse_cpu_list
+    from counterd.collectors.machine import parse_cpu_list
 
     return sorted(set(parse_cpu_list(text)))
 
@@ -110,7 +110,7 @@ def measure(jobs: Sequence[str], outputs: Sequence[Path], as_json: bool, **optio
       counterd interference measure npb/cg npb/ep 'solver: ./solver in.dat' -o pairs.csv
     """
     from counterd.cli.progress import progress
-    from counterd.interference.measurement import measure_interference
+    from counterd.studies.interference.measurement import measure_interference
 
     _check(outputs)
     with progress("Measuring") as update:
@@ -135,7 +135,7 @@ def predict(outputs: Sequence[Path], as_json: bool, **knowledge: Any) -> None:
     Example:
       counterd interference predict solver.db mesher.db --pairs pairs.csv -o matrix.png
     """
-    from counterd.interference.prediction import predict_interference
+    from counterd.studies.interference.prediction import predict_interference
 
     _check(outputs)
     if knowledge["pairs"] and any(p.exists() and p.samefile(knowledge["pairs"]) for p in outputs):
@@ -168,8 +168,8 @@ def plan(as_json: bool, **options: Any) -> None:
     Example:
       counterd interference plan --pairs pairs.csv --queue queue.txt --nodes 8 --json
     """
-    from counterd.interference.planning import plan_interference
-    from counterd.report.interference import plan_text
+    from counterd.studies.interference.planning import plan_interference
+    from counterd.studies.interference.view import plan_text
 
     result = plan_interference(**options)
     if as_json:
@@ -188,9 +188,9 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
     Example:
       counterd interference culprits /var/lib/counterd/jobs
     """
-    from counterd.analysis.culprits import find_culprits
-    from counterd.analysis.jobs import open_jobs
-    from counterd.report.culprits import culprits_text
+    from counterd.inputs.jobs import open_jobs
+    from counterd.studies.fleet.culprits import find_culprits
+    from counterd.studies.fleet.culprits_view import culprits_text
 
     slowed = find_culprits(open_jobs(paths, skipped=warn))
     if as_json:
@@ -200,7 +200,7 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
 
 
 def _check(outputs: Sequence[Path]) -> None:
-    from counterd.report.interference import check_output
+    from counterd.studies.interference.view import check_output
 
     for path in outputs:
         check_output(path)
@@ -212,7 +212,7 @@ def _show(
     outputs: Sequence[Path],
     document: dict[str, object] | None,
 ) -> None:
-    from counterd.report.interference import prediction_text, save
+    from counterd.studies.interference.view import prediction_text, save
 
     for path in outputs:
         save(path, prediction, jobs)

@@ -3,12 +3,12 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from counterd.base.errors import CounterdError
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import check_outputs
-from counterd.errors import CounterdError
 
 if TYPE_CHECKING:
-    from counterd.scaling.study import Scaling
+    from counterd.studies.scaling.study import Scaling
 
 
 @click.command("model")
@@ -51,10 +51,11 @@ def command(
     """
     import pandas as pd
 
-    from counterd.measurements import LAUNCH_TIME, read_measurements, without_disturbed
-    from counterd.report import scaling, text
-    from counterd.scaling.study import model
-    from counterd.tables import read_table
+    from counterd.inputs.tables import read_table
+    from counterd.report import text
+    from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
+    from counterd.studies.scaling import view
+    from counterd.studies.scaling.study import model
 
     if predict and at:
         raise click.UsageError("give --predict or --at, not both")
@@ -68,13 +69,13 @@ def command(
     if list(points.columns) == ["value"] and len(found.x) == 1:  # a bare list of values
         points.columns = pd.Index(found.x)
     predictions = found.predict(points) if len(points) else []
-    forecast = scaling.predicted(found, points, predictions) if predictions else None
+    forecast = view.predicted(found, points, predictions) if predictions else None
     if as_json:
         parts = {"models": found.models, "predictions": predictions, "groups": found.groups}
         notes = [f"{g.group}: {w}" if g.group else w for g in found.groups for w in g.warnings]
         print_json(parts | {"warnings": [*notes, *found.warnings]})
     else:
-        click.echo(scaling.describe(found, top))
+        click.echo(view.describe(found, top))
         if forecast:
             click.echo("\n".join(["", text.table(*forecast[:2]), *forecast[2]]))
     if plot:
@@ -90,16 +91,17 @@ def _point(text: str) -> dict[str, str]:
 
 
 def _save(found: "Scaling", top: int, forecast: Any, path: Path) -> None:
-    from counterd.report import plots, scaling
+    from counterd.report import plots
     from counterd.report.page import Page
+    from counterd.studies.scaling import view
 
     figure, page = found.plot(), None
     if path.suffix.lower() == ".html":
         page = Page(f"Models of {found.y}").figure(figure)
         for group in found.groups:
-            pairs = scaling.lines(found, group)
+            pairs = view.lines(found, group)
             page.fields((k, v if isinstance(v, str) else " ".join(v)) for k, v in pairs if v)
-            page.table(*scaling.ranking(found, group, top))
+            page.table(*view.ranking(found, group, top))
         if forecast:
             page.heading("Predictions").table(*forecast[:2]).items(forecast[2])
     plots.save(figure, path, page)

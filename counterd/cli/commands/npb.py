@@ -26,9 +26,9 @@ def list_benchmarks(as_json: bool) -> None:
     Example:
       counterd npb list
     """
-    from classifiers.core.words import size
+    from counterd.classifiers.core.words import size
+    from counterd.npb.problems import CLASSES, KERNELS, memory_needed
     from counterd.report.text import table
-    from npb.problems import CLASSES, KERNELS, memory_needed
 
     memory = {kernel: {c: memory_needed(kernel, c) for c in CLASSES} for kernel in KERNELS}
     if as_json:
@@ -90,9 +90,9 @@ def run_benchmarks(
       counterd npb run --class W
       counterd npb run cg --class B --bin-dir NPB3.4-MPI/bin --launcher 'mpirun -np 4'
     """
-    from counterd.calibration.suite import run_npb
     from counterd.cli.progress import progress
     from counterd.report.text import table
+    from counterd.studies.calibration.suite import run_npb
 
     with progress("NPB") as update:
         runs = run_npb(

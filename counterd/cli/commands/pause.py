@@ -28,7 +28,7 @@ def command(
     Example:
       counterd pause --minutes 20; perf stat ./solver; counterd resume
     """
-    from counterd.report.status import pause_text
+    from counterd.service.view import pause_text
 
     seconds = minutes and minutes * 60
     answer = ask_daemon(config, state_dir, do="pause", job=job, node=node, seconds=seconds)

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import click
 
+from counterd.base.errors import CounterdError
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import WithProgram, check_outputs
-from counterd.errors import CounterdError
 
 if TYPE_CHECKING:
-    from counterd.pwcet.bounds import WorstCase
+    from counterd.studies.pwcet.bounds import WorstCase
 
 
 @click.command("pwcet", cls=WithProgram)
@@ -67,7 +67,7 @@ def command(
       counterd pwcet times.csv --probability 1e-6
       counterd pwcet --param block=64,256 --plot tails.png -- ./kernel --block {block}
     """
-    from counterd.pwcet.bounds import check_options, worst_case
+    from counterd.studies.pwcet.bounds import check_options, worst_case
 
     if bool(files) == bool(program):
         raise click.UsageError("give either files of times, or a command after --")
@@ -77,8 +77,8 @@ def command(
     check_outputs(files, runs=output, plot=plot)
     if program:
         from counterd.cli.progress import progress
-        from counterd.explore.definition import assignments, seconds
-        from counterd.pwcet.measure import measure
+        from counterd.studies.explore.definition import assignments, seconds
+        from counterd.studies.pwcet.measure import measure
 
         values = assignments("--param", param)
         limit = seconds("--timeout", timeout) if timeout else None
@@ -87,7 +87,7 @@ def command(
                 program, runs or 1000, values, path=output, timeout_s=limit, progress=update
             )
     else:
-        from counterd.pwcet.series import read_series
+        from counterd.studies.pwcet.series import read_series
 
         series = read_series(files, column, by, kernel, warn)
     cases, refused = {}, {}
@@ -121,13 +121,14 @@ def command(
 
 
 def _print(cases: Mapping[str, "WorstCase"], label: str, compare: bool) -> None:
-    from counterd.report import pwcet, text
+    from counterd.report import text
+    from counterd.studies.pwcet import view
 
     first = next(iter(cases.values()))
     if not compare:
-        click.echo(pwcet.describe(first, pwcet.unit_of(label)))
+        click.echo(view.describe(first, view.unit_of(label)))
         return
-    click.echo(text.table(*pwcet.comparison(cases)))
+    click.echo(text.table(*view.comparison(cases)))
     shared = [note for note in first.warnings if all(note in c.warnings for c in cases.values())]
     own = [
         f"{name}: {note}" for name, c in cases.items() for note in c.warnings if note not in shared
@@ -137,14 +138,15 @@ def _print(cases: Mapping[str, "WorstCase"], label: str, compare: bool) -> None:
 
 
 def _save(cases: Mapping[str, "WorstCase"], label: str, path: Path) -> None:
-    from counterd.report import plots, pwcet
+    from counterd.report import plots
     from counterd.report.page import Page
+    from counterd.studies.pwcet import view
 
-    figure, page = pwcet.draw(cases, label), None
+    figure, page = view.draw(cases, label), None
     if path.suffix.lower() == ".html":
-        page = Page(f"Worst case of {label}").figure(figure).table(*pwcet.comparison(cases))
+        page = Page(f"Worst case of {label}").figure(figure).table(*view.comparison(cases))
         for name, one in cases.items():
-            pairs = pwcet.lines(one, pwcet.unit_of(label))
+            pairs = view.lines(one, view.unit_of(label))
             page.heading(name or "Details")
             page.fields((k, v if isinstance(v, str) else "; ".join(v)) for k, v in pairs if v)
     plots.save(figure, path, page)

@@ -28,8 +28,8 @@ def add(name: str, paths: tuple[Path, ...], title: str) -> None:
     Example:
       counterd reference add solver small.db large.db --title 'ocean model'
     """
-    from classifiers.core.words import plural
-    from counterd.calibration.references import add_reference
+    from counterd.classifiers.core.words import plural
+    from counterd.studies.calibration.references import add_reference
 
     click.echo(f"{name} is now known from {plural(len(add_reference(name, paths, title)), 'run')}")
 
@@ -43,7 +43,7 @@ def remove(name: str) -> None:
     Example:
       counterd reference remove solver
     """
-    from counterd.calibration.references import remove_reference
+    from counterd.store.references import remove_reference
 
     remove_reference(name)
 
@@ -59,9 +59,9 @@ def list_references(as_json: bool) -> None:
     """
     from collections import Counter
 
-    from classifiers.core.resemblance import shipped
-    from counterd.calibration.references import own_references
+    from counterd.classifiers.core.resemblance import shipped
     from counterd.report.text import table
+    from counterd.store.references import own_references
 
     sources = {"yours": own_references(), "shipped": shipped()}
     counts = Counter((each.name, each.title, key) for key in sources for each in sources[key])

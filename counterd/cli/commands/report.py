@@ -46,11 +46,11 @@ def command(
       counterd report job.db -o job.html
       counterd report /var/lib/counterd/jobs --since 7d
     """
-    from counterd.analysis.fleet.period import Period
-    from counterd.analysis.fleet.summary import fleet
     from counterd.cli.progress import progress
-    from counterd.report.fleet import fleet_text
     from counterd.report.write import check_output, write_fleet_report
+    from counterd.studies.fleet.period import Period
+    from counterd.studies.fleet.summary import fleet
+    from counterd.studies.fleet.view import fleet_text
 
     if output:
         check_output(output)
@@ -91,7 +91,7 @@ def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> N
 
 
 def _has_many_files(paths: Sequence[Path]) -> bool:
-    from counterd.analysis.folders import paths_below
+    from counterd.inputs.folders import paths_below
 
     files = (file for path in paths if path.is_dir() for file in paths_below(str(path)))
     return any(islice(files, _FEW_FILES, None))

@@ -20,7 +20,7 @@ def command(
     Example:
       counterd resume --job 4242
     """
-    from counterd.report.status import pause_text
+    from counterd.service.view import pause_text
 
     answer = ask_daemon(config, state_dir, do="resume", job=job, node=node)
     if as_json:

@@ -63,8 +63,8 @@ def command(
       counterd run --pid 4242
     """
     gc.disable()  # until the job has started: collecting adds a tenth to the imports below
-    from collectors.counters.names import parse_events
     from counterd.cli import runs
+    from counterd.collectors.counters.names import parse_events
     from counterd.recording import session
     from counterd.recording.ranks import own_rank
 

@@ -44,9 +44,9 @@ def command(
       sudo counterd setup --dry-run
       sudo counterd setup
     """
-    from counterd.errors import CounterdError
-    from counterd.report.status import setup_text
+    from counterd.base.errors import CounterdError
     from counterd.service import install
+    from counterd.service.view import setup_text
 
     root = root.resolve()
     plan = install.plan_undo(root) if undo else install.plan(root, code_reader, cap_sys_admin)

@@ -16,7 +16,7 @@ def command(config: Path | None, state_dir: Path | None, as_json: bool) -> None:
     Example:
       counterd status
     """
-    from counterd.report.status import status_text
+    from counterd.service.view import status_text
 
     status = ask_daemon(config, state_dir, do="status")
     if as_json:

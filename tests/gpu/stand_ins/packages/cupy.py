@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pyopencl as cl
 
-from counterd.dwarfs.devices.opencl import OpenClDevice, listed
+from counterd.studies.dwarfs.devices.opencl import OpenClDevice, listed
 
 context = cl.Context([dict(listed())[os.environ["STAND_IN_OPENCL"].partition(":")[2]]])
 queue = cl.CommandQueue(context)
@@ -46,7 +46,7 @@ class RawKernel:
 
 class RawModule:
     def __init__(self, *, code):
-        from counterd.dwarfs.devices.cuda import CudaDevice
+        from counterd.studies.dwarfs.devices.cuda import CudaDevice
 
         self.code = code.replace(CudaDevice.prelude, OpenClDevice.prelude)
 

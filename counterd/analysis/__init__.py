@@ -1,1 +1,0 @@
-"""Joins the store, the event tables and the classifiers."""

@@ -1,0 +1,1 @@
+"""What every part needs: errors, paths, and the one way to write an output."""

@@ -1,0 +1,1 @@
+"""What users bring: tables, expressions, other tools' files, and JOB arguments."""

@@ -1,0 +1,79 @@
+"""Finds out which tool wrote a file, and puts its results into a store."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+
+from counterd.base.errors import CounterdError
+from counterd.collectors.formats import likwid, perf, perf_syntax, toplev
+from counterd.collectors.formats.result import FormatError, Result
+from counterd.collectors.formats.source import Source, open_source
+from counterd.inputs.importing import gpu, table
+from counterd.inputs.importing.jobs import ImportedJobs
+from counterd.store.writer import JobWriter, Store
+
+WHAT_IS_READ = (
+    "counterd reads its own job files; the output of perf stat (text, -x or -j), likwid-perfctr, "
+    "toplev, ncu and nvprof; and tables of job, event and value, or with a column for each event"
+)
+
+Importer = Callable[[Source, ImportedJobs], None]
+
+
+class UnknownFormat(CounterdError):
+    """No reader knows the file. A caller that walks a folder passes over it."""
+
+
+def import_file(
+    path: Path, store: Store, progress: Callable[[int, int], None] | None = None
+) -> list[JobWriter]:
+    """Add each block, region or cgroup of the file to `store` as a job, and commit."""
+    jobs = ImportedJobs(path, store)
+    try:
+        if path.suffix == ".ncu-rep":
+            gpu.import_ncu_report(path, jobs)
+        else:
+            with open_source(path, progress) as source:
+                _choose(source, path)(source, jobs)
+    except FormatError as error:
+        raise CounterdError(f"{path}: {error}") from error
+    if not jobs.writers:
+        raise CounterdError(
+            f"{path}: it holds no counts, as when the tool failed or printed only derived metrics; "
+            "run the tool again and keep all of its output (perf stat -o FILE)"
+        )
+    jobs.finish()
+    return jobs.writers
+
+
+def _choose(source: Source, path: Path) -> Importer:
+    problem = "it is empty"
+    for index, piece in enumerate(source.preview()):
+        if importer := _tool(piece):
+            return importer
+        if index == 0 and "\0" in piece:
+            problem = "it is not UTF-8 text"
+            break
+        if index == 0 and (header := table.find_header(piece)):
+            return _results("table", partial(table.read, path, header))
+        problem = "no counts were found in it"
+    raise UnknownFormat(f"{path}: {problem}; {WHAT_IS_READ}")
+
+
+def _tool(text: str) -> Importer | None:
+    # LIKWID and toplev come first: toplev can pass on perf's own lines.
+    if kind := likwid.detect(text):
+        return _results(kind, likwid.read_timeline if kind == "likwid-timeline" else likwid.read)
+    if kind := toplev.detect(text):
+        return _results(kind, toplev.read)
+    if syntax := perf_syntax.detect(text):
+        return _results(syntax.format, partial(perf.read, syntax=syntax))
+    return gpu.importer(text)
+
+
+def _results(kind: str, read: Callable[[Source], Iterable[Result]]) -> Importer:
+    def importer(source: Source, jobs: ImportedJobs) -> None:
+        for result in read(source):
+            jobs.add(result, kind)
+
+    return importer

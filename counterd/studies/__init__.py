@@ -1,0 +1,1 @@
+"""Studies of many runs or jobs. Each holds its own view, and is used only from above."""

@@ -1,0 +1,1 @@
+"""Groups of jobs that behave alike."""

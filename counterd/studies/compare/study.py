@@ -1,0 +1,255 @@
+"""What changed between two runs, or two sets of runs."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from counterd.base.errors import CounterdError
+from counterd.base.plain import plain
+from counterd.classifiers.core.signals import parse_name
+from counterd.classifiers.core.words import plural
+from counterd.classifiers.ratios import Mean, beyond_noise, ratio
+from counterd.inputs.merging import AnyPath, open_all
+from counterd.store.counters import EventRow
+from counterd.store.reader import Job
+from counterd.studies.export.job_rows import processor_name
+from counterd.verdict.judge import stored_verdict
+
+ELAPSED = "elapsed_s"
+_COSTS = (ELAPSED, "cpu_seconds", "peak_memory")
+_CONDITIONS = {
+    "processor": "the machines differ",
+    "host": "the machines differ",
+    "kernel": "the machines differ",
+    "GPU": "the machines differ",
+    "CPUs allotted": "the resources differ",
+    "measured by": "the counting modes differ",
+    "mode": "the counting modes differ",
+    "scope": "the counting modes differ",
+    "counters": "the counting modes differ",
+}
+
+
+class Change(NamedTuple):
+    """`ratio` is B over A, and `low` and `high` bound 90% of it. Two single runs have no bounds."""
+
+    name: str
+    kind: str  # cost, time (a share of it), metric or count
+    a: float
+    b: float
+    ratio: float | None
+    low: float | None
+    high: float | None
+    changed: bool | None  # beyond the noise between runs; None if that is not known
+
+
+class Side(NamedTuple):
+    runs: int
+    failed: int  # runs that ended badly or were cut short
+    label: str
+
+
+@dataclass(frozen=True)
+class JobComparison:
+    name: str
+    a: Side
+    b: Side
+    changes: tuple[Change, ...]
+
+    def change(self, name: str = ELAPSED) -> Change | None:
+        return next((change for change in self.changes if change.name == name), None)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One entry for each program that both sides ran."""
+
+    jobs: tuple[JobComparison, ...]
+    warnings: tuple[str, ...]
+
+    def regressions(self, percent: float, quantity: str = ELAPSED) -> list[str]:
+        """Why B is worse than A: it fails, or `quantity` rose beyond both noise and `percent`."""
+        found = []
+        for job in self.jobs:
+            change = job.change(quantity)
+            if job.b.failed and not job.a.failed:
+                found.append(f"{job.name}: {plural(job.b.failed, 'run')} of B failed")
+            elif change is None:
+                known = ", ".join(each.name for each in job.changes[:30]) or "none"
+                raise CounterdError(
+                    f"A and B do not both give {quantity!r} for {job.name}; they give: {known}"
+                )
+            elif change.b > change.a * (1 + percent / 100) and (change.low or 2) > 1:
+                rise = f"by {change.ratio - 1:.1%}" if change.ratio else "from nothing"
+                found.append(f"{job.name}: {quantity} rose {rise}, more than {percent:g}%")
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        document: dict[str, Any] = plain(self)
+        return document
+
+
+class _Run(NamedTuple):
+    program: str  # empty for a job that has only its file's name
+    command: str | None
+    label: str
+    failed: bool
+    disturbed: bool
+    values: dict[tuple[str, str], float]  # by kind and name
+    elapsed: Mean | None  # of `perf stat -r`, which gives a mean and its error
+    conditions: dict[str, str | None]
+
+
+def compare(
+    a: AnyPath | Iterable[AnyPath],
+    b: AnyPath | Iterable[AnyPath],
+    *,
+    skipped: Callable[[str], None] | None = None,
+) -> Comparison:
+    """Compare the jobs in `b` with those in `a`: files, folders, or lists of them.
+
+    Jobs of one name are repeated runs. Where there are several names, like is compared with like.
+    """
+    before, after = ([_run(job) for job in open_all(side, skipped)] for side in (a, b))
+    if not before or not after:
+        raise CounterdError("each side of a comparison needs at least one job")
+    warnings: list[str] = []
+    jobs = []
+    for name, runs_a, runs_b in _pairs(before, after, warnings):
+        warnings += _warnings(name, runs_a, runs_b)
+        changes = _changes(_usable(runs_a), _usable(runs_b))
+        jobs.append(JobComparison(name, _side(runs_a), _side(runs_b), tuple(changes)))
+    if not any(job.changes for job in jobs):
+        raise CounterdError("A and B measured nothing in common; record both in the same way")
+    return Comparison(tuple(jobs), tuple(dict.fromkeys(warnings)))
+
+
+def _run(job: Job) -> _Run:
+    verdict, info = stored_verdict(job), job.info
+    kinds = {
+        "cost": {name: verdict[name] for name in _COSTS},
+        "time": {f"time_{name}": share for name, share in verdict["time"].items()},
+        "metric": verdict["metrics"],
+        "count": {n: v for n, v in verdict["counts"].items() if n not in verdict["metrics"]},
+    }
+    runs, error_s = job.facts.get("runs", 1), job.facts.get("elapsed_error_s")
+    elapsed = None
+    if info.elapsed_s and error_s is not None:
+        elapsed = Mean(info.elapsed_s, runs, error_s**2 * runs)
+    program = re.sub(r" #\d+$", "", info.name)
+    file_name = job.facts.get("source", {}).get("path", "").rpartition("/")[2]
+    return _Run(
+        "" if program == file_name else program,
+        info.command,
+        verdict["label"],
+        failed=bool(info.exit_code) or not info.finished,
+        disturbed=bool(verdict["interference"]["detected"]),
+        values={(k, n): v for k, own in kinds.items() for n, v in own.items() if v is not None},
+        elapsed=elapsed,
+        conditions=_conditions(job),
+    )
+
+
+def _conditions(job: Job) -> dict[str, str | None]:
+    """None is "not known", which differs from nothing."""
+    info, events = job.info, [e for e in job.rows("events", EventRow) if e.state == "counted"]
+    modes = {e.mode if e.mode != "all" else parse_name(e.name).mode or "all" for e in events}
+    gpus = job.query("SELECT DISTINCT name FROM gpu_devices WHERE job = ?1 AND name NOT NULL")
+    multiplexed = any((e.coverage or 1) < 0.99 for e in events) or any(
+        job.query("SELECT 1 FROM readings WHERE job = ?1 AND running_ns < enabled_ns * .99 LIMIT 1")
+    )
+    return {
+        "processor": processor_name(job),
+        "host": info.host,
+        "kernel": job.facts.get("machine", {}).get("kernel"),
+        "GPU": " and ".join(sorted(name for (name,) in gpus)) or None,
+        "CPUs allotted": f"{info.cpus:g}" if info.cpus else None,
+        "measured by": f"counterd {info.origin}" if "machine" in job.facts else info.origin,
+        "mode": next(
+            (f"{mode} only" for mode in ("user", "kernel") if mode in modes),
+            "user and kernel" if events else None,
+        ),
+        "scope": "whole CPUs" if job.facts.get("scope") == "system" else "the job alone",
+        "counters": ("multiplexed" if multiplexed else "always on") if events else None,
+    }
+
+
+def _pairs(
+    before: list[_Run], after: list[_Run], warnings: list[str]
+) -> Iterator[tuple[str, list[_Run], list[_Run]]]:
+    a, b = _by_program(before), _by_program(after)
+    if len(a) == len(b) == 1:
+        yield " and ".join(filter(None, {**a, **b})) or "the job", before, after
+        return
+    if not a.keys() & b.keys():
+        raise CounterdError(
+            f"A holds {_some(a)} and B holds {_some(b)}, so nothing says what to compare with "
+            "what; give one program's runs on each side, or the same names (run --name)"
+        )
+    for side, alone in (("A", a.keys() - b.keys()), ("B", b.keys() - a.keys())):
+        if alone:
+            warnings.append(f"left out, since only {side} has them: {_some(sorted(alone))}")
+    yield from ((name or "the job", a[name], b[name]) for name in a if name in b)
+
+
+def _by_program(runs: list[_Run]) -> dict[str, list[_Run]]:
+    programs: dict[str, list[_Run]] = {}
+    for run in runs:
+        programs.setdefault(run.program, []).append(run)
+    return programs
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = [name or "unnamed jobs" for name in names]
+    return ", ".join(listed[:4]) + f" and {len(listed) - 4} more" * (len(listed) > 4)
+
+
+def _usable(runs: list[_Run]) -> list[_Run]:
+    """A run that crashed early would look fast."""
+    return [run for run in runs if not run.failed] or runs
+
+
+def _side(runs: list[_Run]) -> Side:
+    used = _usable(runs)
+    ((label, _),) = Counter(run.label for run in used).most_common(1)
+    count = used[0].elapsed.runs if len(used) == 1 and used[0].elapsed else len(used)
+    return Side(count, sum(run.failed for run in runs), label)
+
+
+def _changes(a: list[_Run], b: list[_Run]) -> Iterator[Change]:
+    in_b = {key for run in b for key in run.values}
+    keys = list(dict.fromkeys(key for run in a for key in run.values if key in in_b))
+    means = [(_mean(a, key), _mean(b, key)) for key in keys]
+    ratios = [ratio(*pair) for pair in means]
+    # The run time is the question asked, so the number of other rows does not count against it.
+    first = int(keys[:1] == [("cost", ELAPSED)])
+    changed = beyond_noise(ratios[:first]) + beyond_noise(ratios[first:])
+    for (kind, name), (old, new), found, is_real in zip(keys, means, ratios, changed, strict=True):
+        yield Change(name, kind, old.value, new.value, found.value, found.low, found.high, is_real)
+
+
+def _mean(runs: Sequence[_Run], key: tuple[str, str]) -> Mean:
+    if key == ("cost", ELAPSED) and len(runs) == 1 and runs[0].elapsed:
+        return runs[0].elapsed
+    return Mean.of([run.values[key] for run in runs if key in run.values])
+
+
+def _warnings(name: str, a: list[_Run], b: list[_Run]) -> Iterator[str]:
+    for condition, meaning in _CONDITIONS.items():
+        known = [sorted({v for run in runs if (v := run.conditions[condition])}) for runs in (a, b)]
+        if all(known) and len({*known[0], *known[1]}) > 1:
+            yield f"{meaning} ({condition}): {_some(known[0])} in A; {_some(known[1])} in B"
+    for side, runs in (("A", a), ("B", b)):
+        if failed := sum(run.failed for run in runs):
+            fate = "left out" if failed < len(runs) else "compared all the same"
+            yield f"{name}: {plural(failed, 'run')} of {side} failed or did not finish; {fate}"
+        if disturbed := sum(run.disturbed for run in runs):
+            yield f"{name}: a neighbour slowed {plural(disturbed, 'run')} of {side}"
+        if len({run.command for run in runs}) > 1:
+            yield f"{name}: the runs of {side} have different commands, and are taken as repeats"
+    events = [{n for run in runs for kind, n in run.values if kind == "count"} for runs in (a, b)]
+    for side, alone in (("A", events[0] - events[1]), ("B", events[1] - events[0])):
+        if alone:
+            yield f"the events differ: only {side} counted {_some(sorted(alone))}"

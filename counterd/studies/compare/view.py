@@ -1,0 +1,94 @@
+"""A comparison as terminal text."""
+
+from counterd.classifiers.core.words import duration, percent, plural, size
+from counterd.report.text import fields, printable, table
+from counterd.studies.compare.study import ELAPSED, Change, Comparison, JobComparison
+
+_WORTH_A_ROW = 0.02
+_MOST_ROWS = 15
+
+
+def comparison_text(comparison: Comparison, *, everything: bool = False) -> str:
+    parts = [_job_text(job, everything) for job in comparison.jobs]
+    return "\n\n".join(filter(None, [*parts, fields([("Warnings", comparison.warnings)])]))
+
+
+def _job_text(job: JobComparison, everything: bool) -> str:
+    shown = list(job.changes) if everything else _notable(job.changes)
+    rows = [
+        (
+            c.name,
+            _value(c, c.a),
+            _value(c, c.b),
+            _relative(c.ratio),
+            _interval(c),
+            "*" * bool(c.changed),
+        )
+        for c in shown
+    ]
+    bounded = any(change.low is not None for change in shown)
+    header = ("", "A", "B", "change", "90% interval", "")[: 6 if bounded else 4]
+    same = job.a.label == job.b.label
+    notes = ["* beyond the noise between runs"] * any(change.changed for change in shown)
+    if hidden := len(job.changes) - len(shown):
+        notes.append(f"--all shows {plural(hidden, 'more row')}")
+    lines = [
+        printable(f"{job.name}: {plural(job.a.runs, 'run')} in A, {job.b.runs:,} in B"),
+        fields(
+            [
+                ("Result", _headline(job.change(ELAPSED))),
+                ("Label", f"{job.a.label} in both" if same else f"{job.a.label} -> {job.b.label}"),
+            ]
+        ),
+        "",
+        table(header, [row[: len(header)] for row in rows]),
+        "; ".join(notes),
+    ]
+    return "\n".join(lines).rstrip()
+
+
+def _notable(changes: tuple[Change, ...]) -> list[Change]:
+    def matters(change: Change) -> bool:
+        if change.kind == "time":  # of two small shares, the ratio may be large and mean nothing
+            return abs(change.b - change.a) >= _WORTH_A_ROW
+        return abs(change.b - change.a) > _WORTH_A_ROW * abs(change.a)
+
+    shown = [c for c in changes if c.kind == "cost" or (c.changed is not False and matters(c))]
+    return (shown or list(changes))[:_MOST_ROWS]
+
+
+def _headline(elapsed: Change | None) -> str:
+    if elapsed is None or not elapsed.ratio:
+        return "The run time is not known for both."
+    amount = elapsed.ratio
+    took = f"{amount:.3g} times as long"
+    if 0.5 < amount < 2:
+        took = f"{abs(amount - 1):.1%} {'longer' if amount >= 1 else 'less time'}"
+    if elapsed.changed is None:
+        return (
+            f"B took {took}. One run each cannot tell a change from noise: "
+            "record both with `counterd run --repeat 5`."
+        )
+    if not elapsed.changed:
+        return f"No clear change in run time ({_interval(elapsed)})."
+    return f"B is {'slower' if amount > 1 else 'faster'}: it took {took} ({_interval(elapsed)})."
+
+
+def _value(change: Change, value: float) -> str:
+    if change.kind == "cost":
+        return size(value) if change.name == "peak_memory" else duration(value)
+    if change.kind == "time":
+        return percent(value)
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _relative(ratio: float | None) -> str | None:
+    if ratio is None:
+        return None
+    if 0 < ratio < 0.1:
+        return f"{ratio:.2g}x"
+    return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:,.0f}x"
+
+
+def _interval(change: Change) -> str | None:
+    return None if change.low is None else f"{_relative(change.low)} to {_relative(change.high)}"

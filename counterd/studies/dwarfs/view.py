@@ -1,0 +1,68 @@
+"""Dwarf by device, as a table and as a plot."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from counterd.studies.dwarfs.catalogue import DWARFS
+from counterd.studies.dwarfs.study import DwarfRun
+
+HEADER = ("Dwarf", "Kernel ms", "Transfer ms", "Build s", "Rate", "Verified", "Label")
+
+
+def by_device(runs: Sequence[DwarfRun]) -> dict[str, list[DwarfRun]]:
+    groups: dict[str, list[DwarfRun]] = {}
+    for run in runs:
+        groups.setdefault(f"{run.device} ({run.address})", []).append(run)
+    return groups
+
+
+def row(run: DwarfRun) -> tuple[str | None, ...]:
+    times = ((run.seconds, 1e3), (run.transfer_s, 1e3), (run.build_s, 1))
+    numbers = (None if seconds is None else f"{seconds * scale:,.3f}" for seconds, scale in times)
+    return run.dwarf, *numbers, rate(run), "yes" if run.verified else "NO", run.label
+
+
+def rate(run: DwarfRun) -> str | None:
+    if not run.rate:
+        return None
+    value, prefix = run.rate, ""
+    for larger in "kMGTP":
+        if value >= 999.5:
+            value, prefix = value / 1000, larger
+    return f"{value:.3g} {prefix}{run.unit}"
+
+
+def save_plot(runs: Sequence[DwarfRun], path: Path) -> None:
+    """One panel for each device: a bar for each dwarf's kernel time, in its label's colour."""
+    from counterd.report import plots
+    from counterd.report.colours import colours
+    from counterd.report.page import Page
+
+    groups = by_device(runs)
+    names = list(dict.fromkeys(run.dwarf for run in runs))
+    times = [run.seconds * 1e3 for run in runs if run.verified and run.seconds] or [1.0]
+    shape = {"width": 2.5 + 6 * len(groups), "height": 1.3 + 0.32 * len(names)}
+    with plots.figure(1, len(groups), sharex=True, sharey=True, squeeze=False, **shape) as drawn:
+        figure, (panels,) = drawn
+        for axes, (device, own) in zip(panels, groups.items(), strict=True):
+            bars = axes.barh(
+                [names.index(run.dwarf) for run in own],
+                [(run.seconds or 0) * 1e3 * run.verified or min(times) / 3 for run in own],
+                color=[colours([run.label or "unknown"])[0] for run in own],
+            )
+            notes = [
+                ", ".join(filter(None, [rate(run), run.label])) if run.verified else "failed"
+                for run in own
+            ]
+            axes.bar_label(bars, notes, padding=4)
+            axes.set(xscale="log", xlabel=f"Kernel time in ms, size {own[0].size}")
+            axes.set_title(plots.shorten(device, 60))
+            axes.grid(axis="y", visible=False)
+        low, high = min(times) / 3, max(times)
+        panels[0].set_xlim(low, high * (high / low) ** 0.6)  # room for the notes
+        panels[0].set_yticks(range(len(names)), [DWARFS[name].pattern for name in names])
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+    page = Page("The Berkeley dwarfs", f"Size {runs[0].size}").figure(figure)
+    for device, own in groups.items():
+        page.heading(device).table(HEADER, list(map(row, own)))
+    plots.save(figure, path, page)

@@ -1,0 +1,83 @@
+"""A measured table in the place of a program: its rows are the only configurations."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from counterd.base.errors import CounterdError
+from counterd.inputs.tables import as_table, find_column, numbers
+from counterd.studies.explore.factors import Categorical, Factor, Floats, Levels
+from counterd.studies.explore.space import Space, fresh, keys
+
+_ROW_NUMBERS = ("column_1", "Unnamed: 0")  # the column that pandas and R save without a name
+
+
+class Replay(Space):
+    """A space that is also its own response function.
+
+    The response is the last column unless named. An empty one is a failed run, and a
+    configuration with several rows has their median.
+    """
+
+    def __init__(
+        self, table: Any, response: str | None = None, constraints: Iterable[str] = ()
+    ) -> None:
+        table = as_table(table)
+        if table.shape[1] < 2:
+            raise CounterdError("a table to replay needs a column a factor, then the response")
+        self.response = find_column(table, response) if response else str(table.columns[-1])
+        if not response and pd.to_numeric(table[self.response], errors="coerce").isna().all():
+            raise CounterdError(
+                f"the last column, {self.response}, holds no numbers; name the response"
+            )
+        values = numbers(table, self.response, missing=True)
+        names = [name for name in table.columns if name != self.response]
+        if len(names) > 1 and names[0] in _ROW_NUMBERS and table[names[0]].is_unique:
+            del names[0]
+        super().__init__([_factor(table, name) for name in names], constraints)
+        points = self.points(table)
+        allowed = super().valid(points)
+        if not allowed.any():
+            raise CounterdError("no row of the table meets the constraints; loosen them")
+        points, values = points[allowed], values[allowed]
+        self._keys, first, rows = np.unique(keys(points), return_index=True, return_inverse=True)
+        self._rows = points[first]
+        self.values = pd.Series(values).groupby(rows).median().to_numpy()
+
+    @property
+    def size(self) -> float:
+        return len(self._rows)
+
+    @property
+    def identity(self) -> str:
+        return hashlib.sha256(self._rows.tobytes() + self.values.tobytes()).hexdigest()
+
+    def valid(self, points: Floats) -> NDArray[np.bool_]:
+        return np.asarray(self._keys[self._find(points)] == keys(points))
+
+    def draw(self, rng: np.random.Generator, count: int, taken: Floats | None = None) -> Floats:
+        taken = self._rows[:0] if taken is None else taken
+        rows = rng.choice(len(self._rows), min(count + len(taken), len(self._rows)), replace=False)
+        return fresh(self._rows[rows], taken)[:count]
+
+    def __call__(self, /, **configuration: Any) -> float:
+        return self.lookup(configuration)
+
+    def lookup(self, configuration: Mapping[str, Any]) -> float:
+        point = np.array([self.point(configuration)])
+        return float(self.values[self._find(point)[0]]) if self.valid(point)[0] else np.nan
+
+    def _find(self, points: Floats) -> NDArray[np.intp]:
+        return np.minimum(np.searchsorted(self._keys, keys(points)), len(self._keys) - 1)
+
+
+def _factor(table: pd.DataFrame, name: str) -> Factor:
+    words = pd.to_numeric(table[name], errors="coerce").isna().sum()
+    # A stray word or gap among numbers is a slip, which `numbers` names, and not a category.
+    if words <= (0 if len(table) < 4 else max(1, len(table) // 1000)):
+        return Levels(name, np.unique(numbers(table, name)).tolist())
+    return Categorical(name, sorted(table[name].astype(object).fillna("").unique(), key=str))

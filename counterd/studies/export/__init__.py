@@ -1,0 +1,1 @@
+"""Jobs as a table for other tools."""

@@ -1,0 +1,128 @@
+"""Verdicts and stored series of many jobs as one flat table."""
+
+import marshal
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from counterd.base.errors import CounterdError
+from counterd.store.reader import Job
+from counterd.store.writer import storable
+from counterd.verdict.counters import Counters
+from counterd.verdict.judge import stored_verdict
+
+_BATCH_ROWS = 4096
+_FROM_VERDICT = ("label", "confidence", "basis", "elapsed_s", "cpu_seconds", "cpus_used")
+_FROM_INFO = ("cpus", "peak_memory", "exit_code", "finished", "started_at", "host", "user")
+
+Rows = tuple[Sequence[str], Iterable[Sequence[Any]]]  # the columns' names, and the rows
+
+
+class Table:
+    """Rows wait in a temporary file, for the columns and their types are known only at the end."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.length = name, 0
+        self._types: dict[str, set[type]] = {}
+        self._spool = tempfile.SpooledTemporaryFile(1 << 24)  # noqa: SIM115
+        self._sizes: list[int] = []
+
+    @property
+    def columns(self) -> dict[str, type]:
+        """Each column's type is the widest among its values; that of an empty one is float."""
+        return {
+            name: next((kind for kind in (str, float, int, bool) if kind in found), float)
+            for name, found in self._types.items()
+        }
+
+    def extend(self, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+        types, rest = [self._types.setdefault(name, set()) for name in names], iter(rows)
+        while batch := list(islice(rest, _BATCH_ROWS)):
+            columns = list(zip(*batch, strict=True))
+            for found, column in zip(types, columns, strict=True):
+                found.update(map(type, column))
+            self._sizes.append(self._spool.write(marshal.dumps((tuple(names), columns))))
+            self.length += len(batch)
+
+    def rows(self) -> Iterator[Sequence[Any]]:
+        """Can be read once."""
+        with self._spool as spool:
+            spool.seek(0)
+            for size in self._sizes:
+                names, columns = marshal.loads(spool.read(size))
+                own, missing = dict(zip(names, columns, strict=True)), [None] * len(columns[0])
+                yield from zip(*(own.get(name, missing) for name in self._types), strict=True)
+
+
+def flat_table(jobs: Iterable[Job], name: str) -> Table:
+    """Every table starts with `job`, the job's name, and `run`, which numbers the jobs from 1."""
+    table = Table(name)
+    for run, job in enumerate(jobs, 1):
+        names, rows = _DERIVED[name](job) if name in _DERIVED else _stored(job, name)
+        table.extend(["job", "run", *names], map((job.info.name, run).__add__, map(tuple, rows)))
+    return table
+
+
+def _summary(job: Job) -> Rows:
+    verdict = stored_verdict(job)
+    interference, metrics = verdict["interference"], verdict["metrics"]
+    row = {
+        **{key: verdict[key] for key in _FROM_VERDICT},
+        **{f"time_{key}": share for key, share in verdict["time"].items()},
+        "interference": interference["cause"],
+        "slowdown": interference["slowdown"],
+        **{key: getattr(job.info, key) for key in _FROM_INFO},
+        "processor": processor_name(job),
+        "command": job.info.command,
+        "path": storable(str(job.path)),
+    }
+    taken = {"job", "run", *row}
+    # A table may bring a metric of its own, which then stands among the counts as well.
+    for key, value in chain(verdict["counts"].items(), metrics.items()):
+        row[f"event {key}" if key in taken else key] = value
+    return list(row), [list(row.values())]
+
+
+def processor_name(job: Job) -> str | None:
+    name: str | None = job.facts.get("machine", {}).get("processor")
+    return name or job.facts.get("processor", {}).get("name")
+
+
+def _counts(job: Job) -> Rows:
+    counters = Counters(job)
+    units = counters.units
+    rows = [(event, value, units[event]) for event, value in counters.counts.items()]
+    return ("event", "value", "unit"), rows
+
+
+def _metrics(job: Job) -> Rows:
+    names = ("value", "low", "high", "coverage", "shared")
+    metrics = stored_verdict(job)["metric_intervals"]
+    return ("metric", *names), [(name, *map(own.get, names)) for name, own in metrics.items()]
+
+
+def _listed(key: str, *names: str) -> Callable[[Job], Rows]:
+    return lambda job: (names, [list(map(item.get, names)) for item in stored_verdict(job)[key]])
+
+
+def _stored(job: Job, name: str) -> Rows:
+    """Only what the file's own list names can reach the query."""
+    listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND ?1 IS NOT NULL"
+    tables = [table for (table,) in job.query(listing) if table.isidentifier()]
+    if name not in tables:
+        choices = ", ".join([*_DERIVED, *sorted(tables)])
+        raise CounterdError(f"{job.path} has no table {name!r}; choose from: {choices}")
+    key = "id" if name == "jobs" else "job"
+    names = [column for column in job.column_names(name) if column.isidentifier() and column != key]
+    selected = ", ".join(f"[{column}]" for column in names)
+    return names, job.query(f"SELECT {selected} FROM [{name}] WHERE {key} = ?1")
+
+
+_DERIVED: dict[str, Callable[[Job], Rows]] = {
+    "summary": _summary,
+    "counts": _counts,
+    "metrics": _metrics,
+    "phases": _listed("phases", "start_s", "end_s", "label", "confidence"),
+    "hotspots": _listed("hotspots", "function", "library", "share"),
+}

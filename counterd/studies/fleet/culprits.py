@@ -1,0 +1,118 @@
+"""Which of the jobs that shared a node probably slowed which. For whoever can read them all."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from counterd.classifiers.core.temperament import TEMPERAMENT
+from counterd.store.reader import Job
+from counterd.studies.fleet.records import JobRecord, distinct, record_of, unpack_use
+from counterd.verdict.use import STEPS
+
+_MOST_SUSPECTS, _LEAST_SHARE = 3, 0.1
+_USUAL_PRESSURE = 0.4
+_STEP_EDGES = np.linspace(0, 1, STEPS + 1)
+
+
+class Suspect(NamedTuple):
+    name: str
+    user: str | None
+    path: Path
+    label: str
+    share: float  # of what the recorded neighbours used of the contended resource
+
+
+class Slowed(NamedTuple):
+    name: str
+    user: str | None
+    path: Path
+    cause: str
+    slowdown: float
+    lost_s: float
+    culprits: list[Suspect]  # the likeliest first; none if it was no recorded job
+
+
+def find_culprits(jobs: Iterable[Job]) -> list[Slowed]:
+    """The jobs that were slowed, the greatest loss first."""
+    records = distinct(map(record_of, jobs))
+    neighbours, slowed = Neighbours(records), []
+    for victim in records:
+        if victim.cause:
+            culprits = [
+                Suspect(other.name, other.user, Path(other.path), other.label, share)
+                for other, share in neighbours.blame(victim)
+            ]
+            figures = victim.cause, victim.slowdown, victim.lost_s
+            slowed.append(Slowed(victim.name, victim.user, Path(victim.path), *figures, culprits))
+    return sorted(slowed, key=lambda each: -each.lost_s)
+
+
+class Neighbours:
+    """Jobs by host. `compared` counts the neighbours that have been weighed so far."""
+
+    def __init__(self, records: Iterable[JobRecord]) -> None:
+        self._jobs: dict[str | None, list[JobRecord]] = defaultdict(list)
+        for record in records:
+            self._jobs[record.host].append(record)
+        self._hosts: dict[str, _Host] = {}
+        self.compared = 0
+
+    def blame(self, victim: JobRecord) -> list[tuple[JobRecord, float]]:
+        """The likeliest culprits, each with its share of what the neighbours used."""
+        if victim.host is None or victim.cause == "hypervisor":
+            return []
+        if victim.host not in self._hosts:
+            self._hosts[victim.host] = _Host(self._jobs[victim.host])
+        host, apart = self._hosts[victim.host], set(victim.apart)
+        during = host.during(victim)
+        self.compared += len(during)
+        found = [
+            n for n in during if (j := host.jobs[n]).whole != victim.whole and j.uuid not in apart
+        ]
+        if not found:
+            return []
+        uses = host.uses(np.array(found), victim)
+        total = float(uses.sum())
+        # A neighbour that barely ran did not do it, even if no other was recorded.
+        least = _LEAST_SHARE * max(total, 0.0 if victim.cause == "disk" else victim.lost_s)
+        ranked = (-uses).argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
+        return [(host.jobs[found[n]], float(uses[n]) / total) for n in ranked if uses[n] > least]
+
+
+class _Host:
+    def __init__(self, jobs: list[JobRecord]) -> None:
+        self.jobs = sorted(jobs, key=lambda job: (job.start, job.uuid))
+        rows = [
+            (job.start, job.end, TEMPERAMENT.get(job.label, (0, _USUAL_PRESSURE))[1])
+            for job in self.jobs
+        ]
+        self._starts, self._ends, self._pressures = np.array(rows).T.copy()
+        self._latest_ends = np.maximum.accumulate(self._ends)
+        self._rates = unpack_use(self.jobs)
+
+    def during(self, job: JobRecord) -> list[int]:
+        first = self._latest_ends.searchsorted(job.start, "right")
+        starts, ends = (
+            times[first : self._starts.searchsorted(job.end)]
+            for times in (self._starts, self._ends)
+        )
+        found: list[int] = (first + ((ends > job.start) & (ends > starts)).nonzero()[0]).tolist()
+        return found
+
+    def uses(self, others: NDArray[np.intp], victim: JobRecord) -> NDArray[np.float64]:
+        """What each used of the contended resource while the victim was slowed."""
+        # The victim's time spent slowed, as a rising curve; its episodes follow each other.
+        episodes = victim.episodes or [(0.0, victim.end - victim.start)]
+        slowed_s = [0.0]
+        for start, end in episodes:
+            slowed_s += [slowed_s[-1], slowed_s[-1] + end - start]
+        starts, ends = self._starts[others, None], self._ends[others, None]
+        edges = starts - victim.start + (ends - starts) * _STEP_EDGES
+        so_far = np.interp(edges, np.ravel(episodes), slowed_s[1:])
+        rates = self._rates[others, int(victim.cause == "disk")]
+        uses: NDArray[np.float64] = ((so_far[:, 1:] - so_far[:, :-1]) * rates).sum(axis=1)
+        return uses if victim.cause in ("cpu", "disk") else uses * self._pressures[others]

@@ -1,0 +1,123 @@
+"""Times one victim with and without one neighbour, until the ratio is known well enough."""
+
+import contextlib
+import math
+import signal
+import socket
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+from scipy.special import stdtrit
+
+from counterd.base.errors import CounterdError
+from counterd.studies.interference.subjects import Subject
+from counterd.studies.runner import Experiment, Launch, Result, Run, execute
+from counterd.studies.runner.reaper import signal_session
+
+LEAST_ROUNDS = 4
+_READY_WITHIN_S = 60
+# A large slowdown need not be known to the last percent.
+_SHARE_OF_EFFECT = 0.2
+
+
+class Ratio(NamedTuple):
+    """A slowdown with its 90% interval."""
+
+    slowdown: float
+    low: float
+    high: float
+    rounds: int
+    tight: bool
+
+
+@dataclass(frozen=True)
+class Bench:
+    experiment: Experiment
+    cpus: Sequence[int]
+    neighbour_cpus: Sequence[int]
+    precision: float
+    most_rounds: int
+    timeout_s: float | None
+
+    def profile(self, subject: Subject) -> Result:
+        """A recorded run alone, after one that fills the caches of files and of compiled code."""
+        profiled = replace(subject, once=subject.profiled or subject.once)
+        run = replace(self._run(profiled), record=True)
+        if found := self.experiment.find(run):
+            return found
+        warm = _checked(execute(self._run(subject)))
+        values = {"setup_s": subject.setup_s(warm)}
+        return self.experiment.add(replace(_checked(execute(run)), values=values))
+
+    def slowdown(self, victim: Subject, neighbour: Subject, setup_s: float | None) -> Ratio:
+        """`setup_s` is how long the neighbour takes to get going; None if it says when it has."""
+        logs: list[float] = []
+        with contextlib.ExitStack() as stack:
+            launch = None
+            while True:
+                run = replace(self._run(victim, neighbour), repeat=len(logs))
+                if not (result := self.experiment.find(run)):
+                    launch = launch or stack.enter_context(self._start(neighbour, setup_s))
+                    result = self.experiment.add(_round(run, victim, launch))
+                logs.append(math.log(result.values["beside_s"] / result.values["alone_s"]))
+                if len(logs) >= LEAST_ROUNDS:
+                    ratio = summarise(logs, self.precision)
+                    if ratio.tight or len(logs) >= self.most_rounds:
+                        return ratio
+
+    def _run(self, victim: Subject, neighbour: Subject | None = None) -> Run:
+        # Whatever would change the result is a parameter, so that resuming never mixes set-ups.
+        params = {"command": victim.once, "cpus": self.cpus, "host": socket.gethostname()}
+        if neighbour:
+            params |= {"beside": neighbour.endless, "neighbour_cpus": self.neighbour_cpus}
+        return Run(
+            victim.once, victim.name, params, cpus=self.cpus, timeout_s=self.timeout_s, record=False
+        )
+
+    @contextlib.contextmanager
+    def _start(self, neighbour: Subject, setup_s: float | None) -> Iterator[Launch]:
+        run = Run(neighbour.endless, neighbour.name, cpus=self.neighbour_cpus, record=False)
+        with Launch(run) as launch:
+            deadline = time.monotonic() + (_READY_WITHIN_S if setup_s is None else setup_s)
+            while launch.running and time.monotonic() < deadline:
+                if setup_s is None and launch.output():
+                    break
+                time.sleep(0.02)
+            try:
+                yield launch
+            finally:
+                signal_session(launch.pid, signal.SIGCONT)  # or it could not hear SIGTERM
+
+
+def summarise(logs: Sequence[float], precision: float) -> Ratio:
+    mean = fmean(logs)
+    reach = float(stdtrit(len(logs) - 1, 0.95)) * stdev(logs) / math.sqrt(len(logs))
+    tight = reach <= max(precision, _SHARE_OF_EFFECT * mean)
+    return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), len(logs), tight)
+
+
+def _round(run: Run, victim: Subject, neighbour: Launch) -> Result:
+    """One run with the neighbour paused and one with it running, in turns of either order."""
+    results = {}
+    for key in ("alone_s", "beside_s")[:: -1 if run.repeat % 2 else 1]:
+        signal_session(neighbour.pid, signal.SIGSTOP if key == "alone_s" else signal.SIGCONT)
+        results[key] = _checked(execute(run))
+    if not neighbour.running:
+        said = neighbour.wait().stderr.strip().splitlines()[-1:] or ["it printed nothing"]
+        raise CounterdError(
+            f"{neighbour.run.name} failed beside {victim.name} ({said[0]}); "
+            "a job must be able to run again and again, also beside a copy of itself"
+        )
+    values = {key: victim.seconds(result) for key, result in results.items()}
+    return replace(results["beside_s"], values=values, stdout="", stderr="")
+
+
+def _checked(result: Result) -> Result:
+    if not result.ok:
+        raise CounterdError(
+            f"{result.run.name}: {result.problem}; put that right and run this again to go on"
+        )
+    return result

@@ -1,0 +1,201 @@
+"""Slowdown matrices and plans, as text, as a table and as a page."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from counterd.base.errors import CounterdError
+from counterd.classifiers.core.words import plural
+from counterd.report.text import fields, table
+from counterd.studies.interference.planning import Plan
+from counterd.studies.interference.prediction import Pair, Prediction
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from counterd.studies.interference.measurement import Character
+
+Table = tuple[list[str], list[list[str]]]
+
+_MOST_IN_MATRIX = 10
+_WORST_PAIRS = 15
+_MOST_LINES = 40
+_KEY = "Slowdown of each row's job beside each column's; 1.00 is none."
+_MARKS = "Predictions are in brackets; in a large map, a dot marks a measurement."
+_BRACKETS = "Figures in brackets are predicted; the others were measured."
+
+
+def prediction_text(prediction: Prediction, jobs: Sequence["Character"] = ()) -> str:
+    parts = [table(*_characters(jobs))] if jobs else []
+    if len(prediction.jobs) <= _MOST_IN_MATRIX:
+        parts.append(f"{_KEY} {_BRACKETS}\n{table(*_matrix(prediction))}")
+    if _has_labels(prediction):
+        parts.append(f"By label:\n{table(*_labels(prediction))}")
+    parts.append(f"The worst pairs (--json lists all):\n{table(*_worst(prediction))}")
+    known = prediction.matrix.measured
+    facts = [
+        ("Measured", f"{known.sum():,} of {plural(known.size, 'pair')}"),
+        ("Measure next", _beside(prediction.measure_next(3))),
+        ("Note", prediction.notes),
+    ]
+    return "\n\n".join([*parts, fields(facts)])
+
+
+def plan_text(plan: Plan) -> str:
+    by_id = {job.id: job for job in plan.jobs}
+    rows = []
+    for node, ids in enumerate(plan.nodes[:_MOST_LINES]):
+        row = [str(node)]
+        for job in map(by_id.__getitem__, ids):
+            name = job.id if job.id == job.job else f"{job.job} #{job.id}"
+            row += [name, _interval(job.slowdown, job.low, job.high) if job.beside else "1.00"]
+        rows.append(row + [""] * (5 - len(row)))
+    planned, random, gain, low, high = plan.expected
+    reach = f" ({100 * low:.1f} to {100 * high:.1f})" if low and high and low < high else ""
+    worst = list(plan.apart.items())[:6]
+    facts = [
+        ("Expected", f"mean slowdown {planned:.3f}, against {random:.3f} with random partners"),
+        ("Gain", f"{100 * gain:.1f} points{reach}"),
+        ("Keep apart", [f"{name} from {_some(others)}" for name, others in worst]),
+        ("Waiting", _some(plan.waiting)),
+        ("Measure next", _beside(plan.measure_next[:3])),
+        ("Note", plan.notes),
+    ]
+    more = len(plan.nodes) - len(rows)
+    rest = f"\nand {plural(more, 'more node')} (--json lists all)" if more else ""
+    return (
+        f"{table(['node', 'job', 'slowdown', 'with', 'slowdown'], rows)}{rest}\n\n{fields(facts)}"
+    )
+
+
+def check_output(path: Path) -> None:
+    from counterd.report.plots import SUFFIXES
+
+    if path.suffix.lower() not in (known := (".csv", *SUFFIXES)):
+        raise CounterdError(f"cannot tell what to write to {path}: end it in {', '.join(known)}")
+    if not path.parent.is_dir():
+        raise CounterdError(f"cannot write {path}: there is no folder {path.parent}")
+
+
+def save(path: Path, prediction: Prediction, jobs: Sequence["Character"] = ()) -> None:
+    """A table of pairs, a heat map or a page, as the suffix says."""
+    if path.suffix.lower() == ".csv":
+        pairs = pd.DataFrame(prediction.pairs, columns=list(Pair._fields))
+        for role in ("victim", "corunner"):  # A spreadsheet would run these as formulas.
+            pairs[role] = pairs[role].str.replace(r"^(?=[-=+@\t\r])", " ", regex=True)
+        pairs.to_csv(path, index=False)
+        return
+    from counterd.report import plots
+    from counterd.report.page import Page
+
+    names, matrix = prediction.names, prediction.matrix
+    with plots.figure(height=min(2.5 + 0.3 * len(names), 9)) as (heat_map, axes):
+        _heat(axes, matrix.slowdown, names, ~matrix.measured)
+    page = Page(
+        "Interference", f"{matrix.measured.sum():,} of {matrix.measured.size:,} pairs measured"
+    )
+    victim, corunner, interval, how = _worst(prediction)[1][0]
+    page.summary(f"The worst pair is {victim} beside {corunner}: {interval}, {how}.", "neighbour")
+    for note in prediction.notes:
+        page.note(note)
+    page.heading("By job").figure(heat_map, f"{_KEY} {_MARKS}").table(*_worst(prediction))
+    if _has_labels(prediction):
+        labels = prediction.by_label()
+        with plots.figure(width=6.5, height=2.2 + 0.3 * len(labels)) as (drawing, axes):
+            _heat(axes, labels.to_numpy(), list(labels.index))
+        page.heading("By label").figure(drawing, "Geometric means over the jobs of each label.")
+    if jobs:
+        with plots.figure() as (drawing, axes):
+            _curves(axes, jobs)
+        page.heading("Against the stressor").table(*_characters(jobs))
+        page.figure(drawing, "Bars are 90% intervals. The control only keeps its CPUs busy.")
+    plots.save(heat_map, path, page)
+
+
+def _heat(
+    axes: "Axes", values: "np.typing.ArrayLike", names: list[str], estimated: object = False
+) -> None:
+    from counterd.report.plots import heat_map
+
+    heat_map(
+        axes, values, names, names, legend="slowdown", centre=1, estimated=np.asarray(estimated)
+    )
+    axes.set(xlabel="neighbour", ylabel="victim")
+
+
+def _curves(axes: "Axes", jobs: Sequence["Character"]) -> None:
+    from counterd.report.plots import shorten
+
+    for index, job in enumerate(jobs):
+        middle, low, high = np.array([ratio[:3] for ratio in job.curve.values()]).T
+        places = np.arange(len(middle)) + 0.25 * (index / len(jobs) - 0.5)
+        bars = [middle - low, high - middle]
+        axes.errorbar(places, middle, bars, marker="o", elinewidth=0.8, label=shorten(job.name))
+    axes.set_xticks(range(len(jobs[0].curve)), list(jobs[0].curve))
+    axes.set(xlabel="memory that the stressor rewrites", ylabel="slowdown")
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
+
+
+def _characters(jobs: Sequence["Character"]) -> Table:
+    lower = list(jobs[0].curve)[:-1]
+    rows = [
+        [job.name, job.label, _interval(*job.sensitivity[:3]), _interval(*job.pressure[:3])]
+        + [f"{job.curve[level].slowdown:.2f}" for level in lower]
+        for job in jobs
+    ]
+    return ["job", "label", "sensitivity", "pressure", *(f"at {level}" for level in lower)], rows
+
+
+def _matrix(prediction: Prediction) -> Table:
+    matrix, names = prediction.matrix, prediction.names
+    # Commands make long headings, so those are numbered.
+    short = max(map(len, names)) * len(names) <= 100
+    rows = [
+        [name if short else f"#{row + 1} {name}"]
+        + [
+            f"{value:.2f}" if known else f"({value:.2f})"
+            for value, known in zip(matrix.slowdown[row], matrix.measured[row], strict=True)
+        ]
+        for row, name in enumerate(names)
+    ]
+    return ["", *(names if short else [f"#{n + 1}" for n in range(len(names))])], rows
+
+
+def _has_labels(prediction: Prediction) -> bool:
+    return any(job.label not in (None, "unknown") for job in prediction.jobs)
+
+
+def _labels(prediction: Prediction) -> Table:
+    labels = prediction.by_label()
+    rows = [[str(name), *(f"{value:.2f}" for value in row)] for name, row in labels.iterrows()]
+    return ["", *labels.columns], rows
+
+
+def _worst(prediction: Prediction) -> Table:
+    matrix, names = prediction.matrix, prediction.names
+    worst = np.argsort(-matrix.slowdown, axis=None, kind="stable")[:_WORST_PAIRS]
+    rows = [
+        [
+            names[victim],
+            names[corunner],
+            _interval(*(part[victim, corunner] for part in matrix[:3])),
+            "measured" if matrix.measured[victim, corunner] else "predicted",
+        ]
+        for victim, corunner in zip(*np.divmod(worst, len(names)), strict=True)
+    ]
+    return ["victim", "neighbour", "slowdown (90%)", "basis"], rows
+
+
+def _interval(middle: float, low: float, high: float) -> str:
+    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+
+
+def _beside(pairs: Sequence[tuple[str, str]]) -> str:
+    return "; ".join(f"{victim} beside {corunner}" for victim, corunner in pairs)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)

@@ -1,0 +1,177 @@
+"""The inputs of `model` and `pwcet` as one table: users' tables, pyperf JSON and job files."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from counterd.base.errors import CounterdError
+from counterd.collectors.gpu import nvprof_output
+from counterd.inputs.jobs import open_jobs
+from counterd.inputs.tables import column_key, read_table, read_text
+from counterd.store.format import is_sqlite
+from counterd.store.gpu_launches import launch_series, launch_times
+from counterd.store.reader import Job
+from counterd.studies.runner.journal import results_of
+
+LAUNCH_TIME = "launch_s"
+SOLUTIONS = "solution_times_s"  # a dwarf's fact: the kernel time of each whole repeat
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
+_SETTING = re.compile(rf"(?:--?([A-Za-z][\w-]*) |([A-Za-z][\w-]*)=)({_NUMBER})(?![\w.])")
+_LAUNCH_SETTINGS = ["kernel", "block_shape", "grid_shape", "shared_bytes", "carveout_percent"]
+
+
+def read_measurements(
+    *paths: str | os.PathLike[str], launches: bool | None = False
+) -> pd.DataFrame:
+    """One row a measurement, in the order of measuring. Several files get a column `file`.
+
+    With `launches`, a job file gives a row for each GPU launch rather than for each job; with
+    None it gives a dwarf's repeats, or else launches if it has any.
+
+    Where the source knows them, `attrs["time"]` names the column
+    of times and `attrs["settings"]` the columns that tell configurations apart.
+    """
+    if not paths:
+        raise CounterdError("name a table, a job file or pyperf's JSON")
+    tables = [_read(Path(path), launches) for path in paths]
+    if len(tables) == 1:
+        return tables[0]
+    spelt = {column_key(name): name for table in tables[::-1] for name in table.columns}
+    named = [
+        table.rename(columns=lambda name: spelt[column_key(name)]).assign(file=os.fspath(path))
+        for path, table in zip(paths, tables, strict=True)
+    ]
+    joined = pd.concat(named)
+    joined.index = pd.Index(
+        [f"{line} of {file}" for line, file in zip(joined.index, joined["file"], strict=True)],
+        name=tables[0].index.name,
+    )
+    settings = [name for table in tables for name in table.attrs.get("settings", ())]
+    joined.attrs = {"time": tables[0].attrs.get("time"), "settings": list(dict.fromkeys(settings))}
+    return joined
+
+
+def without_disturbed(table: pd.DataFrame) -> pd.DataFrame:
+    """Less the runs that `explore` found disturbed, where it also has a quiet one."""
+    if "noisy" not in table or not table.attrs.get("settings"):
+        return table
+    noisy = table["noisy"].eq(True).to_numpy()
+    keys = [table[name].astype(str).to_numpy() for name in table.attrs["settings"]]
+    return table[~noisy | pd.Series(noisy).groupby(keys).transform("all").to_numpy()]
+
+
+def _read(path: Path, launches: bool | None) -> pd.DataFrame:
+    if path.is_dir() or path.suffix == ".db" or is_sqlite(path):
+        table = _jobs(list(open_jobs([path])), launches)
+    elif (text := read_text(path)).lstrip()[:1] == "{":
+        table = _pyperf(text, path)
+    elif nvprof_output.recognises(text[:65536]):
+        table = _jobs(list(open_jobs([path])), launches is not False)
+    else:
+        return read_table(path, text=text)
+    if table.empty:
+        what = "GPU launches; record with `run --gpu trace`" if launches else "successful runs"
+        raise CounterdError(f"{path} holds no {what}")
+    table.attrs["source"] = os.fspath(path)
+    return table
+
+
+def _jobs(jobs: Sequence[Job], launches: bool | None = False) -> pd.DataFrame:
+    """The jobs that ran to a good end: their settings, and their times or launches."""
+    ended = [job for job in jobs if job.info.finished and not job.info.exit_code]
+    ended.sort(key=lambda job: job.info.started_at or 0)
+    described = [(job, *found) for job in ended if (found := _describe(job))]
+    settings = list({name: 0 for _, own, _ in described for name in own})
+    if launches is None and any(SOLUTIONS in job.facts for job, _, _ in described):
+        rows = [
+            own | {"solution_s": t}
+            for job, own, _ in described
+            for t in job.facts.get(SOLUTIONS, ())
+        ]
+        table = pd.DataFrame(rows)
+        table.attrs = {"time": "solution_s", "settings": [key for key in settings if key in table]}
+        return table
+    wanted = [] if launches is False else described
+    tables = [table for job, own, _ in wanted for table in _launches(job, own)]
+    if tables or launches:
+        table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+        settings = [key for key in dict.fromkeys([*settings, *_LAUNCH_SETTINGS]) if key in table]
+        table.attrs = {"time": LAUNCH_TIME, "settings": settings}
+        return table
+    table = pd.DataFrame([{**values, **own} for _, own, values in described])
+    time = next((name for name in ("response", "seconds") if name in table), "elapsed_s")
+    table.attrs = {"time": time, "settings": settings}
+    return table
+
+
+def _launches(job: Job, own: dict[str, Any]) -> Iterator[pd.DataFrame]:
+    query = "SELECT shared_bytes, carveout_percent FROM gpu_kernels WHERE job = ?1 AND kernel = ?2"
+    for series in launch_series(job):
+        ((shared, carveout),) = job.query(query, series.kernel)
+        row = own | {"kernel": series.name, "shared_bytes": shared, "carveout_percent": carveout}
+        for name, shape in (("block", series.block), ("grid", series.grid)):
+            sizes = [size for size in shape if size]
+            row[name] = math.prod(sizes) if sizes else None
+            row[f"{name}_shape"] = "x".join(map(str, sizes)) or None
+        yield pd.DataFrame(row | {LAUNCH_TIME: np.asarray(launch_times(job, series))})
+
+
+def _describe(job: Job) -> tuple[dict[str, Any], dict[str, Any]] | None:
+    """A job's settings and what was measured of it; None for a run that must not count."""
+    info = job.info
+    measured = {"elapsed_s": info.elapsed_s, "cpus": info.cpus, "peak_memory": info.peak_memory}
+    for result in results_of([job]):
+        if not result.ok or result.values.get("verified") is False:
+            return None
+        return {"name": info.name, **_scalars(result.run.params)}, measured | _scalars(
+            result.values
+        )
+    words = (info.command or "").split()[1:]
+    arguments = [float(word) for word in words if re.fullmatch(_NUMBER, word)]
+    measured |= {f"arg{place}": value for place, value in enumerate(arguments, 1)}
+    measured |= _settings_in(f"{' '.join(words)} {info.name}", measured)
+    return {"name": info.name, "command": info.command or ""}, measured
+
+
+def _scalars(values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if isinstance(value, str | int | float)}
+
+
+def _settings_in(text: str, taken: Iterable[str] = ()) -> dict[str, float]:
+    """The numbers that a name or a command gives as `n=5` or `--size 5`."""
+    found = {
+        (option or key).replace("-", "_"): float(value)
+        for option, key, value in _SETTING.findall(text)
+    }
+    return {name: value for name, value in found.items() if name not in taken}
+
+
+def _pyperf(text: str, path: Path) -> pd.DataFrame:
+    """Warm-up values are left out. A number that ends a benchmark's name becomes `n`."""
+    tables = []
+    try:
+        suite = json.loads(text)
+        for benchmark in suite["benchmarks"]:
+            metadata = suite.get("metadata", {}) | benchmark.get("metadata", {})
+            name = str(metadata["name"])
+            values = [float(v) for run in benchmark["runs"] for v in run.get("values", ())]
+            ending = re.search(rf"({_NUMBER})\W*$", name)
+            own = _settings_in(name) or ({"n": float(ending[1])} if ending else {})
+            family = re.sub(rf"[\W_]*(\w+=)?{_NUMBER}\W*", "", name) if own else name
+            row = _scalars(metadata) | own | {"benchmark": name, "family": family}
+            tables.append(pd.DataFrame({**row, "time": values}))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise CounterdError(
+            f"{path} is not the JSON that pyperf writes with -o ({type(error).__name__}: {error}); "
+            "give that, a table or a job file"
+        ) from error
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    table.attrs = {"time": "time", "settings": ["benchmark"]}
+    return table

@@ -1,0 +1,229 @@
+"""`pwcet`: from a series of run times to the time that is exceeded with a given probability."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from counterd.base.errors import CounterdError
+from counterd.classifiers.core.words import plural
+from counterd.inputs.tables import as_table, locate, numbers
+from counterd.studies.pwcet import applicability, maxima, pareto, peaks
+from counterd.studies.pwcet.applicability import Check
+from counterd.studies.pwcet.maxima import BlockMaxima
+from counterd.studies.pwcet.pareto import Floats
+from counterd.studies.pwcet.peaks import Tail
+
+FEWEST_RUNS = 20
+MOST_RUNS = 20_000_000
+SMALLEST_PROBABILITY = 1e-18
+FAR = 1000  # times rarer than once in the trace
+
+
+@dataclass(frozen=True)
+class Bound:
+    """`upper` is the figure to use. The other two are best guesses, too low half of the time."""
+
+    probability: float
+    estimate: float
+    upper: float
+    block_maxima: float | None
+
+
+@dataclass(frozen=True, repr=False)
+class WorstCase:
+    """What `worst_case` found. Times are in the unit of the series."""
+
+    runs: int
+    median: float
+    largest: float
+    confidence: float
+    grade: str
+    explanation: str
+    tests: dict[str, Check]
+    tail: Tail
+    block_maxima: BlockMaxima | None
+    drift_margin: float
+    timer_tick: float | None
+    missing: int
+    probabilities: list[float]
+    times: Floats = field(compare=False)
+    excesses: Floats = field(compare=False)
+
+    def __repr__(self) -> str:
+        from counterd.studies.pwcet.view import describe
+
+        return describe(self)
+
+    @cached_property
+    def bounds(self) -> list[Bound]:
+        return [self.bound(probability) for probability in self.probabilities]
+
+    @property
+    def upper(self) -> float:
+        """The headline: the bound at the first probability asked for."""
+        return self.bounds[0].upper
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if self.missing:
+            found.append(
+                f"Left out: {plural(self.missing, 'row')} with no time. If runs timed out, the "
+                "bound is too low."
+            )
+        if (reach := 1 / (min(self.probabilities) * self.runs)) > FAR:
+            found.append(
+                f"{min(self.probabilities):g} is {reach:,.0f} times rarer than anything that "
+                f"{self.runs:,} runs can show; causes that never occurred are not in the bound."
+            )
+        if self.upper == self.largest + self.drift_margin:
+            found.append(
+                f"The slowest run (number {self.times.argmax() + 1}) lies beyond the fitted tail "
+                "and sets the bound. Measure more runs to see how slow such runs can be."
+            )
+        if self.upper > 3 * max(self.largest, self.bounds[0].estimate):
+            found.append("Most of the bound is uncertainty, which more runs would narrow.")
+        if self.timer_tick and self.timer_tick > self.tail.scale / 2:
+            found.append(f"The timer's step, {self.timer_tick:.3g}, is coarse beside the tail.")
+        return found
+
+    def bound(self, probability: float) -> Bound:
+        """The time that one run exceeds with this probability."""
+        check_options([probability], self.confidence)
+        tail, rate = self.tail, self.tail.exceedances / self.runs
+        seen = self._slowest(probability * self.runs)
+        estimate, upper = seen, self._counted_bound(max(probability, rate / 2))
+        if probability < rate / 2:
+            estimate = tail.threshold + float(
+                pareto.excess(tail.scale, tail.shape, probability / rate)
+            )
+            scale, shape, weight, luck = self._plausible
+            excess = pareto.excess(scale, shape, probability / (rate * luck))
+            order = np.argsort(excess)
+            top = excess[order[np.searchsorted(weight[order].cumsum(), self.confidence)]]
+            upper = max(upper, tail.threshold + float(top))
+        upper = max(upper, seen) + self.drift_margin
+        second = self.block_maxima.level(probability) if self.block_maxima else None
+        # The best fit may be heavier than any tail with a finite mean, which no real time has.
+        return Bound(probability, min(estimate, upper), upper, second)
+
+    def summary(self) -> dict[str, Any]:
+        """Everything but the runs themselves."""
+        shown = {one.name: getattr(self, one.name) for one in fields(self) if one.compare}
+        del shown["probabilities"]
+        return {"bounds": self.bounds, **shown, "warnings": self.warnings}
+
+    def plot(self) -> Any:
+        """A matplotlib figure of the trace and its exceedance curve."""
+        from counterd.studies.pwcet.view import draw
+
+        return draw({"": self})
+
+    @cached_property
+    def descending(self) -> Floats:
+        return np.sort(self.times)[::-1]
+
+    @cached_property
+    def _plausible(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Tails that the peaks allow, each with a factor for the chance in their number."""
+        scale, shape, weight = pareto.plausible(self.excesses)
+        count = self.tail.peaks
+        return scale, shape, weight, np.random.default_rng(0).gamma(count, 1 / count, len(scale))
+
+    def _slowest(self, rank: float) -> float:
+        return float(self.descending[min(int(rank), self.runs - 1)])
+
+    def _counted_bound(self, probability: float) -> float:
+        """For common events, a bound from counting runs, which needs no law."""
+        index = self.tail.peaks / self.tail.exceedances
+        clusters = stats.binom.ppf(1 - self.confidence, int(self.runs * index), probability)
+        return self._slowest(max(clusters - 1, 0) / index) + (self.timer_tick or 0) / 2
+
+
+def worst_case(
+    times: Any,
+    probability: float | Sequence[float] = 1e-6,
+    *,
+    confidence: float = 0.975,
+    threshold: float | None = None,
+    block: int | None = None,
+) -> WorstCase:
+    """Bound the time that a run exceeds with the given probability, from times in run order.
+
+    `times` is an array, a list, a Series, or a table of one column or its path. The threshold
+    and the block size are chosen from the data unless given.
+
+    >>> found = worst_case(np.random.default_rng(0).exponential(size=10_000), 1e-5)
+    >>> bool(found.upper > -np.log(1e-5))
+    True
+    """
+    probabilities = [float(one) for one in np.atleast_1d(probability)]
+    check_options(probabilities, confidence)
+    if block is not None and block < 1:
+        raise CounterdError(f"a block of {block} runs is empty; give 1 or more")
+    if threshold is not None and not 0 <= threshold < np.inf:
+        raise CounterdError(f"the threshold is {threshold:g}; give a time")
+    measured = _series(table := as_table(times))
+    spread, tick = peaks.spread_ties(measured)
+    if threshold is None:
+        tail, excesses = peaks.choose(spread)
+    else:
+        tail, excesses = peaks.fit_above(measured, threshold)
+    checks = applicability.check(measured, tail)
+    return WorstCase(
+        len(measured),
+        float(np.median(measured)),
+        float(measured.max()),
+        confidence,
+        *applicability.grade(checks, tail, measured),
+        tests=checks,
+        tail=tail,
+        block_maxima=maxima.fit_blocks(measured, block) if block else maxima.choose(spread),
+        drift_margin=applicability.drift_margin(measured, checks),
+        timer_tick=tick or None,
+        missing=len(table) - len(measured),
+        probabilities=probabilities,
+        times=measured,
+        excesses=excesses,
+    )
+
+
+def check_options(probabilities: Sequence[float], confidence: float) -> None:
+    for probability in probabilities or [0]:
+        if not SMALLEST_PROBABILITY <= probability <= 0.5:
+            raise CounterdError(
+                f"the probability is {probability:g}; give the chance that one run exceeds the "
+                f"bound, from {SMALLEST_PROBABILITY:g} to 0.5, such as 1e-6"
+            )
+    if not 0.5 <= confidence <= 0.999:
+        raise CounterdError(f"the confidence is {confidence:g}; give one from 0.5 to 0.999")
+
+
+def _series(table: pd.DataFrame) -> Floats:
+    if table.shape[1] > 1:
+        raise CounterdError(f"the times have {table.shape[1]} columns; pass one of them")
+    values = np.empty(0)
+    if not table.empty:
+        table = table.rename(columns={0: "the time"})
+        values = numbers(table, table.columns[0], missing=True)
+    if (wrong := (values < 0) | (values > 1e100)).any():
+        row = int(wrong.argmax())
+        raise CounterdError(f"{locate(table, row)}: {values[row]:g} is no time; remove the row")
+    values = values[~np.isnan(values)]
+    if len(values) > MOST_RUNS:
+        raise CounterdError(f"{len(values):,} runs exceed the limit of {MOST_RUNS:,}; give fewer")
+    if len(values) < FEWEST_RUNS:
+        raise CounterdError(
+            f"nothing to fit: {plural(len(values), 'run')}, where {FEWEST_RUNS} are the least; "
+            "measure 1,000 or more"
+        )
+    if np.ptp(values) <= 1e-12 * values.max():
+        raise CounterdError(
+            f"nothing to fit: all {len(values):,} runs took {values[0]:g}; use a finer timer"
+        )
+    return values

@@ -1,0 +1,148 @@
+"""An experiment's file. It is an ordinary job file: one job a run, with a `run` fact on each.
+
+A run that was only timed is a job without series. A job and its fact arrive in one transaction,
+so a run is either in the file or not, whenever the experiment is killed.
+"""
+
+import contextlib
+import fcntl
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from counterd.base.errors import CounterdError
+from counterd.collectors.mounts import is_local
+from counterd.store.files import JobFile
+from counterd.store.format import StoreError
+from counterd.store.reader import Job, read_jobs
+from counterd.store.rows import JobInfo
+from counterd.store.writer import JobWriter, Store
+from counterd.studies.runner.runs import Result, Run
+
+RUN_FACT = "run"
+_COPYING_SHARE = 0.05  # of the time, at most, on a network file system
+
+
+def recorded_time(path: Path) -> tuple[float, float] | None:
+    """When the job of a finished recording started, and how long it took."""
+    with contextlib.suppress(FileNotFoundError, StoreError):  # the recorder was killed
+        for job in read_jobs(path):
+            if job.info.finished and job.info.started_at and job.info.elapsed_s is not None:
+                return job.info.started_at, job.info.elapsed_s
+    return None
+
+
+def read_results(path: str | os.PathLike[str]) -> list[Result]:
+    """The runs of an experiment's file, in the order in which they were added."""
+    return results_of(read_jobs(Path(path)))
+
+
+def results_of(jobs: Iterable[Job]) -> list[Result]:
+    """The results of those jobs that an experiment ran."""
+    return [_result(job) for job in jobs if RUN_FACT in job.facts]
+
+
+def _result(job: Job) -> Result:
+    fact, info = job.facts[RUN_FACT], job.info
+    run = Run(
+        fact["command"],
+        info.name,
+        fact["params"],
+        fact["repeat"],
+        cpus=fact["cpus"],
+        timeout_s=fact["timeout_s"],
+        record=fact["recorded"],
+    )
+    assert info.started_at is not None and info.elapsed_s is not None
+    return Result(
+        run,
+        fact["status"],
+        info.exit_code,
+        info.started_at,
+        info.elapsed_s,
+        fact["stdout"],
+        fact["stderr"],
+        info.host or "",
+        fact["values"],
+        job.id,
+    )
+
+
+def _describe(writer: JobWriter, result: Result) -> None:
+    run = result.run
+    fact = {
+        "command": run.command,
+        "params": run.params,
+        "repeat": run.repeat,
+        "cpus": run.cpus and sorted(run.cpus),
+        "timeout_s": run.timeout_s,
+        "recorded": result.recording is not None,
+        "status": result.status,
+        "stdout": result.stdout,
+        "stderr": result.stderr,
+        "values": result.values,
+    }
+    writer.update(name=run.name, exit_code=result.exit_code)
+    writer.set_fact(RUN_FACT, fact)
+
+
+def recorded_job(result: Result) -> Job | None:
+    """The recording of a result that is not yet in a file, to read metrics from."""
+    writer = _recording(result)
+    return writer.job() if writer else None
+
+
+def _recording(result: Result) -> JobWriter | None:
+    if result.recording is None:
+        return None
+    with tempfile.NamedTemporaryFile(prefix="counterd-", suffix=".db") as file:
+        path = Path(file.name)
+        path.write_bytes(result.recording)
+        return Store(path).merge(read_jobs(path)[0])
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.file = JobFile.extend(path)
+        self._remote = None if is_local(path.resolve().parent) else path.resolve()
+        self._next_copy = 0.0
+        self._lock = path.open("r+b")
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._lock.close()
+            raise CounterdError(
+                f"another experiment is writing {path}; wait for it, or choose another file"
+            ) from None
+        except OSError:
+            pass  # Lustre may be mounted without locks
+
+    def add(self, result: Result) -> Result:
+        if recording := _recording(result):
+            _describe(recording, result)
+            writer = self.file.merge(recording.job())
+        else:
+            info = JobInfo(
+                result.run.name,
+                "timing",
+                shlex.join(result.run.command),
+                result.host,
+                started_at=result.started_at,
+                elapsed_s=result.elapsed_s,
+                finished=True,
+            )
+            writer = self.file.add_job(info)
+            _describe(writer, result)
+        self.file.commit()
+        if self._remote and (start := time.monotonic()) >= self._next_copy:
+            self.file.publish(self._remote)  # the live file is a local one, which a kill strands
+            self._next_copy = start + (time.monotonic() - start) / _COPYING_SHARE
+        return replace(result, job=writer.id, recording=None)
+
+    def close(self) -> None:
+        with self._lock:
+            self.file.close()

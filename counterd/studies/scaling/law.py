@@ -1,0 +1,105 @@
+"""Candidate models fitted to a series, ranked by AICc, and averaged by their Akaike weights."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from counterd.studies.scaling import search, segments
+from counterd.studies.scaling.points import Points
+from counterd.studies.scaling.subsets import Regression, aicc
+from counterd.studies.scaling.terms import CONSTANT, Columns, Floats, Term, design
+
+BATCH = 4096
+NEGLIGIBLE = 1e-4  # less weight than this is left out of the average
+
+
+@dataclass(frozen=True)
+class Fit:
+    terms: tuple[Term, ...]
+    coefficients: Floats
+    spread: Floats  # the covariance of the coefficients, for an error variance of 1
+    rss: float
+    aicc: float
+
+
+class Law:
+    """The ranked fits of one series."""
+
+    def __init__(
+        self,
+        points: Points,
+        candidates: Sequence[tuple[Term, ...]],
+        breaks: Sequence[segments.Break] = (),
+    ) -> None:
+        self.points, self.breaks = points, list(breaks)
+        regression = Regression(points, list({t: 0 for terms in candidates for t in terms}))
+        index = {term: i for i, term in enumerate(regression.terms)}
+        jacobian = 2 * float(np.log(points.unit).sum())
+        fits = []
+        for size in {len(terms) for terms in candidates}:
+            alike = [c for c in candidates if len(c) == size and all(term in index for term in c)]
+            subsets = np.array([[index[t] for t in c] for c in alike], np.intp).reshape(-1, size)
+            solved = zip(
+                alike, regression.lengths[subsets], *regression.solve(subsets), strict=True
+            )
+            for terms, lengths, inverse, coefficients, rss in solved:
+                score = aicc(rss, len(points), size + len(breaks)) + jacobian
+                spread = inverse / np.outer(lengths, lengths)
+                fits.append(Fit(terms, coefficients / lengths, spread, float(rss), score))
+        self.fits = sorted(fits, key=lambda fit: (round(fit.aicc, 4), len(fit.terms)))
+        likelihood = np.exp(-(np.array([fit.aicc for fit in self.fits]) - self.fits[0].aicc) / 2)
+        self.weights: Floats = likelihood / likelihood.sum()
+        self.averaged = self.fits[: max(1, int((self.weights >= NEGLIGIBLE).sum()))]
+        self.freedom = max(len(points) - len(self.fits[0].terms) - len(breaks), 1)
+        self.variance = self.fits[0].rss / self.freedom
+
+    @classmethod
+    def find(cls, points: Points, own: Sequence[Term] = (), only_own: bool = False) -> Self:
+        if only_own:
+            found = search.all_subsets(points, own)
+            return cls(points, [one.terms for one in found] or [(CONSTANT,)])
+        return cls(points, *segments.candidates(points, own))
+
+    def each(self, columns: Columns) -> tuple[Floats, Floats]:
+        """Each averaged model's value at each point, and its variance there over the error's."""
+        terms = list({term: 0 for fit in self.averaged for term in fit.terms})
+        matrix = dict(zip(terms, design(terms, columns).T, strict=True))
+        values, leverages = [], []
+        with np.errstate(all="ignore"):
+            for fit in self.averaged:
+                rows = np.array([matrix[term] for term in fit.terms])
+                values.append(fit.coefficients @ rows)
+                leverages.append(((fit.spread @ rows) * rows).sum(axis=0))
+        return np.array(values), np.array(leverages)
+
+    def average(self, columns: Columns) -> tuple[Floats, Floats]:
+        """The model-averaged value and its variance, disagreement between the models included."""
+        count = len(next(iter(columns.values())))
+        parts = [
+            self._average({name: values[start : start + BATCH] for name, values in columns.items()})
+            for start in range(0, max(count, 1), BATCH)
+        ]
+        return np.concatenate([p[0] for p in parts]), np.concatenate([p[1] for p in parts])
+
+    def _average(self, columns: Columns) -> tuple[Floats, Floats]:
+        values, leverages = self.each(columns)
+        usable = np.isfinite(values) & np.isfinite(leverages)
+        weights = self.weights[: len(values), None] * usable
+        values, leverages = np.where(usable, values, 0), np.where(usable, leverages, 0)
+        with np.errstate(all="ignore"):
+            weights = weights / weights.sum(axis=0)
+            mean = (weights * values).sum(axis=0)
+            return mean, (weights * (self.variance * leverages + (values - mean) ** 2)).sum(axis=0)
+
+    @cached_property
+    def fitted(self) -> Floats:
+        return self.average(self.points.columns)[0]
+
+    @cached_property
+    def typical_error(self) -> float:
+        """The best model's root-mean-square error, as a share of the response."""
+        size = 1 if self.points.relative else float(np.mean(self.points.y**2)) or 1
+        return float(np.sqrt(self.variance / size))

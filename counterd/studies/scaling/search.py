@@ -1,0 +1,115 @@
+"""Generate the candidate models of one smooth stretch of a series."""
+
+import math
+from collections.abc import Sequence
+from itertools import combinations, product
+
+from counterd.studies.scaling.points import Points
+from counterd.studies.scaling.subsets import Candidate, Regression, aicc
+from counterd.studies.scaling.terms import CONSTANT, Factor, Term, shapes_for
+
+WIDTH = 48
+MOST_TERMS = 6
+MOST_LISTED = 1000
+SEARCH_POINTS = 1500
+SIGNED_GAIN = 9  # a third of the error
+DECISIVE = 10  # a difference in AICc that leaves the loser essentially no support
+
+Choice = tuple[int, ...]  # a shape for each variable; 0 leaves the variable out
+
+
+def all_subsets(points: Points, terms: Sequence[Term]) -> list[Candidate]:
+    """Plain regression: a constant and any of the terms, with coefficients of either sign."""
+    regression = Regression(points, [CONSTANT, *terms])
+    return regression.best(min(len(terms) + 1, len(points) - 2), 256, signed=True, start=[0])
+
+
+def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
+    """Sums of products of shapes, and of the user's own terms."""
+    points = points.at_most(SEARCH_POINTS)
+    # Costs add up, and models with negative coefficients extrapolate badly: they must earn a place.
+    costs = _search(points, own, signed=False) if points.y.min() >= 0 else []
+    spare = len(points) - 3
+    largest = (
+        min(len(costs[0].terms) + 2, spare, 2 * len(points.columns) + 1) if costs else MOST_TERMS
+    )
+    signed = _search(points, own, signed=True, largest=largest) if spare > 1 or not costs else []
+    if costs and not (
+        signed
+        and signed[0].rss * SIGNED_GAIN < costs[0].rss
+        and _score(signed[0], points, own) + DECISIVE < _score(costs[0], points, own)
+    ):
+        return costs
+    return signed or [Candidate((CONSTANT,), 1e-300)]
+
+
+def toll(terms: Sequence[Term], points: int, variables: int, own: Sequence[Term]) -> float:
+    """What generated terms must gain in AICc to be let in.
+
+    The best of so many shapes gains something by chance alone. And on many points a term that
+    removes under a tenth of the squared error would pass any test, but only clutter the formula.
+    """
+    return _picked(terms, own) * max(5 * min(variables, 3), points / 10)
+
+
+def _picked(terms: Sequence[Term], own: Sequence[Term]) -> int:
+    return sum(term != CONSTANT and term not in own for term in terms)
+
+
+def _score(candidate: Candidate, points: Points, own: Sequence[Term]) -> float:
+    terms, rss = candidate
+    return aicc(rss, len(points), len(terms)) + toll(terms, len(points), len(points.columns), own)
+
+
+def _search(
+    points: Points, own: Sequence[Term], signed: bool, largest: int = MOST_TERMS
+) -> list[Candidate]:
+    shapes = [[Factor(), *shapes_for(name, values)] for name, values in points.levels.items()]
+    sizes = [len(options) for options in shapes]
+    allowed = max(len(points) - 3, min(len(points) - 2, 2))
+    largest = max(1, min(allowed, largest, MOST_TERMS, 2 * len(sizes) + 2))
+
+    def term(choice: Choice) -> Term:
+        return Term(tuple(shapes[v][shape] for v, shape in enumerate(choice) if shape))
+
+    complete = math.prod(sizes) <= MOST_LISTED
+    seeds = set(product(*map(range, sizes))) if complete else _seeds(sizes)
+    choices, kept, best = seeds, list[Candidate](), math.inf
+    while True:
+        listed = {term(one): one for one in sorted(choices, key=lambda one: (sum(one), one))}
+        terms = list(dict.fromkeys([CONSTANT, *own, *listed]))
+        found = Regression(points, terms).best(largest, WIDTH, signed=signed)
+        found.sort(key=lambda one: _score(one, points, own))
+        if not found or _score(found[0], points, own) > best - 1:
+            return kept
+        best, most = _score(found[0], points, own), _picked(found[0].terms, own)
+        most = max(most, len(points) < 7)  # so few points cannot rule out a slope
+        kept = [one for one in found if _picked(one.terms, own) <= most]
+        if complete:
+            return kept
+        # There are too many products to list: look next round the terms that did well.
+        larger = next((one.terms for one in found if len(one.terms) > len(found[0].terms)), ())
+        leaders = [listed[t] for t in {*found[0].terms, *larger} if t in listed]
+        choices = seeds.union(*(_neighbours(leader, sizes) for leader in leaders))
+
+
+def _neighbours(choice: Choice, sizes: Sequence[int]) -> set[Choice]:
+    return {
+        (*choice[:v], shape, *choice[v + 1 :])
+        for v, size in enumerate(sizes)
+        for shape in range(size)
+    }
+
+
+def _seeds(sizes: Sequence[int]) -> set[Choice]:
+    """Every shape alone, and products of the commonest shapes."""
+    seeds = _neighbours((0,) * len(sizes), sizes)
+    for count, common in ((2, 5), (3, 4), (4, 3)):
+        if math.comb(len(sizes), count) * common**count > MOST_LISTED:
+            common = 2 if count == 2 else 0
+        for chosen in combinations(range(len(sizes)), count):
+            ranges = [
+                range(1, min(n, common + 1)) if v in chosen else [0] for v, n in enumerate(sizes)
+            ]
+            seeds.update(product(*ranges))
+    return seeds
