@@ -2,13 +2,55 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from counterd.base.errors import CounterdError
 from counterd.base.paths import data_folder, write_whole
+from counterd.store.facts import Amount, Count, Fact, Positive
 
 VERSION = 1
+
+
+class MeasuredCache(TypedDict):
+    level: Count
+    size: Count  # the bytes that a program can use
+    advertised: Count
+    latency_ns: Amount
+
+
+class Peaks(TypedDict):
+    one_thread: Amount
+    all_threads: Amount
+
+
+class PackedReference(TypedDict):
+    name: str
+    title: str
+    variant: str
+    values: Sequence[float | None]  # one for each of the calibration's `traits`
+    spreads: NotRequired[Sequence[float | None]]
+
+
+class Calibration(TypedDict):
+    """A dict, because `counterd.calibrate` returns it as one."""
+
+    version: int
+    processor: str
+    model: str
+    measured_at: Amount  # Unix time
+    threads: Positive
+    caches: Sequence[MeasuredCache]
+    memory_latency_ns: Amount
+    bandwidth_gbs: Peaks
+    peak_gflops: Peaks
+    remarks: Sequence[str]
+    traits: Sequence[str]
+    references: Sequence[PackedReference]
+
+
+CALIBRATION = Fact[Calibration]("calibration")
 
 
 def calibration_path(model: str) -> Path:
@@ -16,17 +58,16 @@ def calibration_path(model: str) -> Path:
     return data_folder() / f"calibration-{model}.json"
 
 
-def load(model: str) -> dict[str, Any] | None:
+def load(model: str) -> Calibration | None:
     """This user's calibration of that processor model, if there is a sound one."""
     try:
-        calibration = json.loads(calibration_path(model).read_bytes())
+        calibration = CALIBRATION.decode(json.loads(calibration_path(model).read_bytes()))
     except (OSError, ValueError):
         return None
-    is_known = isinstance(calibration, dict) and calibration.get("version") == VERSION
-    return calibration if is_known else None
+    return calibration if calibration["version"] == VERSION else None
 
 
-def save(calibration: dict[str, Any]) -> Path:
+def save(calibration: Calibration) -> Path:
     path = calibration_path(calibration["model"])
     write_whole(path, json.dumps(calibration, indent=1))
     return path

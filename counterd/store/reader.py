@@ -13,9 +13,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from counterd.store.facts import Fact
 from counterd.store.format import Connection, StoreError, check_header, connect, has_live_log
 from counterd.store.rows import JobInfo, Note
 
+T = TypeVar("T")
 Row = TypeVar("Row", bound=NamedTuple)
 _TEXT_FIELDS = ("name", "origin", "command", "host", "user", "uuid")
 _CHUNK_ROWS = 2048
@@ -26,6 +28,7 @@ class Job:
 
     def __init__(self, connection: Connection, job_id: int, path: Path) -> None:
         self.connection, self.id, self.path = connection, job_id, path
+        self._decoded: dict[object, Any] = {}
 
     def query(self, sql: str, *parameters: object) -> Iterator[tuple[Any, ...]]:
         """Rows of a query in which `?1` is this job, and `?2`... are the parameters."""
@@ -64,15 +67,32 @@ class Job:
             info = info._replace(elapsed_s=self.tick_ends[-1] or None)
         return info._replace(finished=bool(info.finished))
 
+    def fact(self, fact: Fact[T]) -> T | None:
+        """None if the job has no such fact."""
+        if fact not in self._decoded:
+            text = self._fact_texts.get(fact.key)
+            try:
+                self._decoded[fact] = None if text is None else fact.decode(json.loads(text))
+            except ValueError as error:
+                raise damaged(self.path, f"its fact {fact.key}: {error}") from error
+        value: T | None = self._decoded[fact]
+        return value
+
+    def has(self, fact: Fact[T]) -> bool:
+        """Whether the fact is there, without the cost of decoding it."""
+        return fact.key in self._fact_texts
+
     @cached_property
     def facts(self) -> dict[str, Any]:
+        """Every fact as plain data, for users. Our own code calls `fact`."""
         try:
-            return {
-                key: json.loads(value)
-                for key, value in self.query("SELECT key, value FROM facts WHERE job = ?1")
-            }
+            return {key: json.loads(text) for key, text in self._fact_texts.items()}
         except ValueError as error:
             raise damaged(self.path, error) from error
+
+    @cached_property
+    def _fact_texts(self) -> dict[str, str]:
+        return dict(self.query("SELECT key, value FROM facts WHERE job = ?1"))
 
     @cached_property
     def notes(self) -> list[Note]:
@@ -132,5 +152,5 @@ def jobs_in(connection: Connection, path: Path) -> list[Job]:
     return [Job(connection, job_id, path) for (job_id,) in ids]
 
 
-def damaged(path: Path, error: Exception) -> StoreError:
+def damaged(path: Path, error: Exception | str) -> StoreError:
     return StoreError(f"{path} is damaged ({error}); copy it again from where it was recorded")

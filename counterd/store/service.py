@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from counterd.store.facts import Count, Fact
+
 
 class Overlap(NamedTuple):
     neighbour: str
@@ -13,9 +15,14 @@ class Overlap(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The fact `part`: this record is one rank, or one node, of a larger job."""
+    """This record is one rank, or one node, of a larger job."""
 
     of: str  # equal in all parts of a job, though a later run may use it again
     kind: Literal["rank", "node"]
-    rank: int | None = None
-    size: int | None = None  # how many parts there should be
+    rank: Count | None = None
+    size: Count | None = None  # how many parts there should be
+
+
+PART = Fact[Part]("part")
+RANK = Fact[Count]("rank")
+LOCAL_RANKS = Fact[Count]("local_ranks")  # of the job, on this node

@@ -7,12 +7,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from counterd.base.plain import plain
+from counterd.store.facts import Fact
 from counterd.store.format import Connection, StoreError, connect, create_schema, job_tables
 from counterd.store.reader import Job, jobs_in
 from counterd.store.rows import JobInfo, Note, NoteState
+
+T = TypeVar("T")
 
 
 class Store:
@@ -126,7 +129,8 @@ class JobWriter:
         with self.store.transaction() as connection:
             _insert(connection, job_id, table, names, rows)
 
-    def set_fact(self, key: str, value: object) -> None:
+    def set_fact(self, fact: Fact[T] | str, value: T) -> None:
+        key = fact if isinstance(fact, str) else fact.key
         self._wait("facts", ("key", "value"), [(key, json.dumps(plain(value), allow_nan=False))])
 
     def note(self, source: str, state: NoteState, text: str) -> None:

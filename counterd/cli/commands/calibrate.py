@@ -1,9 +1,10 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
 from counterd.cli.output import json_option, print_json
+from counterd.store import calibrations
+from counterd.store.calibrations import Calibration, Peaks
 
 
 @click.command("calibrate")
@@ -26,7 +27,6 @@ def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
     from counterd.base.errors import CounterdError
     from counterd.cli.progress import progress
     from counterd.collectors import machine
-    from counterd.store import calibrations
 
     model = str(machine.describe()["model"])
     if show:
@@ -44,14 +44,13 @@ def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
         click.echo(_text(calibration, calibrations.calibration_path(model)))
 
 
-def _text(calibration: dict[str, Any], file: Path) -> str:
+def _text(calibration: Calibration, file: Path) -> str:
     from counterd.classifiers.core.words import size
     from counterd.report.text import fields
 
-    def both(key: str, unit: str) -> str:
-        one, every = calibration[key]["one_thread"], calibration[key]["all_threads"]
-        threads: int = calibration["threads"]
-        return f"{one:g} {unit} on one thread" + f", {every:g} on {threads}" * (threads > 1)
+    def both(peaks: Peaks, unit: str) -> str:
+        alone, threads = f"{peaks['one_thread']:g} {unit} on one thread", calibration["threads"]
+        return f"{alone}, {peaks['all_threads']:g} on {threads}" if threads > 1 else alone
 
     variants: dict[str, list[str]] = {}
     for entry in calibration["references"]:
@@ -66,8 +65,8 @@ def _text(calibration: dict[str, Any], file: Path) -> str:
             ("Processor", calibration["processor"]),
             ("Caches", caches),
             ("Memory", f"{calibration['memory_latency_ns']:.0f} ns a load"),
-            ("Bandwidth", both("bandwidth_gbs", "GB/s")),
-            ("Arithmetic", both("peak_gflops", "GFLOP/s")),
+            ("Bandwidth", both(calibration["bandwidth_gbs"], "GB/s")),
+            ("Arithmetic", both(calibration["peak_gflops"], "GFLOP/s")),
             ("NPB profiles", [f"{key}: {' '.join(names)}" for key, names in variants.items()]),
             ("Note", calibration["remarks"]),
             ("Saved in", str(file)),

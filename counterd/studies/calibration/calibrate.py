@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from counterd.base.decoding import decode
 from counterd.base.errors import CounterdError
+from counterd.base.plain import plain
 from counterd.classifiers.core.resemblance import Reference, pack
 from counterd.classifiers.core.traits import RANKED, tells_programs_apart
 from counterd.collectors import cache_probe, limits, machine
@@ -15,6 +17,7 @@ from counterd.npb.output import read_output
 from counterd.npb.problems import KERNELS, NpbError, memory_needed
 from counterd.npb.programs import OFFICIAL_KERNELS, official_program, title_of
 from counterd.store import calibrations
+from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
 from counterd.studies.calibration.suite import free_memory, official_run, own_run
 from counterd.studies.runner import Run, execute
@@ -34,7 +37,7 @@ _LEAST_BEYOND_CACHES = 256 << 20
 
 def calibrate(
     bin_dir: str | os.PathLike[str] | None = None, *, progress: Progress = lambda *_: None
-) -> dict[str, Any]:
+) -> Calibration:
     """Measure this machine, save the result for later recordings to carry, and return it.
 
     `bin_dir` holds official OpenMP programs, such as cg.A.x, to be profiled beside ours.
@@ -59,7 +62,7 @@ def calibrate(
             references.append(reference_from(run))
         except CounterdError as error:
             remarks.append(str(error))
-    calibration = {
+    measured = {
         "version": calibrations.VERSION,
         "processor": described["processor"],
         "model": described["model"],
@@ -68,6 +71,7 @@ def calibrate(
         "remarks": remarks,
         **pack(references),
     }
+    calibration = decode(Calibration, plain(measured))  # as a later recording will read it
     calibrations.save(calibration)
     return calibration
 

@@ -1,0 +1,32 @@
+"""The daemon's own facts. A restarted or upgraded daemon reads them to carry on."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from counterd.store.facts import Count, Fact
+
+
+@dataclass
+class JobIdentity:
+    """Who a job is, and where its recording stands."""
+
+    scheduler: str | None
+    job: str
+    cgroup: str  # its path within the hierarchy
+    uid: Count | None = None  # None until known, and then only the admin sees the job
+    details: dict[str, str] = field(default_factory=dict)  # from the hooks
+    boot: str = field(kw_only=True)  # the kernel's boot id, within which the times below hold
+    origin: float = 0.0  # this and `paused_until` are monotonic, so clock steps do not touch them
+    paused_until: float = 0.0
+    gaps: list[tuple[float, float]] = field(default_factory=list)
+
+
+class Pause(NamedTuple):
+    """Of a whole node."""
+
+    boot: str
+    until: float  # monotonic
+
+
+IDENTITY = Fact[JobIdentity]("service")
+PAUSE = Fact[Pause]("pause")

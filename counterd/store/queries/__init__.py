@@ -1,0 +1,1 @@
+"""Queries over a job, by subject. Each returns rows with named, typed fields."""
