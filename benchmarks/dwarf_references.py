@@ -10,10 +10,10 @@ from pathlib import Path
 from benchmarks.sampled_references import write
 from counterd.classifiers.core.resemblance import SHIPPED, Reference
 from counterd.collectors import machine
+from counterd.report.judging import judge
 from counterd.store.reader import read_jobs
 from counterd.studies.dwarfs.catalogue import DWARFS
 from counterd.studies.dwarfs.study import run_dwarfs
-from counterd.verdict.judge import judge
 
 SIZE = "medium"
 

@@ -22,9 +22,9 @@ from pathlib import Path
 import psutil
 
 from benchmarks.programs import build
+from counterd.report.judging import store_verdict
 from counterd.store.files import JobFile
 from counterd.store.reader import read_jobs
-from counterd.verdict.judge import store_verdict
 
 COUNTERD = [sys.executable, "-m", "counterd"]
 PROGRAMS = {"chase": 256, "triad": 256, "horner": 1, "naps": 1, "python": None}

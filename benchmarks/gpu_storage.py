@@ -11,10 +11,10 @@ from pathlib import Path
 
 from counterd.collectors.gpu.trace import TraceReader
 from counterd.inputs.importing.files import import_file
+from counterd.report.judging import judge
 from counterd.store.gpu import GpuTables
 from counterd.store.rows import JobInfo
 from counterd.store.writer import Store
-from counterd.verdict.judge import judge
 
 BATCH, SHAPES, METRICS = 4000, 200, 50
 

@@ -22,9 +22,9 @@ from counterd.classifiers.core.fingerprint import SPREADS, has_fingerprint
 from counterd.classifiers.core.resemblance import pack, recognise, resemblances, shipped, unpack
 from counterd.npb.problems import KERNELS
 from counterd.npb.programs import official_program
+from counterd.report.judging import judge
 from counterd.studies.calibration.calibrate import official_runs, reference_from
 from counterd.studies.runner import Experiment, Run
-from counterd.verdict.judge import judge
 
 CPU_LIMITS_S = {"W": 3, "A": 3, "B": 6}
 

@@ -17,7 +17,7 @@ _MODULES = {
     "Comparison": "counterd.studies.compare.study",
     "compare": "counterd.studies.compare.study",
     "export": "counterd.studies.export.study",
-    "Verdict": "counterd.verdict.judgement",
+    "Verdict": "counterd.report.verdict",
     "classify": "counterd.api",
     "classify_all": "counterd.api",
     "load": "counterd.api",

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, TypeVar
 from counterd.base.errors import CounterdError
 from counterd.inputs.jobs import open_jobs
 from counterd.inputs.merging import AnyPath
-from counterd.verdict.batch import judge_files
-from counterd.verdict.judgement import Verdict
+from counterd.report.judging import judge_files
+from counterd.report.verdict import Verdict
 
 if TYPE_CHECKING:
     from counterd.frames import JobData

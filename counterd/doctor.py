@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.paths import cache_folder
-from counterd.classifiers.core.words import size
+from counterd.base.words import size
 from counterd.collectors import machine, processes
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.collectors.counters.tables import local_table

@@ -6,10 +6,10 @@ from typing import Any
 import pandas as pd
 
 from counterd.base.errors import CounterdError
+from counterd.report.judging import judge
+from counterd.report.verdict import Verdict
 from counterd.store.format import job_tables
 from counterd.store.reader import Job
-from counterd.verdict.judge import judge
-from counterd.verdict.judgement import Verdict
 
 
 class JobData:

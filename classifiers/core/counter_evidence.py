@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from counterd.base.words import percent
 from counterd.classifiers.core.metrics import Processor
-from counterd.classifiers.core.words import percent
 
 _SLOTS = {
     "retiring": "useful work",

@@ -2,25 +2,8 @@
 
 from typing import Literal, NamedTuple
 
-Label = Literal[
-    "compute",
-    "memory-bandwidth",
-    "memory-latency",
-    "memory",
-    "cache",
-    "branch",
-    "frontend",
-    "sync",
-    "communication",
-    "kernel",
-    "io",
-    "idle",
-    "gpu-compute",
-    "gpu-memory",
-    "gpu-latency",
-    "mixed",
-    "unknown",
-]
+from counterd.classifiers.core.labels import Label as Label
+
 Basis = Literal["accounting", "sampling", "counters", "gpu"]
 
 CONFIDENT = 0.8

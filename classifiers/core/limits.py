@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from counterd.base.words import duration, percent, size
 from counterd.classifiers.core import sampling
 from counterd.classifiers.core.finding import CONFIDENT, Finding, Label
 from counterd.classifiers.core.sampling import ramp
 from counterd.classifiers.core.tally import Caches, Tally
-from counterd.classifiers.core.words import duration, percent, size
 
 _SHORTEST_S = 0.05
 _STORAGE_BYTES_PER_SYSTEM_S = 20e6  # from here on, the kernel's time is put down to storage

@@ -3,9 +3,9 @@
 import math
 from collections import defaultdict
 
+from counterd.base.words import percent, size
 from counterd.classifiers.core.finding import Finding, Label
 from counterd.classifiers.core.tally import Caches, Tally
-from counterd.classifiers.core.words import percent, size
 
 LEAST_SAMPLES = 30
 

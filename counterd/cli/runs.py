@@ -93,19 +93,19 @@ class Runs:
 
     def _judge(self) -> None:
         from counterd.recording.environment import add_usable_cache
-        from counterd.report.verdict import verdict_text
-        from counterd.verdict.history import exchange
-        from counterd.verdict.judge import store_verdict
-        from counterd.verdict.resemblance import add_resemblance
+        from counterd.report.judging import store_verdict
+        from counterd.report.terminal import verdict_text
+        from counterd.verdict.history import update_history
 
         for writer in self._recorded:
             if self._rank is None or self._rank.is_first_on_node:
                 add_usable_cache(writer)
             if self._program:
-                exchange(writer, self._program)
-            verdict = store_verdict(writer)
-            if writer is self._recorded[-1] and not self._quiet:
-                click.echo(f"\n{verdict_text(add_resemblance(writer.job(), verdict))}", err=True)
+                update_history(writer, self._program)
+            is_shown = writer is self._recorded[-1] and not self._quiet
+            verdict = store_verdict(writer, with_resemblance=is_shown)
+            if is_shown:
+                click.echo(f"\n{verdict_text(verdict)}", err=True)
 
     def _tell_file(self) -> None:
         is_as_asked = self._asked is not None and (self._rank or self._asked == self._store.path)

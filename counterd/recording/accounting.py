@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from counterd.classifiers.core.words import duration
+from counterd.base.words import duration
 from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.loop import Source, Tick
 from counterd.store.rows import Usage

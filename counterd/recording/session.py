@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import percent, plural
+from counterd.base.words import percent, plural
 from counterd.collectors import gpu, limits, processes
 from counterd.collectors.counters.names import Event
 from counterd.collectors.perf_event import Target

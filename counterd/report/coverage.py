@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from counterd.classifiers.core.words import plural
+from counterd.base.words import plural
 from counterd.report.page import Page
 from counterd.report.pieces import add_table, share_bar
+from counterd.report.verdict import Verdict
 from counterd.verdict.detail import Detail
-from counterd.verdict.judgement import Verdict
 
 _PER_1000 = "per 1,000 instructions"
 MEANINGS = {

@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+from counterd.base.words import clock, duration, percent, plural, size
 from counterd.classifiers.core.metrics import LEVEL_ONE, SHARES
-from counterd.classifiers.core.words import clock, duration, percent, plural, size
 from counterd.report.coverage import MEANINGS, add_coverage
 from counterd.report.page import Page, Tag
 from counterd.report.pieces import add_skipped, add_table, cut_to, moment, share_bar
-from counterd.report.verdict import TIME_WORDS, headline, place, title
+from counterd.report.terminal import TIME_WORDS, headline, place, title
+from counterd.report.verdict import Verdict
 from counterd.verdict.detail import MOST_DETAILED, Described, Detail
 from counterd.verdict.gpu import short_name
-from counterd.verdict.judgement import Verdict
 
 _BASES = {
     "accounting": "the kernel's accounting",

@@ -10,11 +10,11 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, PercentFormatter
 
-from counterd.classifiers.core.words import clock, size
+from counterd.base.words import clock, size
 from counterd.report import plots
 from counterd.report.colours import FIXED, INK, MUTED, SERIES, colours
+from counterd.report.verdict import Verdict
 from counterd.verdict.curves import Curve
-from counterd.verdict.judgement import Verdict
 from counterd.verdict.ranks import Ranks
 from counterd.verdict.roofline import Roofline
 

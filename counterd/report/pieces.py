@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from counterd.classifiers.core.words import percent, plural
+from counterd.base.words import percent, plural
 from counterd.report.page import Bar, Page
 
 _MOST_NAMED, _LATEST = 100, 1e11

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.merging import AnyPath, as_paths
+from counterd.report.described import describe_files
 from counterd.report.job import jobs_page
+from counterd.report.verdict import Verdict
 from counterd.studies.fleet.summary import Fleet
 from counterd.studies.fleet.view import fleet_page
-from counterd.verdict.detail import describe_files
-from counterd.verdict.judgement import Verdict
 
 
 def write_report(

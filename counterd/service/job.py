@@ -10,7 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from counterd.classifiers.core.words import clock
+from counterd.base.words import clock
 from counterd.collectors import limits, processes
 from counterd.collectors.cgroup import Cgroup, running_on, user_ids
 from counterd.collectors.counters.names import Event

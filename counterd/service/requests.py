@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import duration
+from counterd.base.words import duration
 from counterd.service import archive
 from counterd.service.client import MOST_FILES
 from counterd.service.hooks import LONGEST_TEXT

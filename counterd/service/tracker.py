@@ -7,7 +7,7 @@ from contextlib import closing
 from sched import scheduler
 from typing import NamedTuple
 
-from counterd.classifiers.core.words import duration
+from counterd.base.words import duration
 from counterd.collectors.cgroup import Cgroup, CpuTime, locate
 from counterd.recording.environment import describe_machine
 from counterd.recording.loop import Recording

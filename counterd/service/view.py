@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from counterd.classifiers.core.words import duration, plural, size
+from counterd.base.words import duration, plural, size
 from counterd.report.text import fields, printable, table
 
 _COLUMNS = ("job", "user", "state", "time", "CPUs", "busy", "label", "confidence")

@@ -15,12 +15,13 @@ from typing import Any
 
 from counterd.base.errors import CounterdError
 from counterd.recording.environment import usable_cache
+from counterd.report.judging import saved_verdict, store_verdict
 from counterd.report.one_line import one_line
+from counterd.report.verdict import Verdict
 from counterd.service import archive
 from counterd.service.batches import Order
 from counterd.store.files import JobFile
 from counterd.store.reader import Job, read_jobs
-from counterd.verdict.judge import store_verdict, stored_verdict
 
 _LONGEST_DELIVERY_S = 30
 
@@ -55,7 +56,7 @@ def work(order: Order) -> None:
 
 def _do(task: str, job: Job, state: archive.State, order: Order) -> dict[str, Any]:
     if task == "label":
-        return _summary(stored_verdict(job), None)
+        return _summary(saved_verdict(job), None)
     card = job.facts.get("service")
     state.drafts.mkdir(exist_ok=True)
     place = archive.job_path(card["uid"] or 0, card["job"], job.info) if card else None
@@ -65,8 +66,7 @@ def _do(task: str, job: Job, state: archive.State, order: Order) -> dict[str, An
         writer = file.merge(job)
         if card:
             with suppress(Exception):  # the record is worth keeping even if the rules fail on it
-                store_verdict(writer)
-                result = _summary(stored_verdict(writer.job()), card["job"])
+                result = _summary(store_verdict(writer), card["job"])
     result["bytes"] = draft.stat().st_size
     if task == "snapshot":
         return {**result, "path": str(draft)}
@@ -85,9 +85,9 @@ def _place(draft: Path, path: Path) -> None:
     draft.replace(path)
 
 
-def _summary(verdict: dict[str, Any], job: str | None) -> dict[str, Any]:
+def _summary(verdict: Verdict, job: str | None) -> dict[str, Any]:
     line = one_line(verdict, job)
-    return {"job": job, "line": line, **{key: verdict[key] for key in ("label", "confidence")}}
+    return {"job": job, "line": line, "label": verdict.label, "confidence": verdict.confidence}
 
 
 def _tell(**result: object) -> None:

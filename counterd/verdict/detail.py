@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from counterd.classifiers.core.words import plural
+from counterd.base.words import plural
 from counterd.inputs.jobs import Progress, open_file, open_jobs
 from counterd.store.reader import Job, damaged
 from counterd.store.rows import JobInfo

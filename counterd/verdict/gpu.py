@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from counterd.base.words import duration, percent, plural, size
 from counterd.classifiers.core import gpu as rules
 from counterd.classifiers.core import gpu_dwarfs, gpu_words
 from counterd.classifiers.core.advice import ADVICE
 from counterd.classifiers.core.finding import Label
-from counterd.classifiers.core.words import duration, percent, plural, size
 from counterd.store.gpu import SampleRow
 from counterd.store.reader import Job
 from counterd.verdict import gpu_summary

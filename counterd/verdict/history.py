@@ -28,7 +28,7 @@ _MOST_RUNS, _MOST_DAYS = 8, 90
 _NAME_DIGITS, _MOST_IN_FILE = 3, 32
 
 
-def exchange(writer: JobWriter, argv: Sequence[str], folder: Path | None = None) -> None:
+def update_history(writer: JobWriter, argv: Sequence[str], folder: Path | None = None) -> None:
     """Give a job that has ended its earlier runs, and add it to them."""
     job = writer.job()
     is_wanted = os.environ.get("COUNTERD_HISTORY", "").lower() not in ("0", "no", "off")

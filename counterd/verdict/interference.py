@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from counterd.base.plain import plain
+from counterd.base.words import clock, duration, percent, plural
 from counterd.classifiers.core import same_work
 from counterd.classifiers.core.contention import (
     Cause,
@@ -16,7 +17,6 @@ from counterd.classifiers.core.contention import (
     hypervisor_loss,
     likely_disks,
 )
-from counterd.classifiers.core.words import clock, duration, percent, plural
 from counterd.store.reader import Job
 from counterd.verdict.history import earlier_runs
 from counterd.verdict.judgement import Verdict

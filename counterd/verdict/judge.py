@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from counterd.base.words import percent
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.advice import ADVICE, MEASURE_NEXT
 from counterd.classifiers.core.finding import Finding
 from counterd.classifiers.core.tally import Tally
-from counterd.classifiers.core.words import percent
 from counterd.collectors.samples.symbols import demangle
 from counterd.store.reader import Job, damaged
 from counterd.store.writer import JobWriter

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from counterd.base.words import percent
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.changes import change_points
 from counterd.classifiers.core.finding import Finding, Label
 from counterd.classifiers.core.sampling import ramp
 from counterd.classifiers.core.tally import Tally
-from counterd.classifiers.core.words import percent
 from counterd.store.reader import Job
 from counterd.verdict.counters import Counters
 from counterd.verdict.timeline import Window, caches_of, join

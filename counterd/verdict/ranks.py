@@ -8,8 +8,8 @@ from os.path import commonpath
 from statistics import fmean
 from typing import NamedTuple
 
+from counterd.base.words import duration, percent, plural
 from counterd.classifiers.core.finding import Label
-from counterd.classifiers.core.words import duration, percent, plural
 from counterd.store.reader import Job
 from counterd.store.service import Part
 from counterd.verdict.judge import judge

@@ -7,6 +7,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from counterd.store.reader import Job
 
@@ -14,6 +15,17 @@ STEPS = 64
 _TICKS = """
 SELECT max(end_us) / 1e6, total(user_us + system_us) / 1e6, total(read_bytes + write_bytes) / 1e6
 FROM ticks LEFT JOIN usage USING (job, tick) WHERE job = ?1 GROUP BY tick / ?2"""
+
+
+class Use(NamedTuple):
+    """Means over each of `STEPS` equal steps of the run time."""
+
+    cpus: list[float]
+    storage_mb_s: list[float]
+
+
+def saved_use(job: Job) -> Use:
+    return Use(**(job.facts.get("use") or use_over_time(job)))
 
 
 def use_over_time(job: Job) -> dict[str, list[float]]:

@@ -13,6 +13,7 @@ from counterd.collectors import gpu
 from counterd.collectors.gpu.checks import check_gpus
 from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
 from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
+from counterd.report.judging import judge
 from counterd.store.gpu import GpuTables, SampleRow
 from counterd.store.gpu_launches import launch_series, launch_times
 from counterd.store.reader import read_jobs
@@ -20,7 +21,6 @@ from counterd.store.references import keep_references
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.writer import Store
 from counterd.verdict.gpu import short_name
-from counterd.verdict.judge import judge
 
 S = 10**9
 CARD = Device("GPU-1", None, "Card")

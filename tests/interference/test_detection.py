@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.classifiers.core.contention import Span, cpu_loss, hypervisor_loss
+from counterd.report.judging import judge
 from counterd.store.counters import EventRow, Reading
 from counterd.store.files import JobFile
 from counterd.store.node import DiskRow, NodeRow
@@ -17,7 +18,6 @@ from counterd.store.samples import SampleRow
 from counterd.store.writer import Store
 from counterd.verdict import history
 from counterd.verdict.interference import add_interference
-from counterd.verdict.judge import judge
 from counterd.verdict.judgement import Verdict
 
 MB = 1 << 20
@@ -57,7 +57,7 @@ def judged(seconds, label="compute", earlier=(), folder=None):
     for past in (*earlier, seconds):
         writer = record(past)
         if earlier:
-            history.exchange(writer, ["solver"], folder)
+            history.update_history(writer, ["solver"], folder)
     verdict = add_interference(writer.job(), Verdict("job", "", label, 1, "sampling", ()))
     assert verdict.label == label
     return verdict.interference
@@ -196,7 +196,7 @@ def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path):
         data.write_text(text)
         os.utime(data, (modified, modified))
         writer = record([second()] * 2, started_at=time.time())
-        history.exchange(writer, ["solver", f"--input={data}"], tmp_path / "history")
+        history.update_history(writer, ["solver", f"--input={data}"], tmp_path / "history")
         counts.append(len(history.earlier_runs(writer.job())))
     assert counts == [0, 1, 0]
     assert not any("secret" in file.read_text() for file in (tmp_path / "history").iterdir())

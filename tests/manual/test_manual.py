@@ -14,7 +14,7 @@ import click
 import pytest
 
 import counterd
-from counterd.classifiers.core.finding import Label
+from counterd.classifiers.core.labels import Label
 from counterd.cli.main import main
 from counterd.store.format import job_tables
 from counterd.store.writer import Store

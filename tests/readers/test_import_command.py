@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
+from counterd.report.judging import judge
 from counterd.store.reader import read_jobs
-from counterd.verdict.judge import judge
 
 PERF = "4000000000,,cycles,10,100.00,,\n9000000000,,instructions,10,100.00,,\n"
 

@@ -1,10 +1,10 @@
 """Jobs whose story is written here, so that the truth is known."""
 
+from counterd.report.judging import store_verdict
 from counterd.store.counters import EventRow, Reading
 from counterd.store.files import JobFile
 from counterd.store.node import NodeRow
 from counterd.store.rows import JobInfo, TickEnd, Usage
-from counterd.verdict.judge import store_verdict
 
 HOUR = 3600
 ALONE, CROWDED, ASLEEP = (1.0, 0.0), (0.5, 0.5), (0.0, 0.0)

@@ -13,10 +13,10 @@ from counterd.classifiers.core import gpu_dwarfs, metrics
 from counterd.cli.commands import report
 from counterd.collectors.gpu.roofline import rates
 from counterd.report.coverage import MEANINGS
+from counterd.report.described import describe_files
 from counterd.report.write import free_name, write_fleet_report, write_report
 from counterd.store.service import Part
 from counterd.studies.fleet.summary import fleet
-from counterd.verdict.detail import describe_files
 from tests.report.stories import ALONE, ASLEEP, CROWDED, write
 
 HOSTILE = """</title></summary><script>document.title='ran'</script><img src="x.png"> `a` {{7*7}} $\\no{$"""

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.programs import build
 from counterd.inputs.jobs import open_jobs
-from counterd.verdict.ranks import judge_together
+from counterd.report.judging import judge_together
 from tests.guests import qemu, x86
 
 # The service needs no more of the dependencies than these, which this test thereby shows.

@@ -9,10 +9,10 @@ import pytest
 
 from benchmarks.programs import build
 from counterd.recording.ranks import own_rank
+from counterd.report.judging import judge_together
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.service import Part
 from counterd.store.writer import Store
-from counterd.verdict.ranks import judge_together
 
 BATCH = {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}
 STEP = {**BATCH, "SLURM_STEP_ID": "2", "SLURM_STEP_NUM_TASKS": "11", "SLURM_PROCID": "9"}

@@ -6,8 +6,8 @@ from counterd.classifiers.core import limits
 from counterd.classifiers.core.changes import change_points
 from counterd.classifiers.core.finding import CONFIDENT, Finding
 from counterd.classifiers.core.tally import Caches, Code, Hit, tally
-from counterd.report.verdict import verdict_text
-from counterd.verdict.judgement import Verdict
+from counterd.report.terminal import verdict_text
+from counterd.report.verdict import Verdict
 
 MIB = 1 << 20
 CACHES = Caches(private=MIB, last=16 * MIB, probed=True)

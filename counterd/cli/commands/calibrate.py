@@ -45,7 +45,7 @@ def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
 
 
 def _text(calibration: Calibration, file: Path) -> str:
-    from counterd.classifiers.core.words import size
+    from counterd.base.words import size
     from counterd.report.text import fields
 
     def both(peaks: Peaks, unit: str) -> str:

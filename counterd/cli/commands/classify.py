@@ -44,9 +44,9 @@ def command(
       counterd classify --job 12345
     """
     from counterd.cli.progress import progress
+    from counterd.report.judging import judge_files
     from counterd.report.one_line import one_line as as_one_line
-    from counterd.report.verdict import verdict_text
-    from counterd.verdict.batch import judge_files
+    from counterd.report.terminal import verdict_text
 
     if bool(paths) == bool(job):
         raise click.UsageError("name either job files, such as job.db, or --job ID")
@@ -66,7 +66,7 @@ def command(
     if as_json:
         print_json({"jobs": verdicts})
     elif one_line:
-        click.echo("\n".join(as_one_line(verdict.to_dict()) for verdict in verdicts))
+        click.echo("\n".join(as_one_line(verdict) for verdict in verdicts))
     else:
         click.echo("\n\n".join(map(verdict_text, verdicts)))
     if problems and not any(path.is_dir() for path in paths):

@@ -44,7 +44,7 @@ def command(
       counterd export jobs/ -o jobs.csv
       counterd export job.db --table usage_by_time -o usage.parquet
     """
-    from counterd.classifiers.core.words import plural
+    from counterd.base.words import plural
     from counterd.studies.export.study import export
 
     if as_json and kind not in (None, "json"):

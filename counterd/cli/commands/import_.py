@@ -31,7 +31,7 @@ def command(paths: tuple[Path, ...], output: Path | None, as_json: bool) -> None
       counterd import perf.txt -o job.db
       counterd import likwid-runs/ old.db -o all.db
     """
-    from counterd.classifiers.core.words import plural
+    from counterd.base.words import plural
     from counterd.cli.progress import progress
     from counterd.inputs.merging import import_files
     from counterd.report.text import printable

@@ -26,7 +26,7 @@ def list_benchmarks(as_json: bool) -> None:
     Example:
       counterd npb list
     """
-    from counterd.classifiers.core.words import size
+    from counterd.base.words import size
     from counterd.npb.problems import CLASSES, KERNELS, memory_needed
     from counterd.report.text import table
 

@@ -28,7 +28,7 @@ def add(name: str, paths: tuple[Path, ...], title: str) -> None:
     Example:
       counterd reference add solver small.db large.db --title 'ocean model'
     """
-    from counterd.classifiers.core.words import plural
+    from counterd.base.words import plural
     from counterd.studies.calibration.references import add_reference
 
     click.echo(f"{name} is now known from {plural(len(add_reference(name, paths, title)), 'run')}")

@@ -77,8 +77,8 @@ def command(
 
 
 def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> None:
+    from counterd.report.terminal import headline
     from counterd.report.text import printable
-    from counterd.report.verdict import headline
     from counterd.report.write import free_name, write_report
 
     output = output or free_name(list(paths))

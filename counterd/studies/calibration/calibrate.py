@@ -16,13 +16,13 @@ from counterd.collectors import cache_probe, limits, machine
 from counterd.npb.output import read_output
 from counterd.npb.problems import KERNELS, NpbError, memory_needed
 from counterd.npb.programs import OFFICIAL_KERNELS, official_program, title_of
+from counterd.report.judging import stored_verdict
 from counterd.store import calibrations
 from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
 from counterd.studies.calibration.suite import free_memory, official_run, own_run
 from counterd.studies.runner import Run, execute
 from counterd.studies.runner.journal import recorded_job
-from counterd.verdict.judge import stored_verdict
 from counterd.verdict.profile import OFFICIAL
 
 Progress = Callable[[int, int, str], None]

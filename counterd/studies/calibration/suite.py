@@ -12,13 +12,13 @@ from typing import Any
 import psutil
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import size
+from counterd.base.words import size
 from counterd.collectors import limits
 from counterd.npb import problems
 from counterd.npb.output import read_output
 from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_program, own_command
+from counterd.report.judging import stored_verdict
 from counterd.studies.runner import Experiment, Run, execute
-from counterd.verdict.judge import stored_verdict
 
 _SHORT_RUN_HZ = 997.0  # classes S and W end before the usual rate gives a label
 _UNTOUCHED_BYTES = 400 << 20  # address space that libraries and thread stacks map but do not use

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from counterd.base.errors import CounterdError
 from counterd.inputs.jobs import files_in, open_file
 from counterd.inputs.merging import AnyPath, as_paths
-from counterd.verdict.judge import stored_verdict
+from counterd.report.judging import stored_verdict
 
 
 class Member(NamedTuple):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from counterd.base.words import plural
 from counterd.classifiers.clusters.names import group_means
 from counterd.classifiers.core.traits import TRAITS
-from counterd.classifiers.core.words import plural
 from counterd.report.text import fields
 from counterd.studies.cluster.study import Cluster, Clustering
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from counterd.base.errors import CounterdError
 from counterd.base.plain import plain
+from counterd.base.words import plural
 from counterd.classifiers.core.signals import parse_name
-from counterd.classifiers.core.words import plural
 from counterd.classifiers.ratios import Mean, beyond_noise, ratio
 from counterd.inputs.merging import AnyPath, open_all
+from counterd.report.judging import stored_verdict
 from counterd.store.counters import EventRow
 from counterd.store.reader import Job
 from counterd.studies.export.job_rows import processor_name
-from counterd.verdict.judge import stored_verdict
 
 ELAPSED = "elapsed_s"
 _COSTS = (ELAPSED, "cpu_seconds", "peak_memory")

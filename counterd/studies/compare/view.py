@@ -1,6 +1,6 @@
 """A comparison as terminal text."""
 
-from counterd.classifiers.core.words import duration, percent, plural, size
+from counterd.base.words import duration, percent, plural, size
 from counterd.report.text import fields, printable, table
 from counterd.studies.compare.study import ELAPSED, Change, Comparison, JobComparison
 

@@ -13,13 +13,13 @@ from counterd.base.errors import CounterdError
 from counterd.classifiers.core.gpu_dwarfs import FEATURES
 from counterd.classifiers.core.resemblance import Reference
 from counterd.collectors.gpu.records import Device, Kernel
+from counterd.report.judging import store_verdict, stored_verdict
 from counterd.store.gpu import DeviceRow, GpuTables
 from counterd.store.references import keep_references
 from counterd.studies.dwarfs import catalogue, discovery
 from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
 from counterd.studies.dwarfs.discovery import WORKER, DwarfDevice
 from counterd.studies.runner import Experiment, Result, Run, execute
-from counterd.verdict.judge import store_verdict, stored_verdict
 
 MOST_REPEATS = 100_000
 _LABEL_TIME_S = {"cpu": 0.5, "gpu": 2.5}  # NVML's counters need several samples

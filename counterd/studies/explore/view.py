@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from counterd.classifiers.core.words import percent, plural
+from counterd.base.words import percent, plural
 from counterd.report import text
 from counterd.studies.explore.exploration import BEST_SHOWN, LEAST_IMPORTANCE, Exploration
 from counterd.studies.explore.factors import Categorical, Levels, as_text

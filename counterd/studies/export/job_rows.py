@@ -7,10 +7,10 @@ from itertools import chain, islice
 from typing import Any
 
 from counterd.base.errors import CounterdError
+from counterd.report.judging import stored_verdict
 from counterd.store.reader import Job
 from counterd.store.writer import storable
 from counterd.verdict.counters import Counters
-from counterd.verdict.judge import stored_verdict
 
 _BATCH_ROWS = 4096
 _FROM_VERDICT = ("label", "confidence", "basis", "elapsed_s", "cpu_seconds", "cpus_used")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from counterd.classifiers.core.words import duration, percent
+from counterd.base.words import duration, percent
 from counterd.report.text import table
 from counterd.studies.fleet.culprits import Slowed
 

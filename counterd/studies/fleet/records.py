@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from counterd.report.judging import stored_verdict
 from counterd.store.reader import Job, damaged
-from counterd.verdict.judge import stored_verdict
 from counterd.verdict.use import STEPS, use_over_time
 
 _RECORDERS = ("run", "attach", "daemon")

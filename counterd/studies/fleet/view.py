@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
-from counterd.classifiers.core.words import duration, percent, plural
+from counterd.base.words import duration, percent, plural
 from counterd.report import text
 from counterd.report.colours import colours
 from counterd.report.page import Bar, Page, Tag

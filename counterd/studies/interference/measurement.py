@@ -11,15 +11,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import percent, plural
+from counterd.base.words import percent, plural
 from counterd.classifiers.interference.forecast import Forecast, forecast, most_telling
+from counterd.report.judging import judge
 from counterd.studies.interference import subjects
 from counterd.studies.interference.pairs import measured
 from counterd.studies.interference.prediction import Prediction
 from counterd.studies.interference.solo import Solo, profiles
 from counterd.studies.interference.trials import LEAST_ROUNDS, Bench, Ratio
 from counterd.studies.runner import Experiment
-from counterd.verdict.judge import judge
 
 MOST_JOBS = 100
 _STRONG = math.log(1.3)  # a slowdown that counts as fully sensitive, or as full pressure

@@ -129,7 +129,7 @@ def _relative(traffic: Floats) -> Floats:
 
 def _from_jobs(paths: list[Path]) -> list[Solo]:
     from counterd.inputs.jobs import open_jobs
-    from counterd.verdict.judge import stored_verdict
+    from counterd.report.judging import stored_verdict
 
     runs = [
         (job.info, job.path, (verdict := stored_verdict(job))["label"], verdict["metrics"])

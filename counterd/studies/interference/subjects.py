@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import size
+from counterd.base.words import size
 from counterd.collectors.machine import CPUS, data_caches, parse_cpu_list
 from counterd.npb.output import read_output
 from counterd.npb.problems import CLASSES, KERNELS

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import plural
+from counterd.base.words import plural
 from counterd.report.text import fields, table
 from counterd.studies.interference.planning import Plan
 from counterd.studies.interference.prediction import Pair, Prediction

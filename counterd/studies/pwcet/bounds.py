@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import stats
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.words import plural
+from counterd.base.words import plural
 from counterd.inputs.tables import as_table, locate, numbers
 from counterd.studies.pwcet import applicability, maxima, pareto, peaks
 from counterd.studies.pwcet.applicability import Check

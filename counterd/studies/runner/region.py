@@ -50,8 +50,8 @@ class Region:
     def _record(self, pid: int) -> None:
         from counterd.recording.environment import add_usable_cache
         from counterd.recording.session import Options, job_info, record_process
+        from counterd.report.judging import store_verdict
         from counterd.store.files import JobFile
-        from counterd.verdict.judge import store_verdict
 
         if not self._gate.recv(1):
             return
