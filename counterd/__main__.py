@@ -1,3 +1,3 @@
-from counterd.cli.main import main
+from counterd.cli.start import main
 
 main()

@@ -4,12 +4,12 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections import deque
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from counterd.bootstrap import python_command
 from counterd.collectors.gpu.records import Device
 
 SILENCE_LIMIT_S = 30.0  # NVML takes seconds to start on cards that are not in persistence mode
@@ -95,7 +95,7 @@ class Monitor:
     def _start(self, now: float) -> None:
         options = [str(self.interval_s), *(["pm"] if self.pm_sampling and not self._paused else [])]
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "counterd.collectors.gpu.sampler", *options],
+            python_command("counterd.collectors.gpu.sampler", *options),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,

@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-import sys
 from contextlib import suppress
 
 from counterd.base.paths import cache_folder, write_whole
+from counterd.bootstrap import python_command
 from counterd.collectors import machine
 from counterd.store import calibrations
 from counterd.store.writer import JobWriter
@@ -49,7 +49,7 @@ def usable_cache() -> int | None:
         if os.access(cache_folder(), os.W_OK) and machine.is_quiet():
             sizes = [str(cache.size) for cache in caches[-2:]]
             probe = subprocess.run(
-                [sys.executable, "-P", "-m", "counterd.collectors.cache_probe", *sizes],
+                python_command("counterd.collectors.cache_probe", *sizes),
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

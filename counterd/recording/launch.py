@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NoReturn
 
+from counterd import bootstrap
 from counterd.collectors import processes
 from counterd.recording.signals import PASSED_ON, Relay, inherited_descriptors
 
@@ -24,11 +25,7 @@ class Launcher:
     """Takes over this process's signals and children, so it is for a process of its own."""
 
     def __init__(self) -> None:
-        # Python adds LC_CTYPE to its own environment under the C locale.
-        entries = (
-            entry.partition(b"=") for entry in processes.read("/proc/self/environ").split(b"\0")
-        )
-        self.environment = {name: value for name, equals, value in entries if name and equals}
+        self.inherited = bootstrap.inherited()
         self.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
         self.ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
         self.file_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -132,10 +129,13 @@ def raise_file_limit() -> None:
 
 
 def _become(launcher: Launcher, command: Sequence[str], added: Mapping[str, str]) -> None:
-    environment = launcher.environment | {os.fsencode(k): os.fsencode(v) for k, v in added.items()}
+    environment = launcher.inherited.environment | {
+        os.fsencode(name): os.fsencode(value) for name, value in added.items()
+    }
     resource.setrlimit(resource.RLIMIT_NOFILE, launcher.file_limit)
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these as it starts
-        signal.signal(number, signal.SIG_DFL)
+        if not launcher.inherited.ignores(number):
+            signal.signal(number, signal.SIG_DFL)
     if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
     if launcher.ignores_children:

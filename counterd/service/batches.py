@@ -5,13 +5,13 @@ import logging
 import os
 import selectors
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from sched import scheduler
 from typing import Any, Literal, NamedTuple
 
+from counterd.bootstrap import python_command
 from counterd.service.config import Config
 
 # In rising order: each does what those before it do.
@@ -129,9 +129,8 @@ class Batches:
         with os.fdopen(os.memfd_create("order"), "w+") as stdin:
             json.dump(order._asdict(), stdin)
             stdin.seek(0)
-            isolation = "-I" if sys.flags.isolated else "-P"
             self._worker = subprocess.Popen(
-                [sys.executable, isolation, "-m", "counterd.service.worker"],
+                python_command("counterd.service.worker"),
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 process_group=0,  # Ctrl-C is for the daemon, which lets the worker finish

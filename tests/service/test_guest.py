@@ -21,7 +21,7 @@ NEEDED = ("apscheduler", "click", "iced-x86", "tzlocal")
 CAP_PERFMON = 38
 SCRIPT = """
 python3 -m venv --without-pip /opt/counterd
-sed -i '1s,.*,#!/opt/counterd/bin/python,' /opt/counterd/bin/counterd
+sed -i '1s,.*,#!/opt/counterd/bin/python,' /opt/counterd/bin/_counterd
 journalctl --follow --lines=all -o short-monotonic > journal &
 python3 guest_scenario.py
 """

@@ -6,7 +6,6 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -17,6 +16,7 @@ from typing import IO, Self
 import psutil
 
 from counterd.base.errors import CounterdError
+from counterd.bootstrap import python_command
 from counterd.studies.runner import reaper
 from counterd.studies.runner.journal import recorded_time
 from counterd.studies.runner.region import GATE_VARIABLE, Region
@@ -169,7 +169,7 @@ def _recorder(run: Run, job_file: Path) -> list[str]:
     }
     given["--name"] = run.name
     options = [f"{name}={value}" for name, value in given.items() if value is not None]
-    return [sys.executable, "-P", "-m", "counterd", "run", "--quiet", *options, *run.record_options]
+    return python_command("counterd", "run", "--quiet", *options, *run.record_options)
 
 
 def _check_program(run: Run) -> None:
