@@ -4,6 +4,7 @@ import json
 
 import click
 
+from counterd.base.escapes import terminal_safe
 from counterd.base.plain import plain
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -14,4 +15,4 @@ def print_json(document: object) -> None:
 
 
 def warn(message: str) -> None:
-    click.echo(f"counterd: {message}", err=True)
+    click.echo(f"counterd: {terminal_safe(message)}", err=True)

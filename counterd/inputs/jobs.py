@@ -1,48 +1,110 @@
-"""Whatever a user names as JOB: job files, folders of them, and other tools' output."""
+"""The walker over JOB arguments: job files, folders of them, and other tools' output.
 
+- Each file is read once, by whichever spelling or link comes first.
+- A path that does not exist is an error, and so is finding no job at all.
+- In a folder, hidden files and those of no known kind are passed over in silence.
+- A file that cannot be read is told to `skipped`. It is an error if there is no `skipped`, if
+  it is all that was named, or if it was named and the caller needs every named file.
+"""
+
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.folders import paths_below
+from counterd.base.folders import Listing, list_folder, paths_below
+from counterd.base.paths import AnyPath, as_paths
 from counterd.store.format import is_sqlite
 from counterd.store.reader import Job, read_jobs
 from counterd.store.writer import Store
 
+T = TypeVar("T")
 Progress = Callable[[int, int], None]
+Skipped = Callable[[str], None]
+
+
+class InputFile(NamedTuple):
+    path: str  # a Path takes longer to make than an archive's file takes to look up
+    status: os.stat_result
+    is_named: bool  # by the user, rather than found in a folder
 
 
 def open_jobs(
-    paths: Iterable[Path],
+    paths: AnyPath | Iterable[AnyPath],
     *,
-    skipped: Callable[[str], None] | None = None,
+    skipped: Skipped | None = None,
     progress: Progress | None = None,
+    needs_named: bool = False,
+    leave_out: Path | None = None,
 ) -> Iterator[Job]:
-    """One file at a time. With `skipped`, a damaged file is told to it, and the rest go on."""
+    """One file at a time. `progress` is told how far the parsing of a tool's file has come."""
+
+    def read(file: InputFile) -> list[Job]:
+        return open_file(Path(file.path), progress, quietly=not file.is_named)
+
+    return read_each(paths, read, skipped=skipped, needs_named=needs_named, leave_out=leave_out)
+
+
+def read_each(
+    paths: AnyPath | Iterable[AnyPath],
+    read: Callable[[InputFile], list[T]],
+    *,
+    skipped: Skipped | None = None,
+    files_done: Progress = lambda *_: None,
+    needs_named: bool = False,
+    leave_out: Path | None = None,
+) -> Iterator[T]:
+    """What `read` makes of each file. `leave_out` is an output that may lie among the inputs."""
+    named, report = as_paths(paths), skipped or _refuse
+    files = list(find_files(named, report, leave_out=leave_out))
+    has_found = False
+    for done, file in enumerate(files):
+        files_done(done, len(files))
+        try:
+            found = read(file)
+        except (CounterdError, OSError) as error:
+            if not skipped or (file.is_named and (needs_named or len(files) == 1)):
+                raise CounterdError(problem_with(file.path, error)) from error
+            skipped(problem_with(file.path, error))
+        else:
+            has_found |= bool(found)
+            yield from found
+    if len(named) == 1 and not has_found:
+        raise CounterdError(f"{named[0]} holds no readable job file and no other tool's output")
+    if named and not has_found:
+        raise CounterdError("none of these files holds a job that can be read")
+
+
+def find_files(
+    paths: Iterable[Path],
+    skipped: Skipped,
+    *,
+    listing: Callable[[str], Listing] = list_folder,
+    leave_out: Path | None = None,
+) -> Iterator[InputFile]:
+    """Each file once, a folder's in the order of their names. `listing` may be a cached one."""
+
+    def unreadable(error: OSError) -> None:
+        skipped(problem_with(error.filename, error))
+
+    seen = {_identity(leave_out.stat())} if leave_out and leave_out.exists() else set()
     for path in paths:
-        found = False
-        for file in files_in(path):
+        if not path.exists():
+            raise CounterdError(
+                f"{path} does not exist; `counterd run -o FILE -- COMMAND` makes one"
+            )
+        is_named = not path.is_dir()
+        names = [str(path)] if is_named else paths_below(str(path), unreadable, listing)
+        for name in sorted(names, key=_folder_by_folder):
             try:
-                jobs = open_file(file, progress, quietly=file != path)
-            except (CounterdError, OSError) as error:
-                problem = f"{file}: {error.strerror}" if isinstance(error, OSError) else str(error)
-                if skipped is None:
-                    raise CounterdError(problem) from error
-                skipped(problem)
-            else:
-                found |= bool(jobs)
-                yield from jobs
-        if path.is_dir() and not found:
-            raise CounterdError(f"{path} holds no readable job file and no other tool's output")
-
-
-def files_in(path: Path) -> list[Path]:
-    """A file itself, or those below a folder but for hidden ones and SQLite's own."""
-    if not path.exists():
-        raise CounterdError(f"{path} does not exist; `counterd run -o FILE -- COMMAND` makes one")
-    if not path.is_dir():
-        return [path]
-    return sorted(map(Path, paths_below(str(path))))
+                status = os.stat(name)  # noqa: PTH116
+            except OSError as error:
+                unreadable(error)
+                continue
+            if (identity := _identity(status)) not in seen:
+                seen.add(identity)
+                yield InputFile(name, status, is_named)
 
 
 def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = False) -> list[Job]:
@@ -64,3 +126,24 @@ def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = F
         if not quietly:
             raise
     return store.jobs()
+
+
+def problem_with(path: AnyPath, error: CounterdError | OSError) -> str:
+    return f"{os.fsdecode(path)}: {error.strerror}" if isinstance(error, OSError) else str(error)
+
+
+def files_in(path: Path) -> list[Path]:
+    return [Path(file.path) for file in find_files([path], _refuse)]
+
+
+def _refuse(problem: str) -> None:
+    raise CounterdError(problem)
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _folder_by_folder(path: str) -> str:
+    """Sorts as Path does, and faster: `a/b` comes before `a.db`."""
+    return path.replace("/", "\0")

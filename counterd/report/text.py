@@ -4,14 +4,15 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from counterd.base.escapes import terminal_safe
+
 MISSING = "-"
 
 
 def printable(value: object) -> str:
     if value is None or value != value:
         return MISSING
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return terminal_safe(f"{value:.4g}" if isinstance(value, float) else str(value))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

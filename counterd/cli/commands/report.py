@@ -91,7 +91,7 @@ def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> N
 
 
 def _has_many_files(paths: Sequence[Path]) -> bool:
-    from counterd.inputs.folders import paths_below
+    from counterd.base.folders import paths_below
 
     files = (file for path in paths if path.is_dir() for file in paths_below(str(path)))
     return any(islice(files, _FEW_FILES, None))

@@ -1,13 +1,13 @@
 """The profiles of many jobs, read quickly."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from counterd.base.errors import CounterdError
-from counterd.inputs.jobs import files_in, open_file
-from counterd.inputs.merging import AnyPath, as_paths
+from counterd.base.paths import AnyPath
+from counterd.inputs.jobs import InputFile, Progress, open_file, read_each
 from counterd.report.judging import stored_verdict
+from counterd.store.facts import MACHINE
 
 
 class Member(NamedTuple):
@@ -19,32 +19,19 @@ class Member(NamedTuple):
 
 
 def read_members(
-    paths: AnyPath | Iterable[AnyPath], progress: Callable[[int, int], None] = lambda *_: None
+    paths: AnyPath | Iterable[AnyPath], progress: Progress = lambda *_: None
 ) -> tuple[list[Member], list[str]]:
-    """Each file once, however it is spelt, and why some could not be read."""
-    files: dict[Path, tuple[Path, bool]] = {}
-    for path in as_paths(paths):
-        place = path.resolve()
-        for file in files_in(path):
-            files.setdefault(place.joinpath(*file.parts[len(path.parts) :]), (file, file != path))
-    members: list[Member] = []
-    skipped = []
-    for done, (file, in_folder) in enumerate(files.values()):
-        progress(done, len(files))
-        try:
-            members += _members_of(file, in_folder)
-        except CounterdError as error:
-            skipped.append(str(error))
-        except OSError as error:
-            skipped.append(f"{file}: {error.strerror}")
-    return members, skipped
+    """The jobs, and why some files could not be read."""
+    skipped: list[str] = []
+    return list(read_each(paths, _members_of, skipped=skipped.append, files_done=progress)), skipped
 
 
-def _members_of(file: Path, in_folder: bool) -> list[Member]:
-    jobs, members = open_file(file, quietly=in_folder), []
+def _members_of(file: InputFile) -> list[Member]:
+    source = Path(file.path)
+    jobs, members = open_file(source, quietly=not file.is_named), []
     for job in jobs:
         verdict = stored_verdict(job)
-        path, name = (f"{file}#{job.id}", job.info.name) if len(jobs) > 1 else (str(file), None)
-        model = job.facts.get("machine", {}).get("model")
+        path, name = (f"{source}#{job.id}", job.info.name) if len(jobs) > 1 else (str(source), None)
+        model = machine.model if (machine := job.fact(MACHINE)) else None
         members.append(Member(path, name, verdict["label"], verdict["profile"], model))
     return members

@@ -1,0 +1,16 @@
+"""Keeping text from files and jobs as text, in a terminal and in a spreadsheet."""
+
+import re
+
+# A cell also begins after a semicolon or a tab, where a spreadsheet takes that for the separator.
+_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20])')
+
+
+def spreadsheet_safe(cell: str) -> str:
+    """What a spreadsheet would run as a formula, it shows as text after an apostrophe."""
+    return _FORMULA.sub("'", cell)
+
+
+def terminal_safe(text: str) -> str:
+    """With control characters spelt out, so that text cannot move the cursor or set colours."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
