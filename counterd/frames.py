@@ -8,7 +8,7 @@ import pandas as pd
 from counterd.base.errors import CounterdError
 from counterd.report.judging import judge
 from counterd.report.verdict import Verdict
-from counterd.store.format import job_tables
+from counterd.store.layout import job_tables, views
 from counterd.store.reader import Job
 
 
@@ -56,7 +56,7 @@ class JobData:
 
     def table(self, name: str) -> pd.DataFrame:
         """This job's rows of any table or view of the file format."""
-        known = sorted(job_tables(self._job.connection, views=True))
+        known = sorted(job_tables() + views())
         if name not in known:
             raise CounterdError(f"a job file has no table {name!r}; it has {', '.join(known)}")
         names = self._job.column_names(name)

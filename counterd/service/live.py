@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 from counterd.store.files import JobFile, remove
-from counterd.store.format import StoreError, job_tables
+from counterd.store.format import StoreError
+from counterd.store.layout import job_tables
 from counterd.store.reader import Job
 
 _COMMIT_TIME_SHARE, _LONGEST_COMMIT_PERIOD_S = 0.0004, 9.0
@@ -69,7 +70,7 @@ class LiveStore:
         if self._published:
             uuids = [(uuid,) for uuid in self._published]
             with self.file.transaction() as connection:
-                for table in job_tables(connection):
+                for table in job_tables():
                     rows = f"{table} WHERE job = (SELECT id FROM jobs WHERE uuid = ?)"
                     connection.executemany(f"DELETE FROM {rows}", uuids)
                 connection.executemany("DELETE FROM jobs WHERE uuid = ?", uuids)

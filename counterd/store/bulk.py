@@ -1,9 +1,9 @@
 """Writing long series and whole stores at once, for imports."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from counterd.store.copying import copy_closed
 from counterd.store.format import Connection
 from counterd.store.writer import JobWriter
 
@@ -29,10 +29,9 @@ def insert_series(
 
 def save_as_new(connection: Connection, path: Path) -> None:
     """Copy a database page by page to a private file. Raises FileExistsError if there is one."""
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        try:
-            file.write(connection.serialize())
-            file.flush()
-        except BaseException:
-            path.unlink()
-            raise
+    path.touch(0o600, exist_ok=False)
+    try:
+        copy_closed(connection, path, pack=False)
+    except BaseException:
+        path.unlink()
+        raise

@@ -12,7 +12,18 @@ from pathlib import Path
 from typing import Self
 
 from counterd.collectors.mounts import is_local
-from counterd.store.format import Connection, StoreError, check_header, connect, create_schema
+from counterd.store.copying import copy_closed
+from counterd.store.format import (
+    Connection,
+    StoreError,
+    check_header,
+    check_sqlite,
+    check_version,
+    connect,
+    create_schema,
+    version_of,
+)
+from counterd.store.versions import FORMAT_VERSION
 from counterd.store.writer import Store
 
 # Small pages keep a short job's file small: every table takes at least one.
@@ -33,6 +44,7 @@ class JobFile(Store):
     @classmethod
     def create(cls, path: Path, *, overwrite: bool = False) -> Self:
         """Claim the name. Raises FileExistsError, so that a caller can try the next one."""
+        check_sqlite()
         _check_plain(path)
         if overwrite:
             path = Path(os.path.realpath(path)) if path.is_symlink() else path
@@ -71,7 +83,7 @@ class JobFile(Store):
             with ExitStack() as cleanup:
                 folder = self._live.parent if self._live.parent.is_dir() else _local_folder()
                 draft = _temporary(folder, cleanup)
-                self._guarded("VACUUM INTO ?", os.fsencode(draft))
+                copy_closed(self.connection, draft, pack=True)
                 if destination.parent != folder:  # SQLite may be unable to lock there
                     draft = shutil.copyfile(draft, _temporary(destination.parent, cleanup))
                 with draft.open("rb") as file:
@@ -80,7 +92,7 @@ class JobFile(Store):
                     mode = stat.S_IMODE(self._live.stat().st_mode)
                 draft.chmod(0o600 if mode is None else mode)
                 draft.replace(destination)
-        except OSError as error:
+        except (OSError, sqlite3.OperationalError) as error:
             raise self._cannot_write(error) from error
 
     def close(self) -> None:
@@ -141,11 +153,21 @@ class JobFile(Store):
             connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             create_schema(connection)
         connection.execute("PRAGMA journal_mode = WAL")
+        if not is_new:
+            self._bring_up_to_date(connection)
         return connection
 
-    def _guarded(self, statement: str, *parameters: object) -> None:
+    def _bring_up_to_date(self, connection: Connection) -> None:
+        """Through the log, so that readers see the old format or the new, and never a part."""
+        check_version(self.path, version := version_of(connection))
+        if version < FORMAT_VERSION:
+            from counterd.store.migrations import migrate
+
+            migrate(connection)
+
+    def _guarded(self, statement: str) -> None:
         try:
-            self.connection.execute(statement.replace("?", "CAST(? AS TEXT)"), parameters)
+            self.connection.execute(statement)
         except sqlite3.OperationalError as error:
             raise self._cannot_write(error) from error
 

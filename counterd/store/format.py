@@ -6,9 +6,10 @@ import struct
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.store.versions import FIRST_VERSION, FORMAT_VERSION
 
 APPLICATION_ID = int.from_bytes(b"cntd")
-FORMAT_VERSION = 1
+OLDEST_SQLITE = (3, 16, 0)
 SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Magic, page size, journal mode, page count, user_version, application_id: sqlite.org/fileformat
@@ -20,6 +21,10 @@ class StoreError(CounterdError):
     """A job file cannot be read or written."""
 
 
+def damaged(path: Path, cause: Exception | str) -> StoreError:
+    return StoreError(f"{path} is damaged ({cause}); copy it again from where it was recorded")
+
+
 class Connection(sqlite3.Connection):
     """Closes when the last job that reads through it is dropped."""
 
@@ -27,7 +32,17 @@ class Connection(sqlite3.Connection):
         self.close()
 
 
+def check_sqlite() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise StoreError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and job files need"
+            f" {'.'.join(map(str, OLDEST_SQLITE))} or later; install counterd in another Python,"
+            " such as conda-forge's"
+        )
+
+
 def connect(target: str) -> Connection:
+    check_sqlite()
     connection = sqlite3.connect(
         target, uri=True, isolation_level=None, check_same_thread=False, factory=Connection
     )
@@ -44,11 +59,20 @@ def create_schema(connection: Connection) -> None:
     )
 
 
-def job_tables(connection: Connection, *, views: bool = False) -> list[str]:
-    """The tables that hold rows of jobs: all but `jobs` itself."""
-    query = "SELECT name FROM sqlite_master WHERE type IN ('table', ?) AND name != 'jobs'"
-    names = connection.execute(query, ("view" if views else "table",))
-    return [name for (name,) in names if not name.startswith("sqlite_")]
+def version_of(connection: Connection) -> int:
+    """Unlike the file's header, this is right while a change is still in the log."""
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    return version
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path} has format {version} and this counterd reads up to {FORMAT_VERSION};"
+            " upgrade counterd"
+        )
+    if version < FIRST_VERSION:
+        raise damaged(path, f"there is no format {version}")
 
 
 def is_sqlite(path: Path) -> bool:
@@ -76,10 +100,6 @@ def check_header(path: Path) -> None:
     _, page_size, journal, pages, version, application = _HEADER.unpack(header)
     if application != APPLICATION_ID:
         raise StoreError(f"{path} is another program's SQLite database, not a job file")
-    if version > FORMAT_VERSION:
-        raise StoreError(
-            f"{path} has format {version} and this counterd reads up to {FORMAT_VERSION};"
-            " upgrade counterd"
-        )
+    check_version(path, version)
     if size < page_size * pages and not (journal == _WAL and has_live_log(path)):
         raise truncated

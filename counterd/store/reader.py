@@ -14,12 +14,22 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from counterd.store.facts import Fact
-from counterd.store.format import Connection, StoreError, check_header, connect, has_live_log
+from counterd.store.format import (
+    Connection,
+    StoreError,
+    check_header,
+    check_version,
+    connect,
+    has_live_log,
+    version_of,
+)
+from counterd.store.format import damaged as damaged
+from counterd.store.presenting import present_as_current
 from counterd.store.rows import JobInfo, Note
 
 T = TypeVar("T")
 Row = TypeVar("Row", bound=NamedTuple)
-_TEXT_FIELDS = ("name", "origin", "command", "host", "user", "uuid")
+_TEXT_FIELDS = ("name", "origin", "command", "host", "user", "uuid", "ended")
 _CHUNK_ROWS = 2048
 
 
@@ -38,6 +48,10 @@ class Job:
     def rows(self, table: str, row_type: type[Row]) -> list[Row]:
         names = ", ".join(f"[{name}]" for name in row_type._fields)
         return list(map(row_type._make, self.query(f"SELECT {names} FROM {table} WHERE job = ?1")))
+
+    def unchecked_rows(self, table: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        selected = ", ".join(f"[{name}]" for name in names)
+        return self.query(f"SELECT {selected} FROM {table} WHERE job = ?1")
 
     def column_names(self, table: str) -> list[str]:
         query = "SELECT name FROM pragma_table_info(?2) WHERE name != 'job' AND ?1 IS NOT NULL"
@@ -119,6 +133,8 @@ def read_jobs(path: Path) -> list[Job]:
         with _readable(path) as uri:
             connection = connect(uri)
             connection.execute("BEGIN")  # one view of a file that is still growing
+            check_version(path, version := version_of(connection))
+            present_as_current(connection, version)
             return jobs_in(connection, path)
     except sqlite3.DatabaseError as error:
         raise damaged(path, error) from error
@@ -150,7 +166,3 @@ def _readable(path: Path) -> Iterator[str]:
 def jobs_in(connection: Connection, path: Path) -> list[Job]:
     ids = connection.execute("SELECT id FROM jobs ORDER BY id").fetchall()
     return [Job(connection, job_id, path) for (job_id,) in ids]
-
-
-def damaged(path: Path, error: Exception | str) -> StoreError:
-    return StoreError(f"{path} is damaged ({error}); copy it again from where it was recorded")

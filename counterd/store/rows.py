@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 NoteState = Literal["unsupported", "denied", "busy", "invalid", "failed", "remark"]
+Ending = Literal["exit", "signal", "out-of-memory", "timeout", "cancelled", "node-failure"]
 
 
 class JobInfo(NamedTuple):
@@ -19,6 +20,14 @@ class JobInfo(NamedTuple):
     peak_memory: int | None = None
     finished: bool = False
     uuid: str = ""  # the writer fills it in
+    ended: Ending | None = None
+
+
+def ending_of(exit_code: int | None) -> Ending | None:
+    """How a job ended, where its exit code is all that is known."""
+    if exit_code is None:
+        return None
+    return "signal" if exit_code < 0 else "exit"
 
 
 class TickEnd(NamedTuple):

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from counterd.base.plain import plain
 from counterd.store.facts import Fact
-from counterd.store.format import Connection, StoreError, connect, create_schema, job_tables
+from counterd.store.format import Connection, StoreError, connect, create_schema
+from counterd.store.layout import columns_of, job_tables
 from counterd.store.reader import Job, jobs_in
 from counterd.store.rows import JobInfo, Note, NoteState
 
@@ -54,12 +55,10 @@ class Store:
         writer = JobWriter(self, job.info)
         with self.transaction() as connection:
             writer.id = _save_info(connection, twin and twin[0], job.info)
-            for table in job_tables(connection):
+            for table in job_tables():
                 connection.execute(f"DELETE FROM {table} WHERE job = ?", (writer.id,))
-                if names := job.column_names(table):
-                    selected = ", ".join(f"[{name}]" for name in names)
-                    rows = job.query(f"SELECT {selected} FROM {table} WHERE job = ?1")
-                    _insert(connection, writer.id, table, names, rows)
+                names = [column.name for column in columns_of(table) if column.name != "job"]
+                _insert(connection, writer.id, table, names, job.unchecked_rows(table, names))
         return writer
 
     def commit(self) -> None:

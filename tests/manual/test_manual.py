@@ -16,8 +16,7 @@ import pytest
 import counterd
 from counterd.classifiers.core.labels import Label
 from counterd.cli.main import main
-from counterd.store.format import job_tables
-from counterd.store.writer import Store
+from counterd.store.layout import job_tables, views
 from tests.manual import reference
 
 ROOT = Path(__file__).parents[2]
@@ -79,7 +78,7 @@ def test_every_command_has_an_example_and_is_in_the_reference():
         ("python", counterd.__all__),
         ("labels", get_args(Label)),
         ("commands", [field.name for field in fields(counterd.Verdict)]),
-        ("file-format", job_tables(Store(Path()).connection, views=True)),
+        ("file-format", job_tables() + views()),
     ],
 )
 def test_the_references_are_whole(name, terms):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import counterd
 from counterd.store import files
 from counterd.store.files import JobFile
-from counterd.store.format import job_tables
+from counterd.store.layout import job_tables
 from counterd.store.reader import read_jobs
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.writer import Store
@@ -86,7 +86,7 @@ def test_a_network_folder_only_ever_holds_a_closed_file(tmp_path, monkeypatch):
 def test_sqlite_finds_no_fault_in_any_table(tmp_path):
     """SQLite 3.40 reports NULLs that are not there unless a table's key is its first columns."""
     with JobFile.create(tmp_path / "job.db") as store:
-        for table in job_tables(store.connection):
+        for table in job_tables():
             query = "SELECT pk FROM pragma_table_info(?)"
             places = [place for (place,) in store.connection.execute(query, (table,))]
             assert places[: max(places)] == list(range(1, max(places) + 1)), table

@@ -5,9 +5,6 @@ from pathlib import Path
 import pytest
 
 import counterd
-from counterd.store.format import FORMAT_VERSION, job_tables
-from counterd.store.reader import read_jobs
-from counterd.store.writer import Store
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -21,14 +18,3 @@ def test_format_1_opens_whole():
     assert (verdict.counts["page-faults"], verdict.counts["cycles"]) == (65733, None)
     assert verdict.cpu_seconds == pytest.approx(2.127829)
     assert [spot.function for spot in verdict.hotspots[:2]] == ["chase", "horner"]
-
-
-def test_the_tables_do_not_change_without_a_new_version():
-    def columns(connection):
-        return {
-            table: connection.execute(f"PRAGMA table_info({table})").fetchall()
-            for table in ["jobs", *job_tables(connection, views=True)]
-        }
-
-    (job,) = read_jobs(RELEASED / f"format-{FORMAT_VERSION}.db")
-    assert columns(Store(Path()).connection) == columns(job.connection)

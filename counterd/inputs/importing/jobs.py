@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from counterd.collectors.formats.result import FormatError, Result, Series
+from counterd.store import facts
 from counterd.store.bulk import insert_series
 from counterd.store.counters import GROUP_WIDTH, EventRow, EventState, Reading
 from counterd.store.rows import JobInfo, TickEnd
@@ -13,6 +14,7 @@ from counterd.store.writer import JobWriter, Store
 
 MAX_JOBS = 100_000
 _MAX_SECONDS = 1e9  # 30 years; and microseconds stay within SQLite's integers
+_IDENTIFYING_FIELDS = JobInfo._fields[: JobInfo._fields.index("uuid") + 1]  # those of format 1
 
 
 class ImportedJobs:
@@ -28,10 +30,10 @@ class ImportedJobs:
         """Its identity comes from the file and what it holds, so importing twice adds nothing."""
         if len(self.writers) == MAX_JOBS:
             raise FormatError(f"it holds more than {MAX_JOBS:,} jobs; split it")
-        identity = os.fsencode(self._place) + ascii((len(self.writers), info)).encode() + content
+        identity = os.fsencode(self._place) + _described(len(self.writers), info) + content
         uuid = hashlib.sha256(identity).hexdigest()[:32]
         writer = self.store.add_job(info._replace(uuid=uuid, finished=True))
-        writer.set_fact("source", {"path": self._place, "format": kind})
+        writer.set_fact(facts.SOURCE, facts.ImportedFrom(str(self._place), kind))
         self.writers.append(writer)
         return writer
 
@@ -72,6 +74,12 @@ class ImportedJobs:
         self.store.commit()
 
 
+def _described(number: int, info: JobInfo) -> bytes:
+    """The same text in every version, or a file imported before an upgrade would be added again."""
+    fields = ", ".join(f"{name}={getattr(info, name)!a}" for name in _IDENTIFYING_FIELDS)
+    return f"({number}, JobInfo({fields}))".encode()
+
+
 def _elapsed_s(result: Result) -> float | None:
     if result.elapsed_s is not None:
         return result.elapsed_s
@@ -85,16 +93,17 @@ def _elapsed_s(result: Result) -> float | None:
 
 def _write_facts(writer: JobWriter, result: Result) -> None:
     if result.processor:
-        writer.set_fact("processor", result.processor)
+        writer.set_fact(facts.PROCESSOR, result.processor)
     # With --summary, perf prints both as zero.
-    if None not in (result.user_s, result.system_s) and (result.user_s or result.system_s):
-        writer.set_fact("times", {"user_s": result.user_s, "system_s": result.system_s})
+    user_s, system_s = result.user_s, result.system_s
+    if user_s is not None and system_s is not None and (user_s or system_s):
+        writer.set_fact(facts.TIMES, facts.CpuTimes(user_s, system_s))
     if result.runs > 1:
-        writer.set_fact("runs", result.runs)
+        writer.set_fact(facts.RUNS, result.runs)
     if result.elapsed_error_s is not None:
-        writer.set_fact("elapsed_error_s", result.elapsed_error_s)
+        writer.set_fact(facts.ELAPSED_ERROR_S, result.elapsed_error_s)
     if result.shared:
-        writer.set_fact("scope", "system")
+        writer.set_fact(facts.SCOPE, "system")
     for remark in result.remarks:
         writer.note("import", "remark", remark)
 

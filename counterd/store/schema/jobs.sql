@@ -12,7 +12,8 @@ CREATE TABLE jobs (
     cpus REAL,                  -- CPUs allotted: the affinity mask, or a smaller quota
     memory_limit INTEGER,       -- bytes
     peak_memory INTEGER,        -- bytes
-    finished INTEGER NOT NULL   -- 0 while recording, and when the recording was cut short
+    finished INTEGER NOT NULL,  -- 0 while recording, and when the recording was cut short
+    ended TEXT                  -- exit, signal, out-of-memory, timeout, cancelled or node-failure
 );
 
 CREATE TABLE facts (

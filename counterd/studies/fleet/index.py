@@ -14,7 +14,8 @@ from counterd.base.errors import CounterdError
 from counterd.base.paths import cache_folder
 from counterd.inputs.folders import Listing, list_folder, paths_below
 from counterd.inputs.jobs import Progress, files_in, open_file
-from counterd.store.format import FORMAT_VERSION, has_live_log
+from counterd.store.format import has_live_log
+from counterd.store.versions import FORMAT_VERSION
 from counterd.studies.fleet.records import JobRecord, record_of
 from counterd.studies.runner.executor import Executor
 from counterd.verdict.judge import RULES_VERSION

@@ -1,0 +1,32 @@
+"""Makes a file of an earlier format read like one of today's, without writing to it.
+
+SQLite looks a name up among a connection's temporary tables and views first. So a missing table
+becomes an empty temporary one, and a table that lacks a column is hidden by a view that adds it.
+"""
+
+from functools import cache
+
+from counterd.store.format import Connection
+from counterd.store.layout import definitions
+from counterd.store.versions import steps_after
+
+
+def present_as_current(connection: Connection, version: int) -> None:
+    for statement in _stand_ins(version):
+        connection.execute(statement)
+
+
+@cache
+def _stand_ins(version: int) -> list[str]:
+    steps = steps_after(version).values()
+    missing = dict.fromkeys(name for step in steps for name in (*step.tables, *step.views))
+    widened: dict[str, str] = {}
+    for step in steps:
+        for table, name, value in step.columns:
+            if table not in missing:
+                narrower = f"({widened[table]})" if table in widened else f"main.{table}"
+                widened[table] = f"SELECT *, {value} AS [{name}] FROM {narrower}"
+    return [
+        *(f"CREATE TEMP VIEW {table} AS {query}" for table, query in widened.items()),
+        *(definitions(name)[0].replace("CREATE", "CREATE TEMP", 1) for name in missing),
+    ]
