@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from counterd.base.paths import cache_folder
+from counterd.base.paths import NoHomeError, cache_folder
 from counterd.base.words import size
 from counterd.collectors import machine, processes
 from counterd.collectors.counters.selftest import check_pmu
@@ -17,6 +18,10 @@ from counterd.collectors.mounts import is_local
 from counterd.collectors.perf_event import Target
 from counterd.collectors.samples.timer import Sample, Timer
 from counterd.recording.environment import usable_cache
+from counterd.store.files import JobFile
+from counterd.store.format import StoreError
+from counterd.store.reader import read_jobs
+from counterd.store.rows import JobInfo
 
 _TRIAL_S, _TRIAL_HZ = 0.03, 1000
 
@@ -102,7 +107,10 @@ def _caches() -> Check:
         return Check(name, "ok", f"{advertised}, of which about {size(usable)} is usable")
     if len(caches) < 3:
         return Check(name, "ok", advertised)
-    fix = f"run `counterd doctor` once on an idle machine, with {cache_folder()} writable"
+    try:
+        fix = f"run `counterd doctor` once on an idle machine, with {cache_folder()} writable"
+    except NoHomeError:
+        fix = "set XDG_CACHE_HOME, and run `counterd doctor` once on an idle machine"
     return Check(
         name, "unknown", f"{advertised} as advertised; the usable part is not measured yet", fix
     )
@@ -113,5 +121,20 @@ def _storage() -> Check:
         return Check(
             "job files", "denied", "this folder is read-only", "name another with `run -o`"
         )
+    try:
+        _write_and_read_back()
+    except (StoreError, OSError) as error:
+        problem, _, fix = str(error).rpartition("; ")
+        if not problem:
+            problem, fix = fix, "name another folder with `run -o`"
+        return Check("job files", "failed", problem, fix)
     way = "written in place" if is_local(Path()) else "written on a local disk and copied here"
     return Check("job files", "ok", f"{way}, with SQLite {sqlite3.sqlite_version}")
+
+
+def _write_and_read_back() -> None:
+    with tempfile.TemporaryDirectory(prefix=".counterd-", dir=".") as folder:
+        with JobFile.create(path := Path(folder, "trial.db")) as file:
+            file.add_job(JobInfo("trial", "run"))
+        for job in read_jobs(path):
+            job.check()

@@ -8,7 +8,7 @@ import pandas as pd
 from counterd.base.errors import CounterdError
 from counterd.report.judging import judge
 from counterd.report.verdict import Verdict
-from counterd.store.layout import job_tables, views
+from counterd.store.layout import data_columns, job_tables, views
 from counterd.store.reader import Job
 
 
@@ -59,7 +59,5 @@ class JobData:
         known = sorted(job_tables() + views())
         if name not in known:
             raise CounterdError(f"a job file has no table {name!r}; it has {', '.join(known)}")
-        names = self._job.column_names(name)
-        selected = ", ".join(f"[{column}]" for column in names)
-        rows = self._job.query(f"SELECT {selected} FROM [{name}] WHERE job = ?1")
-        return pd.DataFrame.from_records(rows, columns=names, coerce_float=True)
+        rows = self._job.table(name)
+        return pd.DataFrame.from_records(rows, columns=data_columns(name), coerce_float=True)

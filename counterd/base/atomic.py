@@ -42,7 +42,7 @@ def replacing_in(folder: int, name: str, mode: int = PRIVATE) -> Iterator[Binary
         with suppress(FileNotFoundError):
             os.unlink(draft, dir_fd=folder)
 
-    with _cleaning_up(remove_draft):
+    with cleaning_up(remove_draft):
         # A file with no name leaves nothing behind, even after SIGKILL.
         try:
             fd, is_named = os.open(".", os.O_TMPFILE | os.O_RDWR, PRIVATE, dir_fd=folder), False
@@ -63,7 +63,7 @@ def replacing_in(folder: int, name: str, mode: int = PRIVATE) -> Iterator[Binary
 
 
 @contextmanager
-def _cleaning_up(clean_up: Callable[[], None]) -> Iterator[None]:
+def cleaning_up(clean_up: Callable[[], None]) -> Iterator[None]:
     """Clean up after the block, and before a signal that would end the process at once."""
 
     def clean_up_and_die(number: int, _frame: object) -> None:

@@ -1,13 +1,15 @@
 """The `counterd` command: finds the subcommand, loads only that, and turns errors into one line."""
 
-import errno
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
-from counterd.base.errors import CounterdError
+from counterd.base.errors import CounterdError, internal_error
+from counterd.base.escapes import terminal_safe
 
 COMMANDS = Path(__file__).with_name("commands")
 
@@ -26,16 +28,37 @@ class LazyCommands(click.Group):
                 return command
         return None
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _errors_in_one_line():
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _errors_in_one_line():
             return super().invoke(ctx)
-        except CounterdError as error:
-            raise click.ClickException(str(error)) from error
-        except OSError as error:
-            if error.errno == errno.EPIPE:  # click ends quietly when `head` closes the pipe
-                raise
-            place = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{place}{error.strerror or error}") from error
+
+
+@contextmanager
+def _errors_in_one_line() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        lines = error.message.split("\n")  # a usage error may quote an argument
+        error.message = "\n".join(map(terminal_safe, lines))  # type: ignore[misc]
+        raise
+    except (click.exceptions.Exit, click.Abort, BrokenPipeError):  # click ends these quietly
+        raise
+    except (CounterdError, OSError, MemoryError) as error:
+        raise click.ClickException(terminal_safe(_cause(error))) from error
+    except Exception as error:
+        raise click.ClickException(internal_error(error)) from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "out of memory; allow it more, or give it less at a time"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
 
 
 @click.group(cls=LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})

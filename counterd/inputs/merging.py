@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.jobs import Progress, open_jobs
-from counterd.store.bulk import save_as_new
+from counterd.base.file_kinds import JOB_FILE
+from counterd.base.outputs import check_output
+from counterd.inputs.jobs import InputFile, Progress, open_file, open_jobs, read_each
+from counterd.store.copying import save_copy
 from counterd.store.files import JobFile
 from counterd.store.format import check_header, is_sqlite
 from counterd.store.reader import Job
@@ -51,17 +53,17 @@ def import_files(
     After an error the jobs before it are kept, and importing them again adds nothing.
     """
     sources, output = as_paths(paths), Path(output)
-    if not output.parent.is_dir():
-        raise CounterdError(f"there is no folder {output.parent}; make it first")
     if [source.resolve() for source in sources] == [output.resolve()] and is_sqlite(output):
         raise CounterdError(f"{output} is a job file already; name the one to add it to with -o")
+    # A job file may be among the sources, since adding to it replaces nothing.
+    check_output(output, JOB_FILE, () if is_sqlite(output) else sources)
     with _turn_in(output.resolve().parent):
         return _import(sources, output, skipped, progress)
 
 
 @contextmanager
 def _turn_in(folder: Path) -> Iterator[None]:
-    """Imports take turns, since each replaces the file. A lock on that would go with it."""
+    """Imports take turns. They lock the folder, because each one replaces the file."""
     with ExitStack() as stack:
         with suppress(OSError):  # not every file system has locks
             stack.callback(os.close, fd := os.open(folder, os.O_RDONLY))
@@ -77,23 +79,29 @@ def _import(
 ) -> list[ImportedJob]:
     if output.exists() and output.stat().st_size:
         check_header(output)
-    jobs = open_all(sources, skipped, progress)
+
+    def read(file: InputFile) -> list[Job]:
+        jobs = open_file(Path(file.path), progress, quietly=not file.is_named)
+        for job in jobs:
+            job.check()
+        return jobs
+
+    jobs = read_each(sources, read, skipped=skipped, needs_named=True, leave_out=output)
     is_tools_file = len(sources) == 1 and not sources[0].is_dir() and not is_sqlite(sources[0])
     if is_tools_file and not output.exists():
-        read = list(jobs)  # They fill one database in memory, which is the file to be.
-        save_as_new(read[0].connection, output)
-        return [ImportedJob(job.info.name, job.info.origin, job.path, True) for job in read]
+        found = list(jobs)  # They fill one database in memory, which is the file to be.
+        save_copy(found[0].connection, output)
+        return [ImportedJob(job.info.name, job.info.origin, job.path, True) for job in found]
 
-    imported, store, present, place = [], None, set(), output.resolve()
+    imported, store, present = [], None, set()
     with ExitStack() as stack:
         for job in jobs:
-            if job.path.resolve() == place:
-                continue
             if store is None:
                 store = stack.enter_context(JobFile.extend(output))
                 present = {old.info.uuid for old in store.jobs() if old.info.finished}
             info = job.info
             imported.append(ImportedJob(info.name, info.origin, job.path, info.uuid not in present))
+            store.hide_like(job.path)
             store.merge(job)
             present.add(info.uuid)
     return imported

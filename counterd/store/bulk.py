@@ -1,10 +1,8 @@
-"""Writing long series and whole stores at once, for imports."""
+"""Writing long series at once, for imports."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
+from itertools import repeat
 
-from counterd.store.copying import copy_closed
-from counterd.store.format import Connection
 from counterd.store.writer import JobWriter
 
 _ROWS_A_STATEMENT = 80  # three times the speed of one, and within old SQLite's 999 parameters
@@ -17,7 +15,7 @@ def insert_series(
     fixed = {"job": writer.job().id, **fixed}
     width, length = len(columns), len(next(iter(columns.values())))
     start = f"INSERT INTO {table} ({', '.join([*fixed, *columns])}) VALUES "
-    row = f"({', '.join([*(f'{value:d}' for value in fixed.values()), *'?' * width])})"
+    row = f"({', '.join([*(f'{value:d}' for value in fixed.values()), *repeat('?', width)])})"
     with writer.store.transaction() as connection:
         for first in range(0, length, _ROWS_A_STATEMENT):
             rows = min(_ROWS_A_STATEMENT, length - first)
@@ -25,13 +23,3 @@ def insert_series(
             for index, column in enumerate(columns.values()):
                 values[index::width] = column[first : first + rows]
             connection.execute(start + ",".join([row] * rows), values)
-
-
-def save_as_new(connection: Connection, path: Path) -> None:
-    """Copy a database page by page to a private file. Raises FileExistsError if there is one."""
-    path.touch(0o600, exist_ok=False)
-    try:
-        copy_closed(connection, path, pack=False)
-    except BaseException:
-        path.unlink()
-        raise

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NotRequired, TypedDict
 
+from counterd.base.atomic import write_whole
 from counterd.base.errors import CounterdError
-from counterd.base.paths import data_folder, write_whole
+from counterd.base.paths import data_folder
 from counterd.store.facts import Amount, Count, Fact, Positive
 
 VERSION = 1

@@ -2,15 +2,11 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from counterd.store.reader import Job
+from counterd.store.rows import EventState, Mode
 from counterd.store.writer import JobWriter
-
-GROUP_WIDTH = 8
-
-Mode = Literal["all", "user", "kernel"]
-EventState = Literal["counted", "not-counted", "unsupported", "denied", "invalid"]
 
 
 class EventRow(NamedTuple):

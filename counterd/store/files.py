@@ -6,16 +6,18 @@ import sqlite3
 import stat
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from typing import Self
 
+from counterd.base.atomic import PRIVATE
 from counterd.collectors.mounts import is_local
-from counterd.store.copying import copy_closed
+from counterd.store.copying import save_copy
 from counterd.store.format import (
     Connection,
     StoreError,
+    cannot_write,
     check_header,
     check_sqlite,
     check_version,
@@ -50,7 +52,7 @@ class JobFile(Store):
             path = Path(os.path.realpath(path)) if path.is_symlink() else path
             remove(path)
         _inode(Path(f"{path}-journal"))  # a name that leaves SQLite no room is refused
-        path.touch(0o600, exist_ok=False)
+        path.touch(PRIVATE, exist_ok=False)
         return cls(path)
 
     @classmethod
@@ -80,20 +82,30 @@ class JobFile(Store):
         """Put a closed copy of what is committed at `destination`, in one step."""
         try:
             _check_plain(destination)
-            with ExitStack() as cleanup:
-                folder = self._live.parent if self._live.parent.is_dir() else _local_folder()
-                draft = _temporary(folder, cleanup)
-                copy_closed(self.connection, draft, pack=True)
-                if destination.parent != folder:  # SQLite may be unable to lock there
-                    draft = shutil.copyfile(draft, _temporary(destination.parent, cleanup))
-                with draft.open("rb") as file:
-                    os.fsync(file.fileno())
-                if mode is None and self._live.exists():
-                    mode = stat.S_IMODE(self._live.stat().st_mode)
-                draft.chmod(0o600 if mode is None else mode)
-                draft.replace(destination)
-        except (OSError, sqlite3.OperationalError) as error:
-            raise self._cannot_write(error) from error
+            if mode is None:
+                mode = stat.S_IMODE(self._live.stat().st_mode) if self._live.exists() else PRIVATE
+        except OSError as error:
+            raise cannot_write(self.path, error) from error
+        folder = self._live.parent if self._live.parent.is_dir() else _local_folder()
+        save_copy(self.connection, destination, mode, pack_in=folder)
+
+    def hide_like(self, source: Path) -> None:
+        """Take the rights to this file from those who may not read `source`."""
+        theirs, ours = source.stat(), self._destination.stat()
+        if theirs.st_mode & stat.S_IROTH:
+            return
+        keeps_group = theirs.st_mode & stat.S_IRGRP and theirs.st_gid == ours.st_gid
+        barred = stat.S_IRWXO if keeps_group else stat.S_IRWXO | stat.S_IRWXG
+        if not ours.st_mode & barred:
+            return
+        try:
+            for file in filter(Path.exists, (self._destination, self._live, *_logs(self._live))):
+                file.chmod(stat.S_IMODE(ours.st_mode) & ~barred)
+        except PermissionError as error:
+            raise StoreError(
+                f"{source} is more private than {self.path}, which is not yours to restrict;"
+                " share the first, or choose another output"
+            ) from error
 
     def close(self) -> None:
         """After a StoreError, what was committed before stays readable.
@@ -126,7 +138,7 @@ class JobFile(Store):
             folder = old.parent if old.parent.is_dir() else Path(tempfile.gettempdir())
             self._destination = touch_free_name(folder, old.stem, old.suffix)
         except OSError as error:
-            raise self._cannot_write(error) from error
+            raise cannot_write(self.path, error) from error
         if self._destination != old:
             self.path = self._destination
 
@@ -139,12 +151,12 @@ class JobFile(Store):
     def _connect(self) -> Connection:
         try:
             if _inode(self._destination) != self._inode:  # as by `make clean`
-                self._live = _temporary(_local_folder(), ExitStack())
+                self._live = _new_local_file()
             elif not is_local(self._live.parent):
-                self._live = _local_copy(self._destination)
+                self._live = Path(shutil.copy(self._destination, _new_local_file()))
             is_new = not self._live.stat().st_size
         except OSError as error:
-            raise self._cannot_write(error) from error
+            raise cannot_write(self.path, error) from error
         connection = connect(f"{self._live.as_uri()}?mode=rw")
         # No fsync while the job runs: it could stall the job's own writes. `publish` syncs.
         connection.execute("PRAGMA synchronous = OFF")
@@ -169,7 +181,7 @@ class JobFile(Store):
         try:
             self.connection.execute(statement)
         except sqlite3.OperationalError as error:
-            raise self._cannot_write(error) from error
+            raise cannot_write(self.path, error) from error
 
 
 def touch_free_name(folder: Path, stem: str, suffix: str = ".db") -> Path:
@@ -177,7 +189,7 @@ def touch_free_name(folder: Path, stem: str, suffix: str = ".db") -> Path:
     names = (f"{stem}{suffix}" if n == 1 else f"{stem}-{n}{suffix}" for n in count(1))
     while True:
         with suppress(FileExistsError):
-            (path := folder / next(names)).touch(0o600, exist_ok=False)
+            (path := folder / next(names)).touch(PRIVATE, exist_ok=False)
             return path
 
 
@@ -188,19 +200,18 @@ def remove(path: Path) -> None:
 
 
 def _remove_log(path: Path) -> None:
-    for suffix in ("-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    for log in _logs(path):
+        log.unlink(missing_ok=True)
 
 
-def _temporary(folder: Path, cleanup: ExitStack) -> Path:
-    fd, name = tempfile.mkstemp(prefix=".counterd-", dir=folder)
+def _logs(path: Path) -> list[Path]:
+    return [Path(f"{path}-wal"), Path(f"{path}-shm")]
+
+
+def _new_local_file() -> Path:
+    fd, name = tempfile.mkstemp(prefix=".counterd-", dir=_local_folder())
     os.close(fd)
-    cleanup.callback(Path(name).unlink, missing_ok=True)
     return Path(name)
-
-
-def _local_copy(path: Path) -> Path:
-    return Path(shutil.copy(path, _temporary(_local_folder(), ExitStack())))
 
 
 def _local_folder() -> Path:

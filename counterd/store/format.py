@@ -6,11 +6,11 @@ import struct
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import JOB_APPLICATION_ID, SQLITE_MAGIC
 from counterd.store.versions import FIRST_VERSION, FORMAT_VERSION
 
-APPLICATION_ID = int.from_bytes(b"cntd")
+APPLICATION_ID = int.from_bytes(JOB_APPLICATION_ID)
 OLDEST_SQLITE = (3, 16, 0)
-SQLITE_MAGIC = b"SQLite format 3\0"
 
 # Magic, page size, journal mode, page count, user_version, application_id: sqlite.org/fileformat
 _HEADER = struct.Struct(">16sHB9xI28xI4xI")
@@ -23,6 +23,10 @@ class StoreError(CounterdError):
 
 def damaged(path: Path, cause: Exception | str) -> StoreError:
     return StoreError(f"{path} is damaged ({cause}); copy it again from where it was recorded")
+
+
+def cannot_write(path: Path, cause: Exception) -> StoreError:
+    return StoreError(f"cannot write {path} ({cause}); check free space, quota and ulimit")
 
 
 class Connection(sqlite3.Connection):

@@ -44,6 +44,11 @@ def columns_of(table: str) -> tuple[Column, ...]:
     )
 
 
+def data_columns(table: str) -> list[str]:
+    """The names of its columns, but for `job`."""
+    return [column.name for column in columns_of(table) if column.name != "job"]
+
+
 @cache
 def definitions(name: str) -> tuple[str, ...]:
     """The statements that make a view, or a table and then its indexes."""

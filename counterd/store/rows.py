@@ -1,9 +1,19 @@
 """The rows of the core tables. The files in `schema/` say what the columns mean."""
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
+from counterd.base.decoding import Range
+from counterd.store.facts import Amount, Count
+
+GROUP_WIDTH = 8  # events in a row of `readings`
+
+Mode = Literal["all", "user", "kernel"]
+EventState = Literal["counted", "not-counted", "unsupported", "denied", "invalid"]
 NoteState = Literal["unsupported", "denied", "busy", "invalid", "failed", "remark"]
 Ending = Literal["exit", "signal", "out-of-memory", "timeout", "cancelled", "node-failure"]
+UnixTime = Annotated[float, Range(-6e10, 2.5e11)]  # the years that a date can have
+Seconds = Annotated[float, Range(0, 1e10)]
+ExitCode = Annotated[int, Range(-(2**31), 2**31)]
 
 
 class JobInfo(NamedTuple):
@@ -12,12 +22,12 @@ class JobInfo(NamedTuple):
     command: str | None = None
     host: str | None = None
     user: str | None = None
-    started_at: float | None = None
-    elapsed_s: float | None = None
-    exit_code: int | None = None
-    cpus: float | None = None
-    memory_limit: int | None = None
-    peak_memory: int | None = None
+    started_at: UnixTime | None = None
+    elapsed_s: Seconds | None = None
+    exit_code: ExitCode | None = None
+    cpus: Amount | None = None
+    memory_limit: Count | None = None
+    peak_memory: Count | None = None
     finished: bool = False
     uuid: str = ""  # the writer fills it in
     ended: Ending | None = None

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from counterd.base.plain import plain
 from counterd.store.facts import Fact
-from counterd.store.format import Connection, StoreError, connect, create_schema
-from counterd.store.layout import columns_of, job_tables
+from counterd.store.format import Connection, cannot_write, connect, create_schema, damaged
+from counterd.store.layout import data_columns, job_tables
 from counterd.store.reader import Job, jobs_in
 from counterd.store.rows import JobInfo, Note, NoteState
 
@@ -57,8 +57,16 @@ class Store:
             writer.id = _save_info(connection, twin and twin[0], job.info)
             for table in job_tables():
                 connection.execute(f"DELETE FROM {table} WHERE job = ?", (writer.id,))
-                names = [column.name for column in columns_of(table) if column.name != "job"]
-                _insert(connection, writer.id, table, names, job.unchecked_rows(table, names))
+                try:
+                    _insert(
+                        connection,
+                        writer.id,
+                        table,
+                        data_columns(table),
+                        job.unchecked_table(table),
+                    )
+                except sqlite3.IntegrityError as error:
+                    raise damaged(job.path, error) from error
         return writer
 
     def commit(self) -> None:
@@ -76,7 +84,11 @@ class Store:
                 connection.execute("BEGIN IMMEDIATE")
                 yield connection
         except sqlite3.OperationalError as error:
-            raise self._cannot_write(error) from error
+            raise cannot_write(self.path, error) from error
+        except sqlite3.DatabaseError as error:
+            if type(error) is not sqlite3.DatabaseError:  # its other subclasses are slips of ours
+                raise
+            raise damaged(self.path, error) from error
 
     @property
     def connection(self) -> Connection:
@@ -89,9 +101,6 @@ class Store:
         connection = connect(":memory:")
         create_schema(connection)
         return connection
-
-    def _cannot_write(self, error: Exception) -> StoreError:
-        return StoreError(f"cannot write {self.path} ({error}); check free space, quota and ulimit")
 
     def close(self) -> None:
         self.commit()

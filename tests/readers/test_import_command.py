@@ -63,7 +63,7 @@ def test_a_logs_time_stamps_are_no_counts(cli, tmp_path, stamp):
 
 
 def test_a_mistake_loses_nothing(cli, perf_file, tmp_path):
-    assert "not a job file" in cli("import", "perf.csv", "-o", "perf.csv", status=1).stderr
+    assert "is an input" in cli("import", "perf.csv", "-o", "perf.csv", status=1).stderr
     assert perf_file.read_text() == PERF
     (tmp_path / "notes.txt").write_text("hello\n")
     assert "perf stat" in cli("import", "notes.txt", status=1).stderr

@@ -22,12 +22,8 @@ def command(as_json: bool) -> None:
         return
     kind = ", a virtual machine" if machine["virtual"] else ""
     click.echo(f"{machine['processor']}, {machine['cpus']} CPUs, Linux {machine['kernel']}{kind}\n")
-    click.echo(
-        fields(
-            (
-                check.name,
-                [f"{check.state}: {check.detail}", *[f"fix: {check.fix}"] * bool(check.fix)],
-            )
-            for check in found
-        )
-    )
+    rows = []
+    for check in found:
+        fix = [f"fix: {check.fix}"] if check.fix else []
+        rows.append((check.name, [f"{check.state}: {check.detail}", *fix]))
+    click.echo(fields(rows))

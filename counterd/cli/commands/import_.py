@@ -48,5 +48,5 @@ def command(paths: tuple[Path, ...], output: Path | None, as_json: bool) -> None
         print_json({"output": output, "jobs": jobs})
         return
     added = sum(job.added for job in jobs)
-    already = f"; {len(jobs) - added:,} already there" * (added < len(jobs))
+    already = f"; {len(jobs) - added:,} already there" if added < len(jobs) else ""
     click.echo(printable(f"Added {plural(added, 'job')} to {output}{already}."))

@@ -8,8 +8,8 @@ from pathlib import Path
 from counterd.collectors.formats.result import FormatError, Result, Series
 from counterd.store import facts
 from counterd.store.bulk import insert_series
-from counterd.store.counters import GROUP_WIDTH, EventRow, EventState, Reading
-from counterd.store.rows import JobInfo, TickEnd
+from counterd.store.counters import EventRow, Reading
+from counterd.store.rows import GROUP_WIDTH, EventState, JobInfo, TickEnd
 from counterd.store.writer import JobWriter, Store
 
 MAX_JOBS = 100_000

@@ -3,17 +3,16 @@
 import gc
 import json
 import os
-import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from counterd.base.errors import CounterdError
-from counterd.base.paths import cache_folder
-from counterd.inputs.folders import Listing, list_folder, paths_below
-from counterd.inputs.jobs import Progress, files_in, open_file
+from counterd.base.folders import Listing, list_folder
+from counterd.inputs.jobs import Progress, find_files, open_file, problem_with
+from counterd.store.fleet_cache import CachedFile, CachedFolder, FleetCache
 from counterd.store.format import has_live_log
 from counterd.store.versions import FORMAT_VERSION
 from counterd.studies.fleet.records import JobRecord, record_of
@@ -22,16 +21,9 @@ from counterd.verdict.judge import RULES_VERSION
 
 _RECORD_VERSION = 2  # raise it when the tables or `JobRecord` change, or how one is made
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
-_CHUNK, _WAIT_S, _AHEAD_BYTES = 500, 30, 128 << 10
+_MOST_FILES_IN_CHUNK = 500
+_AHEAD_BYTES = 128 << 10
 _CLOCK_STEP_S = 2  # of the coarsest file systems
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-DROP TABLE IF EXISTS files;
-DROP TABLE IF EXISTS folders;
-CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs TEXT);
-CREATE TABLE folders (path BLOB PRIMARY KEY, stamp TEXT, files BLOB, folders BLOB) WITHOUT ROWID;
-PRAGMA user_version = {_VERSION};
-COMMIT;"""
 
 
 class Contents(NamedTuple):
@@ -49,29 +41,16 @@ class _File(NamedTuple):
 
 
 class Index:
-    """Only a cache: if it is damaged it starts afresh, and if it cannot be kept it is not."""
+    """Only a cache: without it, the same records come more slowly."""
 
     def __init__(self, warn: Callable[[str], None]) -> None:
-        self._path, self._warn = cache_folder() / "fleet.sqlite", warn
-        self._database: sqlite3.Connection | None = None
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                self._open()
-            except sqlite3.OperationalError:
-                raise
-            except sqlite3.DatabaseError:
-                self._path.unlink()
-                self._open()
-        except (OSError, sqlite3.Error) as error:
-            self._give_up(error)
+        self._cache = FleetCache(_VERSION, warn)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._database:
-            self._database.close()
+        self._cache.close()
 
     def read(self, paths: Iterable[Path], executor: Executor, progress: Progress) -> Contents:
         """The jobs in these files and folders, as they are now."""
@@ -80,93 +59,53 @@ class Index:
         named = set(map(Path.resolve, paths))
         roots = sorted(path for path in named if named.isdisjoint(path.parents))
         with without_collection():
-            new = {path: stamp for root in roots for path, stamp in self._stamps(root, skipped)}
-            files, gone = len(new), []
-            for root in roots:
-                for key, stamp, problem, jobs in self._below("files", root):
-                    path = os.fsdecode(key)
-                    if new.get(path) == stamp and (found := _decode(path, jobs)) is not None:
-                        del new[path]
-                        records += found
-                        skipped += [os.fsdecode(problem)] if problem else []
-                    else:
-                        gone.append((key,))
-        self._write("DELETE FROM files WHERE path = ?", gone)
-        for chunk in _read_in_chunks(sorted(new), executor, progress):
+            unread = self._stamps(roots, skipped)
+            files, gone = len(unread), []
+            for cached in (row for root in roots for row in self._cache.files_below(root)):
+                path = os.fsdecode(cached.path)
+                found = _decode(path, cached.jobs) if unread.get(path) == cached.stamp else None
+                if found is None:
+                    gone.append(cached.path)
+                    continue
+                del unread[path]
+                records += found
+                if cached.problem:
+                    skipped.append(os.fsdecode(cached.problem))
+        self._cache.forget_files(gone)
+        for chunk in _read_in_chunks(sorted(unread), executor, progress):
             records += [record for file in chunk for record in file.records]
             skipped += [file.problem for file in chunk if file.problem]
-            rows = [_encode(file, new[file.path]) for file in chunk if file.is_settled]
-            self._write("REPLACE INTO files VALUES (?, ?, ?, ?)", rows)
-        return Contents(records, sorted(skipped), files, len(new))
+            self._cache.keep_files(_encode(f, unread[f.path]) for f in chunk if f.is_settled)
+        return Contents(records, sorted(skipped), files, len(unread))
 
-    def _stamps(self, root: Path, skipped: list[str]) -> Iterator[tuple[str, str]]:
-        """The daemon gives each job a folder, and listing one may take a read of the disk."""
-        known = {row[0]: row for row in self._below("folders", root)}
+    def _stamps(self, roots: list[Path], skipped: list[str]) -> dict[str, str]:
+        """Of every file, by path. Listings are cached too: the daemon gives each job a folder."""
+        known = {row.path: row for root in roots for row in self._cache.folders_below(root)}
         listed, settled_before = [], time.time() - _CLOCK_STEP_S
-
-        def unreadable(error: OSError) -> None:
-            skipped.append(f"{error.filename}: {error.strerror}")
 
         def listing(folder: str) -> Listing:
             status = os.stat(key := os.fsencode(folder))  # noqa: PTH116
-            if (row := known.get(key)) and row[1] == _stamp(status):
+            if (row := known.get(key)) and row.stamp == _stamp(status):
                 del known[key]
-                return _names(row[2]), _names(row[3])
+                return _names(row.files), _names(row.folders)
             found = list_folder(folder)
             if status.st_ctime < settled_before:  # or a further change might keep its stamp
-                listed.append((key, _stamp(status), *(os.fsencode("/".join(n)) for n in found)))
+                files, folders = (os.fsencode("/".join(names)) for names in found)
+                listed.append(CachedFolder(key, _stamp(status), files, folders))
             return found
 
-        is_folder = root.is_dir()
-        for file in paths_below(str(root), unreadable, listing) if is_folder else files_in(root):
-            try:
-                yield os.fspath(file), _stamp(os.stat(file))  # noqa: PTH116
-            except OSError as error:
-                unreadable(error)
-        self._write("DELETE FROM folders WHERE path = ?", [(key,) for key in known])
-        self._write("REPLACE INTO folders VALUES (?, ?, ?, ?)", listed)
-
-    def _open(self) -> None:
-        if not self._path.exists():
-            self._path.touch(0o600)  # it names other users' jobs
-        self.__exit__()
-        self._database = sqlite3.connect(self._path, timeout=_WAIT_S)
-        if self._database.execute("PRAGMA user_version").fetchone() != (_VERSION,):
-            self._database.executescript(_SCHEMA)
-
-    def _below(self, table: str, root: Path) -> Iterator[Any]:
-        query = f"SELECT * FROM {table} WHERE path = ? OR path > ? AND path < ?"
-        key = os.fsencode(root)
-        ends = key.rstrip(b"/") + b"/", key.rstrip(b"/") + b"0"  # "0" follows "/"
-        try:
-            yield from self._database.execute(query, (key, *ends)) if self._database else ()
-        except sqlite3.Error as error:
-            self._give_up(error)
-
-    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
-        try:
-            if self._database:
-                with self._database:
-                    self._database.executemany(statement, rows)
-        except sqlite3.Error as error:
-            self._give_up(error)
-
-    def _give_up(self, error: Exception) -> None:
-        self.__exit__()
-        self._database = None
-        if type(error) is sqlite3.DatabaseError:  # damage; its subclasses are other troubles
-            self._path.unlink(missing_ok=True)
-        self._warn(
-            f"cannot keep the index {self._path} ({error}), so the next call reads every file"
-            " again; XDG_CACHE_HOME names another place"
-        )
+        found = find_files(roots, skipped.append, listing=listing)
+        stamps = {file.path: _stamp(file.status) for file in found}
+        self._cache.forget_folders(known)
+        self._cache.keep_folders(listed)
+        return stamps
 
 
 def _read_in_chunks(
     paths: list[str], executor: Executor, progress: Progress
 ) -> Iterator[list[_File]]:
     """Chunks are small enough for every worker to get several."""
-    size = max(1, min(_CHUNK, len(paths) // (4 * executor.workers)))
+    size = max(1, min(_MOST_FILES_IN_CHUNK, len(paths) // (4 * executor.workers)))
     chunks = [paths[first : first + size] for first in range(0, len(paths), size)]
     for number, files in enumerate(executor.map(_read_files, chunks), 1):
         progress(min(number * size, len(paths)), len(paths))
@@ -175,7 +114,7 @@ def _read_in_chunks(
 
 @contextmanager
 def without_collection() -> Iterator[None]:
-    """Making many objects sets off search after search for cycles, of which these have none."""
+    """Pause the garbage collector, which would search many new objects for cycles in vain."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -208,14 +147,14 @@ def _read_file(name: str) -> _File:
     except CounterdError as error:
         return _File(name, [], str(error), not has_live_log(path))
     except OSError as error:
-        return _File(name, [], f"{name}: {error.strerror}", is_settled=False)
+        return _File(name, [], problem_with(name, error), is_settled=False)
     # A running job grows in its file's log, which leaves the file's own stamp as it is.
     return _File(name, records, is_settled=not has_live_log(path))
 
 
-def _encode(file: _File, stamp: str) -> tuple[bytes, str, bytes | None, str]:
+def _encode(file: _File, stamp: str) -> CachedFile:
     jobs = json.dumps([record[1:] for record in file.records], separators=(",", ":"))
-    return os.fsencode(file.path), stamp, os.fsencode(file.problem or "") or None, jobs
+    return CachedFile(os.fsencode(file.path), stamp, os.fsencode(file.problem or "") or None, jobs)
 
 
 def _decode(path: str, jobs: str) -> list[JobRecord] | None:

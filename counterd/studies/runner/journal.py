@@ -16,14 +16,15 @@ from pathlib import Path
 
 from counterd.base.errors import CounterdError
 from counterd.collectors.mounts import is_local
+from counterd.store.experiments import RUN, StoredRun
 from counterd.store.files import JobFile
-from counterd.store.format import StoreError
+from counterd.store.format import StoreError, damaged
 from counterd.store.reader import Job, read_jobs
-from counterd.store.rows import JobInfo
+from counterd.store.rows import Ending, JobInfo, ending_of
 from counterd.store.writer import JobWriter, Store
 from counterd.studies.runner.runs import Result, Run
 
-RUN_FACT = "run"
+_ENDINGS: dict[str, Ending] = {"timeout": "timeout", "stopped": "cancelled"}
 _COPYING_SHARE = 0.05  # of the time, at most, on a network file system
 
 
@@ -43,51 +44,53 @@ def read_results(path: str | os.PathLike[str]) -> list[Result]:
 
 def results_of(jobs: Iterable[Job]) -> list[Result]:
     """The results of those jobs that an experiment ran."""
-    return [_result(job) for job in jobs if RUN_FACT in job.facts]
+    return [_result(job, stored) for job in jobs if (stored := job.fact(RUN))]
 
 
-def _result(job: Job) -> Result:
-    fact, info = job.facts[RUN_FACT], job.info
+def _result(job: Job, stored: StoredRun) -> Result:
+    info = job.info
+    if info.started_at is None or info.elapsed_s is None:
+        raise damaged(job.path, "a run has no time")
     run = Run(
-        fact["command"],
+        stored.command,
         info.name,
-        fact["params"],
-        fact["repeat"],
-        cpus=fact["cpus"],
-        timeout_s=fact["timeout_s"],
-        record=fact["recorded"],
+        stored.params,
+        stored.repeat,
+        cpus=stored.cpus,
+        timeout_s=stored.timeout_s,
+        record=stored.recorded,
     )
-    assert info.started_at is not None and info.elapsed_s is not None
     return Result(
         run,
-        fact["status"],
+        stored.status,
         info.exit_code,
         info.started_at,
         info.elapsed_s,
-        fact["stdout"],
-        fact["stderr"],
+        stored.stdout,
+        stored.stderr,
         info.host or "",
-        fact["values"],
+        stored.values,
         job.id,
     )
 
 
 def _describe(writer: JobWriter, result: Result) -> None:
     run = result.run
-    fact = {
-        "command": run.command,
-        "params": run.params,
-        "repeat": run.repeat,
-        "cpus": run.cpus and sorted(run.cpus),
-        "timeout_s": run.timeout_s,
-        "recorded": result.recording is not None,
-        "status": result.status,
-        "stdout": result.stdout,
-        "stderr": result.stderr,
-        "values": result.values,
-    }
-    writer.update(name=run.name, exit_code=result.exit_code)
-    writer.set_fact(RUN_FACT, fact)
+    stored = StoredRun(
+        command=list(map(str, run.command)),
+        params=run.params,
+        repeat=run.repeat,
+        cpus=None if run.cpus is None else sorted(run.cpus),
+        timeout_s=run.timeout_s,
+        recorded=result.recording is not None,
+        status=result.status,
+        stdout=result.stdout,
+        stderr=result.stderr,
+        values=result.values,
+    )
+    ended = _ENDINGS.get(result.status) or writer.info.ended or ending_of(result.exit_code)
+    writer.update(name=run.name, exit_code=result.exit_code, ended=ended)
+    writer.set_fact(RUN, stored)
 
 
 def recorded_job(result: Result) -> Job | None:
@@ -139,7 +142,7 @@ class Journal:
             _describe(writer, result)
         self.file.commit()
         if self._remote and (start := time.monotonic()) >= self._next_copy:
-            self.file.publish(self._remote)  # the live file is a local one, which a kill strands
+            self.file.publish(self._remote)  # a kill would strand the live file on this node
             self._next_copy = start + (time.monotonic() - start) / _COPYING_SHARE
         return replace(result, job=writer.id, recording=None)
 

@@ -1,0 +1,89 @@
+"""Finds values that no recorder or importer writes. SQLite has no checksums and enforces no types.
+
+The checks follow from the schema, so a new table is checked without an entry here. Each table
+takes one pass inside SQLite.
+"""
+
+import re
+from functools import cache, lru_cache
+from typing import get_args
+
+from counterd.store.format import Connection
+from counterd.store.layout import Column, columns_of, definitions, job_tables, views
+from counterd.store.rows import GROUP_WIDTH, EventState, Mode, NoteState
+
+_LARGEST_INTEGER = 2**62
+_LARGEST_REAL = 1e60  # products of such values stay finite
+
+# A column of this name, in any table, holds a key of that table.
+_KEYS_OF = {
+    "function": "functions",
+    "site": "sites",
+    "device": "gpu_devices",
+    "kernel": "gpu_kernels",
+    "profile": "gpu_profiles",
+}
+_CHOICES = {
+    "notes.state": get_args(NoteState),
+    "events.state": get_args(EventState),
+    "events.mode": get_args(Mode),
+    "events.slot": tuple(range(GROUP_WIDTH)),
+}
+# Others may be negative: some of the kernel's totals, such as stolen time, can step back.
+_NEVER_NEGATIVE = {
+    "ticks": ("end_us",),
+    "usage": ("user_us", "system_us", "memory_kb", "threads", "active_threads"),
+    "events": ("grp", "scale", "coverage"),
+    "node": ("cpus",),
+    "samples": ("samples",),
+    "footprints": ("footprint_kb",),
+    "gpu_samples": ("span_us",),
+    "gpu_profiles": ("launches",),
+}
+
+
+@lru_cache(maxsize=512)
+def tables_read_by(query: str) -> frozenset[str]:
+    names = set(re.findall(r"(?:FROM|JOIN)\s+\[?(\w+)", query))
+    through_views = (tables_read_by(definitions(view)[0]) for view in names.intersection(views()))
+    tables = names.intersection(job_tables())
+    return frozenset(tables.union(*through_views))
+
+
+def fault_in(connection: Connection, table: str, job: int) -> str | None:
+    """What is wrong with a job's rows of one table, if anything is."""
+    faults = _faults(table)
+    rows = f"FROM {table} WHERE job = ?1 AND"
+    any_fault = " OR ".join(faults.values())
+    if connection.execute(f"SELECT 1 {rows} ({any_fault}) LIMIT 1", (job,)).fetchone():
+        for name, fault in faults.items():
+            for (value,) in connection.execute(f"SELECT [{name}] {rows} ({fault}) LIMIT 1", (job,)):
+                return f"{table}.{name} cannot be {value!r:.40}"
+    return None
+
+
+@cache
+def _faults(table: str) -> dict[str, str]:
+    """For each column, a condition that holds in a damaged row."""
+    columns = [column for column in columns_of(table) if column.name != "job"]
+    return {column.name: _fault(table, column) for column in columns}
+
+
+def _fault(table: str, column: Column) -> str:
+    name = f"[{column.name}]"
+    if column.name == "tick":
+        ticks = "SELECT count(*) FROM ticks WHERE job = ?1"
+        return f"typeof(tick) != 'integer' OR tick < 0 OR tick >= ({ticks})"
+    if (parent := _KEYS_OF.get(column.name, table)) != table:
+        allowed = f"{name} IN (SELECT {name} FROM {parent} WHERE job = ?1)"
+    elif choices := _CHOICES.get(f"{table}.{column.name}"):
+        allowed = f"{name} IN {choices}"
+    elif column.type == "TEXT":
+        allowed = f"typeof({name}) IN ('text', '{'text' if column.is_required else 'null'}')"
+    else:  # In SQLite's order, text and blobs come after every number.
+        high = _LARGEST_INTEGER if column.type == "INTEGER" else _LARGEST_REAL
+        low = 0 if column.name in _NEVER_NEGATIVE.get(table, ()) else -high
+        allowed = f"{name} BETWEEN {low} AND {high}"
+        if column.is_key:
+            allowed += f" AND typeof({name}) = 'integer'"
+    return f"({allowed}) IS NOT 1" if column.is_required else f"NOT ({allowed})"

@@ -1,0 +1,112 @@
+"""The database behind the fleet's index: what each file held, and what each folder listed."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from counterd.base.paths import cache_folder
+
+_LOCK_WAIT_S = 30
+_SCHEMA = """
+BEGIN IMMEDIATE;
+DROP TABLE IF EXISTS files;
+DROP TABLE IF EXISTS folders;
+CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs TEXT);
+CREATE TABLE folders (path BLOB PRIMARY KEY, stamp TEXT, files BLOB, folders BLOB) WITHOUT ROWID;
+PRAGMA user_version = {version:d};
+COMMIT;"""
+
+
+class CachedFile(NamedTuple):
+    path: bytes
+    stamp: str  # changes when the file does
+    problem: bytes | None
+    jobs: str  # JSON
+
+
+class CachedFolder(NamedTuple):
+    path: bytes
+    stamp: str
+    files: bytes  # names, joined by slashes
+    folders: bytes
+
+
+class FleetCache:
+    """Starts afresh if it is damaged or of another version. If it cannot be kept, it is empty."""
+
+    def __init__(self, version: int, warn: Callable[[str], None]) -> None:
+        self._path: Path | None = None
+        self._database: sqlite3.Connection | None = None
+        self._warn = warn
+        try:
+            self._path = path = cache_folder() / "fleet.sqlite"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                self._open(path, version)
+            except sqlite3.OperationalError:
+                raise
+            except sqlite3.DatabaseError:
+                path.unlink()
+                self._open(path, version)
+        except (OSError, sqlite3.Error) as error:
+            self._give_up(error)
+
+    def files_below(self, root: Path) -> Iterator[CachedFile]:
+        return map(CachedFile._make, self._below("files", root))
+
+    def folders_below(self, root: Path) -> Iterator[CachedFolder]:
+        return map(CachedFolder._make, self._below("folders", root))
+
+    def keep_files(self, files: Iterable[CachedFile]) -> None:
+        self._write("REPLACE INTO files VALUES (?, ?, ?, ?)", files)
+
+    def keep_folders(self, folders: Iterable[CachedFolder]) -> None:
+        self._write("REPLACE INTO folders VALUES (?, ?, ?, ?)", folders)
+
+    def forget_files(self, paths: Iterable[bytes]) -> None:
+        self._write("DELETE FROM files WHERE path = ?", [(path,) for path in paths])
+
+    def forget_folders(self, paths: Iterable[bytes]) -> None:
+        self._write("DELETE FROM folders WHERE path = ?", [(path,) for path in paths])
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+        self._database = None
+
+    def _open(self, path: Path, version: int) -> None:
+        if not path.exists():
+            path.touch(0o600)  # it names other users' jobs
+        self.close()
+        self._database = sqlite3.connect(path, timeout=_LOCK_WAIT_S)
+        if self._database.execute("PRAGMA user_version").fetchone() != (version,):
+            self._database.executescript(_SCHEMA.format(version=version))
+
+    def _below(self, table: str, root: Path) -> Iterator[Any]:
+        query = f"SELECT * FROM {table} WHERE path = ? OR path > ? AND path < ?"
+        key = os.fsencode(root)
+        ends = key.rstrip(b"/") + b"/", key.rstrip(b"/") + b"0"  # "0" follows "/"
+        try:
+            yield from self._database.execute(query, (key, *ends)) if self._database else ()
+        except sqlite3.Error as error:
+            self._give_up(error)
+
+    def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
+        try:
+            if self._database:
+                with self._database:
+                    self._database.executemany(statement, rows)
+        except sqlite3.Error as error:
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self.close()
+        is_damage = type(error) is sqlite3.DatabaseError  # its subclasses are other troubles
+        if self._path and is_damage:
+            self._path.unlink(missing_ok=True)
+        self._warn(
+            f"cannot keep the index {self._path or 'of jobs'} ({error}), so the next call reads"
+            " every file again; XDG_CACHE_HOME names another place"
+        )
