@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.report.text import table
 from counterd.studies.scaling.study import model
 

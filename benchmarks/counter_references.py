@@ -21,8 +21,8 @@ from counterd.classifiers.core import resemblance
 from counterd.classifiers.core.resemblance import SHIPPED, Reference, recognise, resemblances
 from counterd.classifiers.core.traits import TRAITS, ranks
 from counterd.npb.programs import OFFICIAL_KERNELS, title_of
-from counterd.studies.cluster.members import Member
 from counterd.studies.cluster.study import group
+from counterd.studies.members import Member
 
 SOURCE = (
     "Means and spreads fitted by benchmarks/counter_references.py to public NPB counters: "

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.explore_peers import ask_hvs, optuna_best
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.report.text import table
 from counterd.studies.explore.replay import Replay
 from counterd.studies.explore.study import Study

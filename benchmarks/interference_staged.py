@@ -19,7 +19,9 @@ from statistics import fmean, median
 from benchmarks.interference_stages import SECOND, STAGES
 from counterd.collectors.limits import cgroup_folders
 from counterd.report.judging import judge
-from counterd.studies.runner import Experiment, Launch, Run
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.launch import Launch
+from counterd.studies.runner.runs import Run
 from counterd.verdict.node_activity import Surroundings
 
 CAUSES = {"cpu": {"cpu"}, "own": set(), "memory": {"cache", "memory-bandwidth"}, "disk": {"disk"}}

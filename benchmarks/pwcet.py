@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.studies.pwcet.bounds import worst_case
 
 PROBABILITY = 1e-4

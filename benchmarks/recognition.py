@@ -24,7 +24,8 @@ from counterd.npb.problems import KERNELS
 from counterd.npb.programs import official_program
 from counterd.report.judging import judge
 from counterd.studies.calibration.calibrate import official_runs, reference_from
-from counterd.studies.runner import Experiment, Run
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.runs import Run
 
 CPU_LIMITS_S = {"W": 3, "A": 3, "B": 6}
 

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.studies.scaling.study import model
 
 SETS = {

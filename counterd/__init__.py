@@ -47,7 +47,7 @@ _MODULES = {
     "worst_case": "counterd.studies.pwcet.bounds",
     "Scaling": "counterd.studies.scaling.study",
     "model": "counterd.studies.scaling.study",
-    "read_table": "counterd.inputs.tables",
+    "read_table": "counterd.inputs.tables.files",
 }
 __all__ = sorted(_MODULES)
 

@@ -14,7 +14,8 @@ import pandas as pd
 from counterd.base.errors import CounterdError
 from counterd.collectors.gpu import nvprof_output
 from counterd.inputs.jobs import open_jobs
-from counterd.inputs.tables import column_key, read_table, read_text
+from counterd.inputs.tables.columns import column_key
+from counterd.inputs.tables.files import read_table, read_text
 from counterd.store.format import is_sqlite
 from counterd.store.gpu_launches import launch_series, launch_times
 from counterd.store.reader import Job

@@ -4,9 +4,9 @@ import random
 import pytest
 
 from counterd.base.errors import CounterdError
-from counterd.studies.cluster.members import Member
 from counterd.studies.cluster.study import cluster, group
 from counterd.studies.cluster.view import clustering_text, save_clustering
+from counterd.studies.members import Member
 
 KINDS = {  # instructions, cache misses and branch misses for each 1,000 cycles
     "dense": (3000, 0.1, 0.1),

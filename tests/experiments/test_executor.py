@@ -9,8 +9,8 @@ from counterd.base.errors import CounterdError
 from counterd.studies.explore.exploration import explore_space
 from counterd.studies.explore.sources import Command
 from counterd.studies.explore.space import Space
-from counterd.studies.runner import read_results
 from counterd.studies.runner.executor import Executor
+from counterd.studies.runner.journal import read_results
 
 
 def test_without_workers_it_maps_in_this_process():

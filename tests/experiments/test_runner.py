@@ -9,7 +9,10 @@ import psutil
 import pytest
 
 from counterd.base.errors import CounterdError
-from counterd.studies.runner import Experiment, Launch, Run, execute, read_results, together
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.journal import read_results
+from counterd.studies.runner.launch import Launch, execute, together
+from counterd.studies.runner.runs import Run
 
 
 def bare(script, **options):
@@ -74,7 +77,7 @@ def test_what_a_finished_run_left_behind_is_ended():
 
 def test_a_killed_experiment_leaves_no_process():
     script = (
-        "from counterd.studies.runner import *;"
+        "from counterd.studies.runner.launch import Launch, Run;"
         "launch = Launch(Run(['sleep', '100'], record=False));"
         "print(launch.pid, flush=True); launch.wait()"
     )

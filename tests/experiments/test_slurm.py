@@ -8,7 +8,8 @@ import pytest
 import counterd
 
 STUDY = """
-from counterd.studies.runner import Run, execute
+from counterd.studies.runner.runs import Run
+from counterd.studies.runner.launch import execute
 from counterd.studies.runner.executor import Executor
 
 runs = [Run(["sh", "-c", "echo job $SLURM_JOB_ID"], repeat=n, record=False) for n in range(6)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.studies.explore import findings, process
 from counterd.studies.explore.exploration import Exploration, explore_space
 from counterd.studies.explore.features import Features

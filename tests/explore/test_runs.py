@@ -11,7 +11,7 @@ from counterd.cli.main import main
 from counterd.studies.explore.exploration import explore_space
 from counterd.studies.explore.sources import Command, printed_number
 from counterd.studies.explore.space import Space
-from counterd.studies.runner import read_results
+from counterd.studies.runner.journal import read_results
 
 SQUARE = ["--param", "a=1..50", "--param", "b=1..50", "--response", "output", "--no-record"]
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from counterd.studies.explore.samplers import SAMPLERS, committee, hvs
+from counterd.studies.explore.samplers import committee, hvs
+from counterd.studies.explore.samplers.catalogue import SAMPLERS
 from counterd.studies.explore.space import Space
 from counterd.studies.explore.study import Study
 

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from counterd.base.errors import CounterdError
 from counterd.studies.explore.definition import read_definition, seconds, share
-from counterd.studies.explore.factors import Categorical, Float, Integer, Levels
-from counterd.studies.explore.notation import make_factor
 from counterd.studies.explore.replay import Replay
 from counterd.studies.explore.space import Space
+from counterd.studies.factor_notation import make_factor
+from counterd.studies.factors import Categorical, Float, Integer, Levels
 
 
 def drawn(space, count):

@@ -10,7 +10,10 @@ from counterd.studies.interference.measurement import measure_interference
 from counterd.studies.interference.subjects import Subject
 from counterd.studies.interference.trials import Bench, summarise
 from counterd.studies.interference.view import prediction_text, save
-from counterd.studies.runner import Experiment, Run, execute, read_results
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.journal import read_results
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Run
 
 CPU = [min(os.sched_getaffinity(0))]
 

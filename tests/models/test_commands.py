@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from counterd.cli.main import main
 from counterd.store.files import JobFile
 from counterd.store.rows import JobInfo
-from counterd.studies.runner import Experiment, Result, Run
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.runs import Result, Run
 
 TIMES = np.random.default_rng(0).gamma(3, size=300) + 10
 

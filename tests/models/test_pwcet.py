@@ -3,7 +3,7 @@ import pytest
 from scipy import signal, special, stats
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.studies.pwcet import maxima, pareto
 from counterd.studies.pwcet.bounds import worst_case
 

@@ -7,7 +7,7 @@ import statsmodels.api as sm
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.expressions import Expression
-from counterd.inputs.tables import read_table
+from counterd.inputs.tables.files import read_table
 from counterd.studies.scaling.study import model
 
 DOUBLINGS = 2.0 ** np.arange(20)

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import files, find_column, group_rows, numbers, read_table
+from counterd.inputs.tables import files
+from counterd.inputs.tables.columns import find_column, group_rows, numbers
+from counterd.inputs.tables.files import read_table
 
 
 def read(text):

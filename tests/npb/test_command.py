@@ -6,7 +6,7 @@ import pytest
 
 from counterd.base.errors import CounterdError
 from counterd.studies.calibration.suite import run_npb
-from counterd.studies.runner import read_results
+from counterd.studies.runner.journal import read_results
 
 PROGRAM = """#!/bin/sh
 echo " {kernel} Benchmark Completed."

@@ -7,7 +7,7 @@ import click
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import WithProgram, check_outputs
 from counterd.cli.workers import chosen_executor, worker_options
-from counterd.studies.explore.samplers import SAMPLERS
+from counterd.studies.explore.samplers.catalogue import SAMPLERS
 
 if TYPE_CHECKING:
     from counterd.studies.explore.sources import Command
@@ -66,7 +66,7 @@ def command(as_json: bool, **options: Any) -> None:
       counterd explore --replay measured.csv --minimize
     """
     from counterd.cli.progress import progress
-    from counterd.inputs.tables import read_table
+    from counterd.inputs.tables.files import read_table
     from counterd.store.format import is_sqlite
     from counterd.studies.explore import definition, view
     from counterd.studies.explore.exploration import explore_space
@@ -148,7 +148,7 @@ def _settings(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _subject(settings: dict[str, Any]) -> "tuple[Space, Command | None]":
-    from counterd.inputs.tables import read_table
+    from counterd.inputs.tables.files import read_table
     from counterd.studies.explore.replay import Replay
     from counterd.studies.explore.sources import Command
     from counterd.studies.explore.space import Space

@@ -51,7 +51,7 @@ def command(
     """
     import pandas as pd
 
-    from counterd.inputs.tables import read_table
+    from counterd.inputs.tables.files import read_table
     from counterd.report import text
     from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
     from counterd.studies.scaling import view

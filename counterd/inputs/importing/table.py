@@ -75,9 +75,10 @@ def _key(name: str) -> str:
 
 
 def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
-    from counterd.inputs import tables
+    from counterd.inputs.tables.columns import numbers
+    from counterd.inputs.tables.files import read_table
 
-    table = tables.read_table(path, text=source.text(MAX_BYTES))
+    table = read_table(path, text=source.text(MAX_BYTES))
     if max(len(table), table.select_dtypes("number").size // 4) > MAX_ROWS:
         raise FormatError(
             f"it has more than {MAX_ROWS:,} rows or {4 * MAX_ROWS:,} numbers; split it"
@@ -103,18 +104,16 @@ def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
     aside = {place, clock, *(columns.get(key) for key in _ABOUT_A_VALUE)}
     others = [str(name) for name in table.columns if name not in aside]
     places, units = _texts(table, place), _texts(table, find(("unit", "units")))
-    ends_s = tables.numbers(table, clock).tolist() if clock else [math.nan] * len(table)
+    ends_s = numbers(table, clock).tolist() if clock else [math.nan] * len(table)
     if event and value:
-        events, values = _texts(table, event), tables.numbers(table, value, missing=True).tolist()
+        events, values = _texts(table, event), numbers(table, value, missing=True).tolist()
         rows = [[_Cell(*cell)] for cell in zip(events, values, units, places, ends_s, strict=True)]
         within = list(zip(events, places, _texts(table, clock), strict=True))
         keys = _long_keys(table, others, event, value, find(_JOB), within)
     else:
         described = {columns.get(key) for key in (*_JOB, *_MACHINE, *_SETTINGS)}
         keys = [n for n in others if n in described or not _holds_counts(table, n)]
-        counts = {
-            n: tables.numbers(table, n, missing=True).tolist() for n in others if n not in keys
-        }
+        counts = {n: numbers(table, n, missing=True).tolist() for n in others if n not in keys}
         rows = [
             [_Cell(name, column[i], "", places[i], ends_s[i]) for name, column in counts.items()]
             for i in range(len(table))
@@ -169,12 +168,12 @@ def _long_keys(
 
 
 def _events_down(table: "pd.DataFrame", event: str, unit: str | None) -> Iterator[Result]:
-    from counterd.inputs import tables
+    from counterd.inputs.tables.columns import numbers
 
     events, units = _texts(table, event), _texts(table, unit)
     for name in table.columns:
         if name != event and any(text[:1].isdigit() for text in _texts(table, name)):
-            values = tables.numbers(table, name, missing=True).tolist()
+            values = numbers(table, name, missing=True).tolist()
             yield from _result(name, [_Cell(*c) for c in zip(events, values, units, strict=True)])
 
 

@@ -21,8 +21,9 @@ from counterd.store import calibrations
 from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
 from counterd.studies.calibration.suite import free_memory, official_run, own_run
-from counterd.studies.runner import Run, execute
 from counterd.studies.runner.journal import recorded_job
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Run
 from counterd.verdict.profile import OFFICIAL
 
 Progress = Callable[[int, int, str], None]

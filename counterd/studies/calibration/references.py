@@ -7,7 +7,7 @@ from counterd.base.errors import CounterdError
 from counterd.classifiers.core.resemblance import PATTERNS, Reference
 from counterd.classifiers.core.traits import tells_programs_apart
 from counterd.store.references import keep_references, reference_path
-from counterd.studies.cluster.members import read_members
+from counterd.studies.members import read_members
 
 
 def add_reference(

@@ -18,7 +18,9 @@ from counterd.npb import problems
 from counterd.npb.output import read_output
 from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_program, own_command
 from counterd.report.judging import stored_verdict
-from counterd.studies.runner import Experiment, Run, execute
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Run
 
 _SHORT_RUN_HZ = 997.0  # classes S and W end before the usual rate gives a label
 _UNTOUCHED_BYTES = 400 << 20  # address space that libraries and thread stacks map but do not use

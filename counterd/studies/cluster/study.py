@@ -17,7 +17,7 @@ from counterd.classifiers.clusters.names import group_means, name_groups
 from counterd.classifiers.clusters.redundancy import CorrelationFilter
 from counterd.classifiers.core.traits import RANKED, TRAITS, coordinates
 from counterd.inputs.merging import AnyPath
-from counterd.studies.cluster.members import Member, read_members
+from counterd.studies.members import Member, read_members
 
 
 class Cluster(NamedTuple):

@@ -7,7 +7,8 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from counterd.base.errors import CounterdError
-from counterd.studies.runner import Run, execute
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Run
 
 WORKER = (sys.executable, "-P", "-m", "counterd.studies.dwarfs.worker")
 _PROBE_LIMIT_S = 120

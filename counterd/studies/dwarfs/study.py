@@ -19,7 +19,9 @@ from counterd.store.references import keep_references
 from counterd.studies.dwarfs import catalogue, discovery
 from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
 from counterd.studies.dwarfs.discovery import WORKER, DwarfDevice
-from counterd.studies.runner import Experiment, Result, Run, execute
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Result, Run
 
 MOST_REPEATS = 100_000
 _LABEL_TIME_S = {"cpu": 0.5, "gpu": 2.5}  # NVML's counters need several samples

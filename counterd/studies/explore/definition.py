@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import read_text
-from counterd.studies.explore.factors import as_text
-from counterd.studies.explore.samplers import SAMPLERS
+from counterd.inputs.tables.files import read_text
+from counterd.studies.explore.samplers.catalogue import SAMPLERS
+from counterd.studies.factors import as_text
 
 _TEXT, _NUMBER = ((str,), "text in quotes"), ((int, float), "a number")
 _WHOLE, _FLAG = ((int,), "a whole number"), ((bool,), "true or false")

@@ -17,8 +17,8 @@ from counterd.studies.explore.replay import Replay
 from counterd.studies.explore.sources import Command, Function
 from counterd.studies.explore.space import Space
 from counterd.studies.explore.study import Goal, Study
-from counterd.studies.runner import Experiment
 from counterd.studies.runner.executor import Executor
+from counterd.studies.runner.experiment import Experiment
 
 DEFAULT_BUDGET, MAX_BUDGET = 100, 20_000
 MOST_CURVES, LEAST_IMPORTANCE = 8, 0.005

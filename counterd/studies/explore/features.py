@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from counterd.studies.explore.factors import Categorical, Factor, Floats
 from counterd.studies.explore.space import Space
+from counterd.studies.factors import Categorical, Factor, Floats
 
 # The prior logarithm of each kind's weight. Plain size is believed first.
 PRIORS = {"size": 0.0, "logarithm": -1.0, "ramps": -1.5, "alignment": -1.5, "product": -2.5}

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from counterd.studies.explore.factors import Categorical, Floats, Value, as_text
 from counterd.studies.explore.model import Model
 from counterd.studies.explore.space import Space
 from counterd.studies.explore.study import Trial
+from counterd.studies.factors import Categorical, Floats, Value, as_text
 
 CURVE_POINTS, CURVE_CONTEXTS = 48, 40
 PAIRS_IN_ALL = 4000

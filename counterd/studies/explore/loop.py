@@ -14,8 +14,9 @@ from counterd.base.plain import plain
 from counterd.studies.explore.sources import Command, Function, failure
 from counterd.studies.explore.space import Configuration
 from counterd.studies.explore.study import Study
-from counterd.studies.runner import Experiment, Result, Run
 from counterd.studies.runner.executor import Executor
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.runs import Result, Run
 
 Stop = Literal["budget", "time", "error", "exhausted"]
 Task = tuple[Configuration, int]

@@ -14,11 +14,11 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.ensemble import ExtraTreesRegressor
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.features import features_of
 from counterd.studies.explore.process import MOST_HELD, Process, one_thread, tune
 from counterd.studies.explore.scale import choose_scale
 from counterd.studies.explore.space import Space
+from counterd.studies.factors import Floats
 
 LEAST_POINTS = 3
 FOLDS = 5

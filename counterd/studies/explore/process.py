@@ -14,8 +14,8 @@ from scipy import linalg, optimize
 from scipy.linalg import lapack
 from threadpoolctl import ThreadpoolController
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.features import Features
+from counterd.studies.factors import Floats
 
 MOST_TUNED = 700  # points that the parameters are fitted to; the cost is cubic
 MOST_HELD = 2500  # points that one process is conditioned on

@@ -9,9 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import as_table, find_column, numbers
-from counterd.studies.explore.factors import Categorical, Factor, Floats, Levels
+from counterd.inputs.tables.columns import find_column, numbers
+from counterd.inputs.tables.files import as_table
 from counterd.studies.explore.space import Space, fresh, keys
+from counterd.studies.factors import Categorical, Factor, Floats, Levels
 
 _ROW_NUMBERS = ("column_1", "Unnamed: 0")  # the column that pandas and R save without a name
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.features import features_of
 from counterd.studies.explore.process import tune
 from counterd.studies.explore.space import Space
+from counterd.studies.factors import Floats
 
 _COMPARED_POINTS, _COMPARED_STEPS = 128, 25
 _LOG_PREFERENCE = 0.3  # in log likelihood a point: most errors of timing are relative

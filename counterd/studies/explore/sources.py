@@ -16,11 +16,12 @@ from typing import Any
 
 from counterd.base.errors import CounterdError
 from counterd.report.judging import stored_verdict
-from counterd.studies.explore.factors import as_text
 from counterd.studies.explore.space import Configuration
 from counterd.studies.explore.study import LARGEST_VALUE
-from counterd.studies.runner import Result, Run, execute
+from counterd.studies.factors import as_text
 from counterd.studies.runner.journal import recorded_job
+from counterd.studies.runner.launch import execute
+from counterd.studies.runner.runs import Result, Run
 
 PLACEHOLDER = re.compile(r"(?<!\$)\{([^{}]+)\}")  # ${NAME} is a shell's own
 # Not the digits inside a word, such as those of L2 or x86.

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.expressions import Expression
-from counterd.inputs.tables import as_table, find_column, locate
-from counterd.studies.explore.factors import Factor, Floats, Value
-from counterd.studies.explore.notation import make_factor
+from counterd.inputs.tables.columns import find_column, locate
+from counterd.inputs.tables.files import as_table
+from counterd.studies.factor_notation import make_factor
+from counterd.studies.factors import Factor, Floats, Value
 
 Configuration = dict[str, Value]
 MAX_FACTORS = 200

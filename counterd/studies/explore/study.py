@@ -8,12 +8,12 @@ from typing import Any, Literal
 import numpy as np
 
 from counterd.base.errors import CounterdError
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.model import LEAST_POINTS, Model
 from counterd.studies.explore.process import one_thread
-from counterd.studies.explore.samplers import SAMPLERS, SEARCH
+from counterd.studies.explore.samplers.catalogue import SAMPLERS, SEARCH
 from counterd.studies.explore.samplers.history import History
 from counterd.studies.explore.space import Configuration, Space
+from counterd.studies.factors import Floats
 
 Goal = Literal["model", "minimize", "maximize"]
 State = Literal["running", "ok", "noisy", "failed", "timeout"]

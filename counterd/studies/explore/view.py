@@ -10,10 +10,10 @@ import numpy as np
 from counterd.base.words import percent, plural
 from counterd.report import text
 from counterd.studies.explore.exploration import BEST_SHOWN, LEAST_IMPORTANCE, Exploration
-from counterd.studies.explore.factors import Categorical, Levels, as_text
 from counterd.studies.explore.findings import Curve
 from counterd.studies.explore.model import Prediction
 from counterd.studies.explore.space import Configuration
+from counterd.studies.factors import Categorical, Levels, as_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -19,7 +19,7 @@ from counterd.studies.interference.pairs import measured
 from counterd.studies.interference.prediction import Prediction
 from counterd.studies.interference.solo import Solo, profiles
 from counterd.studies.interference.trials import LEAST_ROUNDS, Bench, Ratio
-from counterd.studies.runner import Experiment
+from counterd.studies.runner.experiment import Experiment
 
 MOST_JOBS = 100
 _STRONG = math.log(1.3)  # a slowdown that counts as fully sensitive, or as full pressure

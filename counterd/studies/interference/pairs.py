@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
 from counterd.classifiers.interference.factors import Floats, Measured
-from counterd.inputs.tables import column_key, find_column, locate, numbers, read_table
+from counterd.inputs.tables.columns import column_key, find_column, locate, numbers
+from counterd.inputs.tables.files import read_table
 
 Table = str | os.PathLike[str] | pd.DataFrame
 

@@ -18,7 +18,8 @@ from counterd.classifiers.interference.placement import (
     place,
     random_slowdown,
 )
-from counterd.inputs.tables import column_key, read_table, read_text
+from counterd.inputs.tables.columns import column_key
+from counterd.inputs.tables.files import read_table, read_text
 from counterd.studies.interference.pairs import Table, first_column, names_in
 from counterd.studies.interference.prediction import (
     MOST_JOBS,

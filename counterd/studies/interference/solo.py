@@ -16,7 +16,8 @@ from counterd.base.errors import CounterdError
 from counterd.classifiers.core.temperament import TEMPERAMENT
 from counterd.classifiers.interference.factors import Floats
 from counterd.classifiers.interference.forecast import Profiles
-from counterd.inputs.tables import column_key, numbers, read_table
+from counterd.inputs.tables.columns import column_key, numbers
+from counterd.inputs.tables.files import read_table
 from counterd.store.format import is_sqlite
 from counterd.studies.interference.pairs import Table, first_column, names_in
 

@@ -12,7 +12,7 @@ from counterd.collectors.machine import CPUS, data_caches, parse_cpu_list
 from counterd.npb.output import read_output
 from counterd.npb.problems import CLASSES, KERNELS
 from counterd.npb.programs import own_command
-from counterd.studies.runner import Result
+from counterd.studies.runner.runs import Result
 
 _STRESSOR = (sys.executable, "-P", "-m", "counterd.studies.interference.stressor")
 _FOR_EVER_S = 1e9

@@ -14,8 +14,10 @@ from scipy.special import stdtrit
 
 from counterd.base.errors import CounterdError
 from counterd.studies.interference.subjects import Subject
-from counterd.studies.runner import Experiment, Launch, Result, Run, execute
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.launch import Launch, execute
 from counterd.studies.runner.reaper import signal_session
+from counterd.studies.runner.runs import Result, Run
 
 LEAST_ROUNDS = 4
 _READY_WITHIN_S = 60

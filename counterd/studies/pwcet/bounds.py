@@ -11,7 +11,8 @@ from scipy import stats
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
-from counterd.inputs.tables import as_table, locate, numbers
+from counterd.inputs.tables.columns import locate, numbers
+from counterd.inputs.tables.files import as_table
 from counterd.studies.pwcet import applicability, maxima, pareto, peaks
 from counterd.studies.pwcet.applicability import Check
 from counterd.studies.pwcet.maxima import BlockMaxima

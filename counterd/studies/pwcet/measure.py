@@ -10,10 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from counterd.base.errors import CounterdError
-from counterd.studies.explore.factors import as_text
-from counterd.studies.explore.notation import make_factor
+from counterd.studies.factor_notation import make_factor
+from counterd.studies.factors import as_text
 from counterd.studies.pwcet.series import MOST_CONFIGURATIONS
-from counterd.studies.runner import Experiment, Run
+from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.runs import Run
 
 
 def measure(

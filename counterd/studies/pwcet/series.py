@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables import find_column, group_rows, numbers
+from counterd.inputs.tables.columns import find_column, group_rows, numbers
 from counterd.studies.measurements import LAUNCH_TIME, read_measurements
 
 MOST_CONFIGURATIONS = 200

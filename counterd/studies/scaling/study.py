@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.expressions import Expression
-from counterd.inputs.tables import as_table, find_column, group_rows, locate, numbers
+from counterd.inputs.tables.columns import find_column, group_rows, locate, numbers
+from counterd.inputs.tables.files import as_table
 from counterd.studies.scaling import advice, forecast, misfit
 from counterd.studies.scaling.forecast import Prediction
 from counterd.studies.scaling.law import Law

@@ -98,7 +98,7 @@ def predicted(
     found: "Scaling", points: "pd.DataFrame", predictions: Sequence["Prediction"]
 ) -> tuple[list[str], list[list[Any]], list[str]]:
     """A header, rows, and the lines that say what made the predictions."""
-    from counterd.inputs.tables import find_column
+    from counterd.inputs.tables.columns import find_column
 
     names = [*found.by, *found.x]
     settings = points[[find_column(points, name) for name in names]].astype(object).to_numpy()

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.samplers.history import History
 from counterd.studies.explore.space import fresh
+from counterd.studies.factors import Floats
 
 
 def random(history: History, rng: np.random.Generator, count: int) -> Floats:

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import GradientBoostingRegressor
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.samplers.blind import latin
 from counterd.studies.explore.samplers.history import History, seed_from
+from counterd.studies.factors import Floats
 
 MEMBERS = 20
 CANDIDATES_A_POINT = 20

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy import special
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.features import features_of
 from counterd.studies.explore.process import Process, squared_distances, tune
 from counterd.studies.explore.samplers.history import History
 from counterd.studies.explore.scale import choose_scale
 from counterd.studies.explore.space import fresh
+from counterd.studies.factors import Floats
 
 TUNING_STEPS, SEARCH_STEPS = 30, 15
 CANDIDATES = 1000

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from counterd.studies.explore.factors import Floats
 from counterd.studies.explore.space import Space
+from counterd.studies.factors import Floats
 
 
 @dataclass(frozen=True)

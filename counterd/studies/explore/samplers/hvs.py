@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from scipy import optimize, special
 from sklearn.tree import DecisionTreeRegressor
 
-from counterd.studies.explore.factors import Categorical, Floats
 from counterd.studies.explore.samplers.history import History, seed_from
 from counterd.studies.explore.space import Space
+from counterd.studies.factors import Categorical, Floats
 
 TAIL = 0.05  # the top of a two-sided 90% interval
 FOLDS = 10

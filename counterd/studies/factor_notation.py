@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from counterd.base.errors import CounterdError
-from counterd.studies.explore.factors import (
+from counterd.studies.factors import (
     LARGEST_INTEGER,
     Categorical,
     Factor,
