@@ -18,8 +18,8 @@ import pytest
 
 from counterd.collectors.counters.plan import Plan
 from counterd.collectors.perf_event import Target
-from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
+from counterd.recording.sources.counters import CounterSource
 from counterd.store.counters import Reading
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store

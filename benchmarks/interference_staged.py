@@ -17,7 +17,7 @@ from pathlib import Path
 from statistics import fmean, median
 
 from benchmarks.interference_stages import SECOND, STAGES
-from counterd.collectors.limits import cgroup_folders
+from counterd.collectors.cgroup import cgroup_folders
 from counterd.report.judging import judge
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import Launch

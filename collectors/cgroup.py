@@ -2,23 +2,33 @@
 
 import os
 import resource
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 from counterd.collectors import processes
 from counterd.collectors.machine import parse_cpu_list
-from counterd.collectors.mounts import mounts
+from counterd.collectors.mounts import Mount, mounts
+from counterd.collectors.perf_event import Target
+
+
+@cache
+def _mounts() -> list[tuple[str, Mount]]:
+    """Each with a controller that it serves. Version 2's has the empty name."""
+    return [
+        (name, mount)
+        for mount in mounts()
+        for name in {"cgroup2": [""], "cgroup": mount.options}.get(mount.kind, ())
+    ]
 
 
 @cache
 def hierarchies() -> dict[str, Path]:
-    """Mount points by controller. Version 2's is under the empty name."""
+    """The first mount point of each controller."""
     found: dict[str, Path] = {}
-    for mount in mounts():
-        for name in {"cgroup2": [""], "cgroup": mount.options}.get(mount.kind, ()):
-            found.setdefault(name, mount.point)
+    for name, mount in _mounts():
+        found.setdefault(name, mount.point)
     return found
 
 
@@ -60,8 +70,16 @@ class Cgroup:
     def folders(self, controller: str) -> list[Path]:
         """Its folder for a controller, then those above it."""
         root = self.root if self.is_unified else hierarchies().get(controller)
-        place = Path(self.place)
-        return [root / part for part in (place, *place.parents)] if root else []
+        return _lineage(root, Path(self.place)) if root else []
+
+    @contextmanager
+    def targets(self, cpus: Iterable[int]) -> Iterator[list[Target]]:
+        """For events on the cgroup, which need one for each CPU. Version 2 only."""
+        fd = os.open(self.folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield [Target(cpu=cpu, cgroup_fd=fd) for cpu in cpus]
+        finally:
+            os.close(fd)
 
     def is_populated(self) -> bool:
         if self.is_unified:
@@ -77,12 +95,9 @@ class Cgroup:
     def cpus(self) -> list[int] | None:
         """None: any."""
         name = "cpuset.cpus.effective" if self.is_unified else "cpuset.effective_cpus"
-        root = self.root if self.is_unified else hierarchies().get("cpuset")
-        place = self.place
-        while root and place:
-            if text := _read(f"{root}/{place}/{name}").strip():
+        for folder in self.folders("cpuset")[:-1]:
+            if text := _read(f"{folder}/{name}").strip():
                 return parse_cpu_list(text.decode())
-            place = place.rpartition("/")[0]
         return None
 
     def _members(self, name: str) -> list[int]:
@@ -117,11 +132,29 @@ def stalled_us(pressure: Gauge, kind: str) -> int | None:
     return int(lines[0].rpartition(b"=")[2]) if lines else None
 
 
+def cgroup_folders(pid: int, controller: str) -> list[Path]:
+    """A process's folder for a controller, then those above it."""
+    paths = {}
+    for line in os.fsdecode(Path(f"/proc/{pid}/cgroup").read_bytes()).split("\n")[:-1]:
+        _, names, path = line.split(":", 2)
+        paths.update(dict.fromkeys(names.split(","), Path(path)))
+    hierarchy = controller if controller in paths else ""
+    for name, mount in _mounts():
+        # A container may see only its own part of the hierarchy.
+        if name == hierarchy and name in paths and paths[name].is_relative_to(mount.root):
+            return _lineage(mount.point, paths[name].relative_to(mount.root))
+    return []
+
+
+def _lineage(root: Path, place: Path) -> list[Path]:
+    return [root / part for part in (place, *place.parents)]
+
+
 def locate(folder: str) -> tuple[Path, str]:
     """The hierarchy that a folder is in, and its path there."""
-    for root in hierarchies().values():
-        if folder.startswith(f"{root}/"):
-            return root, folder.removeprefix(f"{root}/")
+    for _, mount in _mounts():
+        if folder.startswith(f"{mount.point}/"):
+            return mount.point, folder.removeprefix(f"{mount.point}/")
     return Path("/"), folder.lstrip("/")
 
 

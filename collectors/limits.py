@@ -4,22 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from counterd.collectors.mounts import mounts
-
-
-def cgroup_folders(pid: int, controller: str) -> list[Path]:
-    """The process's cgroup for a controller, then the cgroups above it. Version 1 or 2."""
-    paths = {}
-    for line in Path(f"/proc/{pid}/cgroup").read_text().splitlines():
-        _, names, path = line.split(":", 2)
-        paths.update(dict.fromkeys(names.split(","), Path(path)))
-    kind, own = ("cgroup", paths[controller]) if controller in paths else ("cgroup2", paths.get(""))
-    for mount in mounts():
-        serves = mount.kind == kind and (kind == "cgroup2" or controller in mount.options)
-        if serves and own is not None and own.is_relative_to(mount.root):
-            inner = own.relative_to(mount.root)
-            return [mount.point / part for part in (inner, *inner.parents)]
-    return []
+from counterd.collectors.cgroup import cgroup_folders
 
 
 def allotted_cpus(pid: int) -> float:

@@ -20,6 +20,7 @@ _MODULES = {
     "Verdict": "counterd.report.verdict",
     "classify": "counterd.api",
     "classify_all": "counterd.api",
+    "record": "counterd.jobs",
     "load": "counterd.api",
     "write_report": "counterd.report.write",
     "write_fleet_report": "counterd.report.write",

@@ -3,8 +3,6 @@
 This runs before any other import can be trusted, so it uses only `os` and `sys`.
 """
 
-# ruff: noqa: PTH, SIM105
-
 import os
 import sys
 

@@ -1,1 +1,175 @@
-"""Record a job and finish it: for the command, the studies, the worker and users."""
+"""Record a job and finish it: for the command, the studies, the worker and users.
+
+The analysis is imported only once a job has ended, so that the job need not wait for it.
+"""
+
+import os
+import shlex
+import signal
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from counterd.base.errors import CounterdError
+from counterd.collectors import processes
+from counterd.recording import session
+from counterd.recording.launch import check_runnable
+from counterd.recording.options import GpuDepth, OptionError, checked_options
+from counterd.recording.output import open_output
+from counterd.recording.ranks import own_rank
+from counterd.recording.recorder import Recorder, input_position
+from counterd.store.writer import JobWriter, Store
+
+if TYPE_CHECKING:
+    from counterd.recording.gpu import Profiler
+    from counterd.report.verdict import Verdict
+
+_Word = str | os.PathLike[str]
+
+
+def record(
+    command: str | Sequence[_Word],
+    output: _Word | None = None,
+    *,
+    name: str | None = None,
+    force: bool = False,
+    repeat: int = 1,
+    interval: float | None = None,
+    sample_rate: float | None = None,
+    events: str | None = None,
+    gpu: GpuDepth = "auto",
+    recorder: Recorder | None = None,
+) -> "Verdict":
+    """Run a command, record it in the job file `output`, and return its verdict.
+
+    `command` is a list of words, or text that is split as a shell would; no shell runs it. The
+    options are those of `counterd run`, and of several runs the last one's verdict is returned.
+    A job that fails is no error: see the verdict's `exit_code`.
+
+    `recorder` is for a process that does nothing else. Without it, one is started.
+    """
+    words = shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
+    output = None if output is None else os.fspath(output)
+    options = checked_options(interval, sample_rate, events, gpu)
+    if not words or repeat < 1:
+        raise OptionError("give a command, and run it at least once")
+    check_runnable(words[0])
+    if recorder is None:
+        from counterd.recording.apart import call_apart
+
+        again = partial(record, words, output, name=name, force=force, repeat=repeat, gpu=gpu)
+        return call_apart(partial(again, interval=interval, sample_rate=sample_rate, events=events))
+
+    recorder.rank = rank = own_rank()
+    options = options._replace(shared_events=rank is None or rank.is_first_on_node)
+    profiler = _gpu_profiler(gpu, words)  # it may refuse, and then no file is made
+    store = open_output(output, rank, recorder.warn, force=force, command=words)
+    stored, position = [], input_position()
+    for number in range(repeat):
+        if number:
+            profiler = _gpu_profiler(gpu, words)
+            if position is not None:  # each run reads the same input
+                os.lseek(0, position, os.SEEK_SET)
+        writer = store.add_job(session.job_info(words, "run", name))
+        if rank:
+            rank.describe(writer)
+        outcome = session.record_command(
+            words,
+            writer,
+            options,
+            recorder.launcher,
+            recorder.warn,
+            profiler=profiler,
+            is_last=number == repeat - 1,
+        )
+        recorder.add(outcome)
+        if outcome.stored:
+            stored.append(writer)
+        if outcome.was_signalled and outcome.exit_code:
+            break
+    return _finish_all(store, stored, recorder, words)
+
+
+def follow(
+    pid: int,
+    output: str | None,
+    recorder: Recorder,
+    started: Callable[[], None],
+    *,
+    name: str | None,
+    force: bool,
+    interval: float | None,
+    sample_rate: float | None,
+    events: str | None,
+    gpu: GpuDepth,
+) -> "Verdict":
+    """Record a running process until it ends, or until we are told to stop."""
+    options = checked_options(interval, sample_rate, events, gpu)
+    session.check_attachable(pid)
+    command = processes.command_line(pid)
+    store = open_output(output, None, recorder.warn, force=force, command=command)
+    writer, stop = store.add_job(session.job_info(command, "attach", name)), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda *_: stop.set())
+    outcome = session.record_process(
+        pid, writer, options, recorder.warn, stop=stop, started=started
+    )
+    recorder.add(outcome)
+    return _finish_all(store, [writer] if outcome.stored else [], recorder, ())
+
+
+def finish(
+    writer: JobWriter,
+    command: Sequence[str] = (),
+    *,
+    probes_cache: bool = True,
+    with_resemblance: bool = False,
+) -> "Verdict":
+    """Judge a job whose recording has ended, and keep the verdict in its file.
+
+    With its `command`, it is compared with earlier runs, and joins them. `probes_cache` allows a
+    probe of half a second, if the verdict depends on it.
+    """
+    from counterd.recording.environment import add_usable_cache
+    from counterd.report.judging import store_verdict
+    from counterd.verdict.history import update_history
+
+    if probes_cache:
+        add_usable_cache(writer)
+    if command:
+        update_history(writer, command)
+    return store_verdict(writer, with_resemblance=with_resemblance)
+
+
+def _finish_all(
+    store: Store, writers: list[JobWriter], recorder: Recorder, command: Sequence[str]
+) -> "Verdict":
+    """The file is closed even if judging fails, and a verdict is given even if closing does."""
+    verdict, rank = None, recorder.rank
+    try:
+        for writer in writers:
+            verdict = finish(
+                writer,
+                command,
+                probes_cache=rank is None or rank.is_first_on_node,
+                with_resemblance=writer is writers[-1] and recorder.shows_verdict,
+            )
+    finally:
+        try:
+            store.close()
+        except Exception as error:
+            recorder.fail(error)
+    recorder.path = store.path if store.path.name else None
+    if verdict is None:
+        raise CounterdError("the job has run, but could not be recorded")
+    return replace(verdict, path=str(store.path))
+
+
+def _gpu_profiler(depth: GpuDepth, command: Sequence[str]) -> "Profiler | None":
+    if depth in ("auto", "off"):
+        return None
+    from counterd.recording.gpu import KernelCounters, Tracer
+
+    return Tracer(command) if depth == "trace" else KernelCounters(command)

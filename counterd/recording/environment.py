@@ -3,65 +3,74 @@
 import os
 import subprocess
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 
 from counterd.base.paths import cache_folder, write_whole
 from counterd.bootstrap import python_command
 from counterd.collectors import machine
 from counterd.store import calibrations
+from counterd.store.facts import MACHINE, USABLE_CACHE, Machine
+from counterd.store.queries.sites import largest_reach_kb
 from counterd.store.writer import JobWriter
 
-_LARGEST_REACH = "SELECT max(abs(reach_kb)) FROM samples WHERE job = ?1"
+_LEVELS_WITH_A_SHARED_CACHE = 3
+_LONGEST_PROBE_S = 20
+
+
+@cache
+def this_machine() -> Machine:
+    return MACHINE.decode(machine.describe())
 
 
 def describe_machine(writer: JobWriter) -> None:
-    described = machine.describe()
-    writer.set_fact("machine", described)
+    writer.set_fact(MACHINE, this_machine())
     size = known_usable_cache()
-    if calibration := calibrations.load(str(described["model"])):
-        writer.set_fact("calibration", calibration)
-        size = calibration["caches"][-1]["size"] if len(calibration["caches"]) > 2 else size
+    if calibration := calibrations.load(this_machine().model):
+        writer.set_fact(calibrations.CALIBRATION, calibration)
+        if len(calibration["caches"]) >= _LEVELS_WITH_A_SHARED_CACHE:
+            size = calibration["caches"][-1]["size"]
     if size:
-        writer.set_fact("usable_cache", size)
+        writer.set_fact(USABLE_CACHE, size)
 
 
 def add_usable_cache(writer: JobWriter) -> None:
     """After the job has ended, and only if its verdict depends on the size."""
-    job, private = writer.job(), machine.data_caches()[-2:-1]
-    (reach_kb,) = next(job.query(_LARGEST_REACH))
-    matters = private and (reach_kb or 0) * 1024 > private[0].size
-    if matters and "usable_cache" not in job.facts and (size := usable_cache()):
-        writer.set_fact("usable_cache", size)
+    job, private = writer.job(), this_machine().caches[-2:-1]
+    matters = private and largest_reach_kb(job) * 1024 > private[0].size
+    if matters and not job.has(USABLE_CACHE) and (size := usable_cache()):
+        writer.set_fact(USABLE_CACHE, size)
 
 
 def known_usable_cache() -> int | None:
     with suppress(OSError, ValueError):
-        return int((cache_folder() / _file_name()).read_text())
+        return int(_probed_file().read_text())
     return None
 
 
 def usable_cache() -> int | None:
     """Of the last level. Probed once per processor model, and only on an idle machine."""
-    caches = machine.data_caches()
-    if (known := known_usable_cache()) or len(caches) < 3:
+    caches = this_machine().caches
+    if (known := known_usable_cache()) or len(caches) < _LEVELS_WITH_A_SHARED_CACHE:
         return known
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         cache_folder().mkdir(parents=True, exist_ok=True)
         if os.access(cache_folder(), os.W_OK) and machine.is_quiet():
-            sizes = [str(cache.size) for cache in caches[-2:]]
+            sizes = [str(level.size) for level in caches[-2:]]
             probe = subprocess.run(
                 python_command("counterd.collectors.cache_probe", *sizes),
                 env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 check=True,
-                timeout=20,
+                timeout=_LONGEST_PROBE_S,
             )
             size = int(probe.stdout)
             if machine.is_quiet():
-                write_whole(cache_folder() / _file_name(), str(size))
+                write_whole(_probed_file(), str(size))
                 return size
     return None
 
 
-def _file_name() -> str:
-    return f"usable-cache-{machine.describe()['model']}"
+def _probed_file() -> Path:
+    return cache_folder() / f"usable-cache-{this_machine().model}"

@@ -13,13 +13,13 @@ from counterd.collectors import gpu
 from counterd.collectors.gpu import ncu, trace
 from counterd.collectors.gpu.libraries import find_ncu
 from counterd.collectors.gpu.monitor import DeviceSample, Monitor, Problem
-from counterd.recording.loop import Recording, Source, Tick
+from counterd.recording.loop import Source, Tick
+from counterd.store.facts import GPU_REPLAYED, GPU_TRACE_HAS_GAPS
 from counterd.store.gpu import GpuTables, SampleRow
 from counterd.store.rows import NoteState
 from counterd.store.writer import JobWriter
 
 _HOST_PID_NAMESPACE = 0xEFFFFFFC  # PROC_PID_INIT_INO in the kernel's proc_ns.h
-_RUN_INTERVAL_S = 0.5
 _TRACE_TIME_PER_TICK_S = 0.25
 _TRACE_ADVICE = {
     trace.OTHER_SUBSCRIBER: "another CUPTI client, such as torch.profiler or nsys, was there first",
@@ -114,9 +114,9 @@ class Profiler(Source):
         self._spool = tempfile.TemporaryDirectory(prefix="counterd-", ignore_cleanup_errors=True)
         self.folder = Path(self._spool.name)
 
-    def open(self, tables: GpuTables) -> Source:
+    def open(self, writer: JobWriter) -> Source:
         """Call it just before the job starts."""
-        self._tables = tables
+        self.tables = GpuTables(writer)
         return self
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
@@ -136,9 +136,10 @@ class Tracer(Profiler):
                 raise CounterdError(f"--gpu trace: {error}") from error
             self.environment = trace.environment(library, self.folder)
 
-    def open(self, tables: GpuTables) -> Source:
-        self._reader = trace.TraceReader(self.folder, tables.kernel, time.time_ns())
-        return super().open(tables)
+    def open(self, writer: JobWriter) -> Source:
+        super().open(writer)
+        self._reader = trace.TraceReader(self.folder, self.tables.kernel, time.time_ns())
+        return self
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
         self._store(writer, time.monotonic() + _TRACE_TIME_PER_TICK_S)
@@ -158,8 +159,8 @@ class Tracer(Profiler):
         elif not self._reader.statuses:
             reason = "no process of the job started CUDA" if gpu.present() else "there is no GPU"
             writer.note(self.name, "unsupported", f"{missing}: {reason}")
-        if self._reader.dropped > self._tables.launch_count / 100:  # the rest would look idle
-            writer.set_fact("gpu_trace_has_gaps", True)
+        if self._reader.dropped > self.tables.launch_count / 100:  # the rest would look idle
+            writer.set_fact(GPU_TRACE_HAS_GAPS, True)
         if self._reader.dropped:
             text = (
                 f"{self._reader.dropped:,} {missing} or copies that CUPTI dropped or did not time"
@@ -169,11 +170,11 @@ class Tracer(Profiler):
     def _store(self, writer: JobWriter, deadline: float) -> None:
         for launches in self._reader.batches(running=deadline < float("inf")):
             if launches:
-                self._tables.add_numbered_launches(launches)
-            if self._tables.launch_count >= trace.MOST_LAUNCHES:
-                text = f"GPU launches after the first {self._tables.launch_count:,}"
+                self.tables.add_numbered_launches(launches)
+            if self.tables.launch_count >= trace.MOST_LAUNCHES:
+                text = f"GPU launches after the first {self.tables.launch_count:,}"
                 writer.note(self.name, "invalid", text)
-                writer.set_fact("gpu_trace_has_gaps", True)
+                writer.set_fact(GPU_TRACE_HAS_GAPS, True)
                 self._spool.cleanup()
                 return
             if time.monotonic() > deadline:
@@ -200,21 +201,9 @@ class KernelCounters(Profiler):
     def close(self, writer: JobWriter) -> None:
         with self._spool:
             report = ncu.collect(self._ncu, self.folder)
-        writer.set_fact("gpu_replayed", True)
-        self._tables.add_profiles(report.profiles)
+        writer.set_fact(GPU_REPLAYED, True)
+        self.tables.add_profiles(report.profiles)
         for problem in report.problems:
             state: NoteState = "remark" if report.profiles else "failed"
             denied = "ERR_NVGPUCTRPERM" in problem
             writer.note(self.name, "denied" if denied else state, f"GPU counters: {problem}")
-
-
-def add_sources(
-    recording: Recording, owns: Callable[[int], bool], profiler: Profiler | None = None
-) -> None:
-    """The GPU sources of one `counterd run`. `owns` tells whether a pid belongs to the job."""
-    tables = GpuTables(recording.writer)
-    if profiler:
-        recording.add(profiler.name, lambda: profiler.open(tables))
-    # While ncu replays kernels, the device's activity is not the job's.
-    if gpu.present() and not isinstance(profiler, KernelCounters):
-        recording.add("gpu", lambda: ActivitySource(Monitor(_RUN_INTERVAL_S), tables, owns))

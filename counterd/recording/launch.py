@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 import resource
+import shutil
 import signal
 import sys
 import threading
@@ -13,12 +14,31 @@ from contextlib import suppress
 from typing import NoReturn
 
 from counterd import bootstrap
+from counterd.base.errors import CounterdError
 from counterd.collectors import processes
 from counterd.recording.signals import PASSED_ON, Relay, inherited_descriptors
 
 _PR_SET_CHILD_SUBREAPER = 36
 _AWAITED = PASSED_ON | {signal.SIGCHLD}
 NOT_RUNNABLE, NOT_FOUND = 126, 127  # a shell's exit codes
+
+
+class CannotRun(CounterdError):
+    def __init__(self, program: str, cause: str, exit_code: int) -> None:
+        super().__init__(f"cannot run {program}: {cause}")
+        self.exit_code = exit_code
+
+
+def check_runnable(program: str) -> None:
+    """Before a file is made or replaced."""
+    if shutil.which(program):
+        return
+    if not os.path.exists(program):  # noqa: PTH110  (a Path takes "" for ".")
+        raise CannotRun(program, "command not found", NOT_FOUND)
+    if "/" in program:
+        raise CannotRun(program, "it is not executable", NOT_RUNNABLE)
+    cause = f"command not found; write ./{program} for the one in this folder"
+    raise CannotRun(program, cause, NOT_FOUND)
 
 
 class Launcher:

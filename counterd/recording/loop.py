@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from counterd.store.format import StoreError
 from counterd.store.rows import TickEnd
@@ -41,6 +41,9 @@ class Source:
         """Append what is left and release everything. Also called after a failure."""
 
 
+Kind = TypeVar("Kind", bound=Source)
+
+
 class Recording:
     """One job's sources and its place in a store."""
 
@@ -61,6 +64,10 @@ class Recording:
         else:
             if source is not None:
                 self.sources[source] = 0.0
+
+    def find(self, kind: type[Kind]) -> Kind | None:
+        """The source of that class, unless it failed or does not apply."""
+        return next((source for source in self.sources if isinstance(source, kind)), None)
 
     def start(self, next_tick: int = 0, recorded_s: float = 0.0, gap_s: float = 0.0) -> None:
         """Start the clock. A resumed job gives what it has; its gap becomes a tick with no data."""

@@ -3,15 +3,46 @@
 import errno
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.recording.loop import Warn
+from counterd.recording.ranks import Rank
 from counterd.store.files import JobFile, touch_free_name
+from counterd.store.writer import Store
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
-def claim(output: Path | None, *, overwrite: bool, stem: str = "job") -> JobFile | None:
+def open_output(
+    output: str | None, rank: Rank | None, warn: Warn, *, force: bool, command: Sequence[str]
+) -> Store:
+    """On a full disk the store is in memory, so that the job still runs and gets its verdict."""
+    path = Path(output) if output else None
+    if rank:  # each rank has a file of its own, in a folder of whatever name was given
+        path = path or Path(f"job-{rank.launch}")
+    if path and (rank or (output or "").endswith("/")):
+        _make_folder(path)
+    if store := _claim(path, overwrite=force, stem=rank.file_stem if rank else "job"):
+        return store
+    warn("the disk is full, so there will be no job file. The job is not affected.")
+    return Store(Path())
+
+
+def _make_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as error:
+        raise CounterdError(
+            f"{path} is a file, where a folder is needed; give -o a folder"
+        ) from error
+    except OSError as error:
+        problem = f"cannot make the folder {path}: {error.strerror}; name another with -o"
+        raise CounterdError(problem) from error
+
+
+def _claim(output: Path | None, *, overwrite: bool, stem: str) -> JobFile | None:
     """A file named `output`, or a free name in that folder. None: the disk is full."""
     try:
         if output is None:

@@ -12,9 +12,11 @@ from contextlib import suppress
 
 from counterd.collectors import processes
 from counterd.collectors.perf_event import Target
-from counterd.recording.accounting import AccountingSource
+from counterd.collectors.tree import ProcessTree
+from counterd.recording.bursts import Burst, BurstPolicy
 from counterd.recording.loop import Tick
 from counterd.recording.samples import RATES, SampleSource
+from counterd.recording.tree_accounting import TreeAccounting
 from counterd.store.writer import JobWriter
 
 # Measured in a virtual machine, where they are highest.
@@ -25,9 +27,10 @@ _MOST_EVENTS = 4096
 
 
 class PacedSampleSource(SampleSource):
-    def __init__(self, accounting: AccountingSource) -> None:
+    def __init__(self, tree: ProcessTree, accounting: TreeAccounting | None) -> None:
         super().__init__()
-        self._accounting = accounting
+        self._tree, self._accounting = tree, accounting
+        self._policy = BurstPolicy[SampleSource](_ALLOWED_SHARE, _BURST_S * RATES[-1] * _SAMPLE_S)
         self._next_change = math.inf  # while it is finite, sampling goes in bursts
         self._is_on, self._is_fixed = True, False
         self._burden = self._fork_share = 0.0
@@ -52,7 +55,8 @@ class PacedSampleSource(SampleSource):
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
         super().read(tick, writer)
-        usage, forks, self.forks = self._accounting.latest, self.forks, 0
+        usage = self._accounting.latest if self._accounting else None
+        forks, self.forks = self.forks, 0
         if usage is None or self._is_fixed:
             return
         busy_s = max(
@@ -69,13 +73,13 @@ class PacedSampleSource(SampleSource):
     def _pause(self, now: float) -> None:
         self.watch([])
         burst_cost_s = _BURST_S * (self._burden + self._fork_share + RATES[-1] * _SAMPLE_S)
-        self._is_on, self._next_change = (
-            False,
-            now + min(burst_cost_s / _ALLOWED_SHARE, _LONGEST_PAUSE_S),
-        )
+        cost_s = min(burst_cost_s, _LONGEST_PAUSE_S * _ALLOWED_SHARE)
+        self._policy.settle(Burst(self, now, False), now, 0, cost_s)
+        burst = self._policy.next_burst([self], now)
+        self._is_on, self._next_change = False, burst.due if burst else math.inf
 
     def _resume(self, rates: tuple[int, ...], until: float) -> None:
-        tree = self._accounting.tree
+        tree = self._tree
         tids = [tid for pid in tree for tid in processes.threads(pid)]
         targets = timer_targets(sorted(tids, key=set(tree.busy_threads).__contains__, reverse=True))
         if len(targets) * len(rates) > _MOST_EVENTS:  # the busiest threads stand for the rest

@@ -3,13 +3,9 @@
 import os
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from counterd.base.errors import CounterdError
-from counterd.recording.output import claim
-from counterd.store.files import JobFile
-from counterd.store.service import Part
+from counterd.store.service import LOCAL_RANKS, PART, RANK, Part
 from counterd.store.writer import JobWriter
 
 # Rank, size, rank on this node, ranks on this node. MPI's own come first, since all the ranks of
@@ -36,24 +32,16 @@ class Rank(NamedTuple):
     def is_first_on_node(self) -> bool:
         return (self.rank if self.local_rank is None else self.local_rank) == 0
 
-    def claim(self, output: Path | None) -> JobFile | None:
-        """A file of this rank's own in the folder `output`, whatever that is called."""
-        folder = output or Path(f"job-{self.launch}")
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-        except FileExistsError as error:
-            raise CounterdError(
-                f"{folder} is a file, and each rank needs its own; give -o a folder"
-            ) from error
+    @property
+    def file_stem(self) -> str:
         digits = len(str((self.size or 1) - 1))
-        stem = f"{self.launch}.rank{self.rank:0{digits}}.{_plain(os.uname().nodename)}"
-        return claim(folder, overwrite=False, stem=stem)
+        return f"{self.launch}.rank{self.rank:0{digits}}.{_plain(os.uname().nodename)}"
 
     def describe(self, writer: JobWriter) -> None:
-        writer.set_fact("part", Part(self.launch, "rank", self.rank, self.size))
-        writer.set_fact("rank", self.rank)
+        writer.set_fact(PART, Part(self.launch, "rank", self.rank, self.size))
+        writer.set_fact(RANK, self.rank)
         if self.local_size:
-            writer.set_fact("local_ranks", self.local_size)
+            writer.set_fact(LOCAL_RANKS, self.local_size)
 
 
 def own_rank(env: Mapping[str, str] = os.environ) -> Rank | None:

@@ -5,14 +5,13 @@ import math
 import random
 import time
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from counterd.collectors.perf_event import Target
 from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.timer import Forked, Record, Sample, Timer
 from counterd.recording.loop import Source, Tick
-from counterd.store.reader import Job
+from counterd.store.facts import LOST_SAMPLE_RECORDS
 from counterd.store.rows import NoteState
 from counterd.store.samples import FootprintRow, FunctionRow, SampleRow, SiteRow
 from counterd.store.writer import JobWriter, storable
@@ -32,23 +31,31 @@ _KEPT_TIMES_AGE, _LEAST_KEPT_PER_S, _MOST_KEPT_PER_S, _KEPT_BURST_S = 20_000, 2,
 class SampleSource(Source):
     name = "sampling"
 
-    def __init__(self, reader: CodeReader | None = None) -> None:
+    def __init__(self, last_number: int = 0) -> None:
+        """`last_number` is that of the last site that a resumed job has stored."""
         self.samples = self.forks = 0
-        self._reader = reader or CodeReader()
+        self.reader = CodeReader()
+        self._profiler: Profiler | None = None
         self._timer: Timer | None = None
         self._functions: dict[tuple[str, str | None, str | None], int] = {}
-        self._last_number: int | None = None
+        self._last_number = last_number
         self._lost = 0
         self._thins = True
         self._started = self._refilled = time.monotonic()
         self._allowance = float(_MOST_KEPT_PER_S * _KEPT_BURST_S)
         self._random = random.Random(0)
 
-    @cached_property
-    def _profiler(self) -> "Profiler":
-        from counterd.collectors.samples.profiler import Profiler  # not before the job has started
+    def forget_code(self) -> None:
+        """Free what was decoded. Samples since the last tick go with it."""
+        self._profiler = None
+        self._functions.clear()
 
-        return Profiler(self._reader)
+    def _decoder(self) -> "Profiler":
+        if self._profiler is None:
+            from counterd.collectors.samples.profiler import Profiler  # after the job's start
+
+            self._profiler = Profiler(self.reader)
+        return self._profiler
 
     def watch(
         self,
@@ -78,11 +85,11 @@ class SampleSource(Source):
     def read(self, tick: Tick, writer: JobWriter) -> None:
         if self._timer is not None:
             self._drain(self._timer)
+        if self._profiler is None:
+            return
         hits, footprint = self._profiler.flush()
         if not hits:
             return
-        if self._last_number is None:
-            self._last_number = _last_stored_number(writer)
         writer.append("sites", [self._site_row(hit.site, writer) for hit in hits if hit.is_news])
         writer.append("samples", [_sample_row(tick, hit) for hit in hits])
         if footprint:
@@ -91,7 +98,7 @@ class SampleSource(Source):
     def close(self, writer: JobWriter) -> None:
         self._stop()
         if self._lost:
-            writer.set_fact("lost_sample_records", self._lost)
+            writer.set_fact(LOST_SAMPLE_RECORDS, self._lost)
 
     def _stop(self) -> None:
         timer, self._timer = self._timer, None
@@ -100,7 +107,7 @@ class SampleSource(Source):
                 self._drain(timer)
             finally:
                 self._lost += timer.lost
-                self._profiler.maps.forget()
+                self._decoder().maps.forget()
                 timer.close()
 
     def _drain(self, timer: Timer) -> None:
@@ -108,7 +115,7 @@ class SampleSource(Source):
         count = sum(isinstance(record, Sample) for record in records)
         self.samples += count
         self.forks += sum(isinstance(record, Forked) for record in records)
-        self._profiler.take(self._thinned(records, count) if self._thins else records)
+        self._decoder().take(self._thinned(records, count) if self._thins else records)
 
     def _thinned(self, records: list[Record], samples: int) -> list[Record]:
         now = time.monotonic()
@@ -131,7 +138,7 @@ class SampleSource(Source):
         return SiteRow(site.number, self._functions[key], site.offset, site.pattern, *site.traits)
 
     def _next_number(self) -> int:
-        self._last_number = (self._last_number or 0) + 1
+        self._last_number += 1
         return self._last_number
 
 
@@ -148,11 +155,3 @@ def _sample_row(tick: Tick, hits: "Hits") -> SampleRow:
     if reach_kb and hits.reach_is_bound:
         reach_kb = -reach_kb
     return SampleRow(tick.number, hits.site.number, hits.samples, reach_kb)
-
-
-def _last_stored_number(writer: JobWriter) -> int:
-    """A resumed job has sites already."""
-    if writer.id is None:
-        return 0
-    job = Job(writer.store.connection, writer.id, writer.store.path)
-    return int(next(job.query("SELECT coalesce(max(site), 0) FROM sites WHERE job = ?1"))[0])

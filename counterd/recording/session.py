@@ -12,17 +12,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import percent, plural
-from counterd.collectors import gpu, limits, processes
-from counterd.collectors.counters.names import Event
-from counterd.collectors.perf_event import Target
+from counterd.collectors import processes
 from counterd.collectors.tree import ProcessTree
-from counterd.recording.accounting import AccountingSource
-from counterd.recording.counters import CounterSource
 from counterd.recording.launch import HeldJob, Launcher, raise_file_limit
-from counterd.recording.loop import Recording, Source, Warn, growing_interval, sample
-from counterd.recording.node import ThreadsNodeSource
-from counterd.recording.pacing import PacedSampleSource
-from counterd.recording.samples import why_no_samples
+from counterd.recording.loop import Recording, Warn, growing_interval, sample
+from counterd.recording.options import Options
+from counterd.recording.sources.counters import CounterSource
+from counterd.recording.subjects import ProcessSubject, open_sources
+from counterd.recording.tree_accounting import TreeAccounting
+from counterd.store.facts import COUNTED_SHARE, SWITCHES, Switches
 from counterd.store.rows import JobInfo
 from counterd.store.writer import JobWriter
 
@@ -32,15 +30,7 @@ if TYPE_CHECKING:
 _SPARE_DESCRIPTORS = 10
 _EXIT_CHECK_S = 0.05
 _NOTABLE_NS = 100e6
-
-
-class Options(NamedTuple):
-    interval_s: float | None = None  # None: short at first, then a second
-    sample_hz: float | None = None  # None: adaptive; 0: no timer samples
-    events: Sequence[Event] = ()
-    gpu: bool = True
-    shared_events: bool = True  # of the whole socket; one rank on a node is enough
-    warn: Warn = lambda _: None
+_LEAST_COUNTED, _LEAST_COUNTED_IF_SET_UID, _LEAST_USABLE_SHARE = 0.2, 0.9, 0.5  # of its CPU time
 
 
 class Outcome(NamedTuple):
@@ -62,27 +52,38 @@ def record_command(
     writer: JobWriter,
     options: Options,
     launcher: Launcher,
+    warn: Warn,
     *,
-    profiler: "Profiler | None" = None,
-    started: Callable[[], None] = lambda: None,
+    profiler: "Profiler | None",
+    is_last: bool,
 ) -> Outcome:
     """Whatever goes wrong with measuring, the job runs to its end."""
     if profiler:
         job = HeldJob(launcher, profiler.command, profiler.environment)
     else:
         job = HeldJob(launcher, command, {})
-    session = _Session(writer, options, ProcessTree(job.roots, job.reap), job.was_continued)
-    with _spare_descriptors():
-        session.open(job.pid, [job.pid], profiler, on_exec=True)
+    session = _Session(
+        ProcessSubject(
+            Recording(writer, warn),
+            options,
+            job.pid,
+            [job.pid],
+            ProcessTree(job.roots, job.reap),
+            is_held=True,
+            was_continued=job.was_continued,
+            gpu_profiler=profiler,
+        )
+    )
     our_size = sum(processes.resident_bytes(os.getpid()))
     session.start()
     job.release()
     stored = False
     try:
-        started()
-        session.run(job.pid, job.wait)
+        if is_last:
+            launcher.let_go_of_descriptors()
+        session.run(job.wait)
         session.recording.tick(job.ended_at or time.monotonic())
-        session.add_last_words(our_size)
+        session.record_final_totals(our_size)
         stored = session.finish(exit_code=job.exit_code)
     except Exception as error:
         session.recording.fail("recording", error)
@@ -98,6 +99,7 @@ def record_process(
     pid: int,
     writer: JobWriter,
     options: Options,
+    warn: Warn = lambda _: None,
     *,
     stop: threading.Event | None = None,
     started: Callable[[], None] = lambda: None,
@@ -109,16 +111,14 @@ def record_process(
         now = _status_if_running(pid)
         return now is not None and now.started == first.started
 
-    tree = ProcessTree(lambda: [pid] * is_alive(), ignored=os.getpid())
-    session = _Session(writer, options, tree)
+    tree = ProcessTree(lambda: [pid] if is_alive() else [], ignored=os.getpid())
     tids = [tid for found, tids in processes.walk([pid]) if found != os.getpid() for tid in tids]
     raise_file_limit()
-    with _spare_descriptors():
-        session.open(pid, tids, None, on_exec=False)
+    session = _Session(ProcessSubject(Recording(writer, warn), options, pid, tids, tree))
     tree.read()  # what it used before we came is not part of the record
     session.start()
     started()
-    session.run(pid, lambda seconds: not stop.wait(min(seconds, _EXIT_CHECK_S)) and is_alive())
+    session.run(lambda seconds: not stop.wait(min(seconds, _EXIT_CHECK_S)) and is_alive())
     session.recording.tick(time.monotonic())
     return Outcome(None, session.finish())
 
@@ -146,63 +146,35 @@ def _spare_descriptors() -> Iterator[None]:
 
 
 class _Session:
-    def __init__(
-        self,
-        writer: JobWriter,
-        options: Options,
-        tree: ProcessTree,
-        was_continued: Callable[[], bool] = bool,
-    ) -> None:
-        self.recording = Recording(writer, options.warn)
-        self._writer, self._options, self._tree = writer, options, tree
-        self._accounting = AccountingSource(tree, was_continued)
-
-    def open(
-        self, pid: int, tids: list[int], profiler: "Profiler | None", *, on_exec: bool
-    ) -> None:
-        add, options = self.recording.add, self._options
-        add("accounting", lambda: self._accounting)
-        add(
-            "counters",
-            lambda: CounterSource(
-                [Target(tid) for tid in tids],
-                on_exec=on_exec,
-                events=options.events,
-                shared=options.shared_events,
-            ),
-        )
-        add("sampling", lambda: self._open_samples(tids, on_exec=on_exec))
-        add("node", lambda: ThreadsNodeSource(pid, lambda: self._tree.busy_threads))
-        if profiler or (options.gpu and gpu.present()):
-            from counterd.recording.gpu import add_sources
-
-            add_sources(self.recording, self._tree.__contains__, profiler)
+    def __init__(self, job: ProcessSubject) -> None:
+        self._job, self.recording, self._writer = job, job.recording, job.recording.writer
+        with _spare_descriptors():
+            open_sources(job)
 
     def start(self) -> None:
         self._writer.update(started_at=time.time())
         self.recording.start()
 
-    def run(self, pid: int, wait: Callable[[float], bool]) -> None:
+    def run(self, wait: Callable[[float], bool]) -> None:
         gc.enable()
-        self.recording.add("machine", lambda: self._describe(pid))
 
         def interval_s() -> float:
             age_s = time.monotonic() - self.recording.origin
-            return self._options.interval_s or growing_interval(age_s)
+            return self._job.options.interval_s or growing_interval(age_s)
 
         sample([self.recording], wait, interval_s)
 
-    def add_last_words(self, our_size: int) -> None:
+    def record_final_totals(self, our_size: int) -> None:
         """What the kernel tells only of a child that has been collected."""
-        ended = self._tree.reaped
+        ended = self._job.tree.reaped
         # A child's peak starts at the size of the process it was forked from.
         peak = max((u.ru_maxrss * 1024 for u in ended), default=0)
-        if peak > max(self._accounting.peak_memory, our_size):
+        if peak > max(self._writer.info.peak_memory or 0, our_size):
             self._writer.update(peak_memory=peak)
         if ended:
             voluntary, forced = sum(u.ru_nvcsw for u in ended), sum(u.ru_nivcsw for u in ended)
-            self._writer.set_fact("switches", {"voluntary": voluntary, "forced": forced})
-        if left := len(self._tree):
+            self._writer.set_fact(SWITCHES, Switches(voluntary, forced))
+        if left := len(self._job.tree):
             text = f"{plural(left, 'descendant')} outlived the command; later work is not counted"
             self._writer.note("accounting", "remark", text)
 
@@ -212,42 +184,22 @@ class _Session:
 
     def _note_unwatched_time(self) -> None:
         """The kernel silently detaches every event from a process that gains rights."""
-        counters = (s for s in self.recording.sources if isinstance(s, CounterSource))
-        counted_ns, cpu_ns = next((s.counted_ns for s in counters), None), self._accounting.cpu_ns
+        counters, accounting = (
+            self.recording.find(CounterSource),
+            self.recording.find(TreeAccounting),
+        )
+        if counters is None or accounting is None:
+            return
+        counted_ns, cpu_ns = counters.counted_ns, accounting.cpu_ns
         if counted_ns is None or cpu_ns - counted_ns < _NOTABLE_NS:
             return
         # Events also miss the end of every process, so a small gap proves nothing by itself.
-        if (share := counted_ns / cpu_ns) < (0.9 if self._tree.met_closed_process else 0.2):
+        least = _LEAST_COUNTED_IF_SET_UID if self._job.tree.met_closed_process else _LEAST_COUNTED
+        if (share := counted_ns / cpu_ns) < least:
             text = (
                 f"counts and samples of {percent(1 - share)} of its CPU time: the kernel allows "
                 "none in a program that is set-uid or unreadable"
             )
             self._writer.note("counters", "denied", text)
-            if share < 0.5:
-                self._writer.set_fact("counted_share", share)
-
-    def _describe(self, pid: int) -> None:
-        from counterd.recording.environment import describe_machine  # once the job runs
-
-        describe_machine(self._writer)
-        with suppress(FileNotFoundError, ProcessLookupError):
-            self._writer.update(
-                cpus=limits.allotted_cpus(pid),
-                memory_limit=limits.memory_limit(limits.cgroup_folders(pid, "memory")),
-            )
-
-    def _open_samples(self, tids: list[int], *, on_exec: bool) -> Source | None:
-        hertz = self._options.sample_hz
-        if hertz == 0:
-            self._writer.note("sampling", "unsupported", "timer samples: they were switched off")
-            return None
-        source = PacedSampleSource(self._accounting)
-        try:
-            source.start(tids, hertz, on_exec=on_exec)
-        except OSError as error:
-            state, text = why_no_samples(error)
-            if state == "denied" and not on_exec and not processes.traffic(tids[0]):
-                text = "hot functions: attach as the process's owner or as root to sample it"
-            self._writer.note(source.name, state, text)
-            return None
-        return source
+            if share < _LEAST_USABLE_SHARE:
+                self._writer.set_fact(COUNTED_SHARE, share)

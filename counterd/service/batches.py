@@ -153,7 +153,9 @@ class Batches:
             self._selector.unregister(worker.stdout)
             worker.stdout.close()
             self._worker, self._output, status = None, b"", worker.wait()
-            self._set_problem("worker", f"the worker ended with status {status}" * bool(status))
+            self._set_problem(
+                "worker", f"the worker ended with status {status}" if status else None
+            )
             if any(task != "publish" for task in self._asked.values()):
                 self.start()
             elif self._asked or self._chores:
@@ -165,6 +167,8 @@ class Batches:
         if "room" in result:
             self._room = result["room"]
             return None
+        if "unjudged" in result:
+            log.error("%s", result["unjudged"])
         if result["task"] == "publish":
             self._room -= result.get("bytes", 0)
             if self._room < 0:

@@ -15,23 +15,25 @@ from typing import TYPE_CHECKING, Any
 from counterd.base.errors import CounterdError
 from counterd.collectors import machine
 from counterd.collectors.cgroup import Gauge, locate
-from counterd.collectors.counters.names import Event, parse_events
+from counterd.collectors.counters.names import parse_events
 from counterd.collectors.counters.plan import local_plan
 from counterd.collectors.node import Node
 from counterd.recording.loop import Recording, sample
+from counterd.recording.options import Options
 from counterd.service import archive, process
 from counterd.service.batches import Batches
-from counterd.service.bursts import Bursts
 from counterd.service.config import Config
 from counterd.service.discovery import Discovery
 from counterd.service.gpus import Gpus
 from counterd.service.housekeeping import Housekeeping
-from counterd.service.job import BOOT, Card, Instruments
+from counterd.service.job import BOOT, Instruments
 from counterd.service.layouts import patterns
 from counterd.service.live import LiveStore
 from counterd.service.node_record import NodeRecord
 from counterd.service.requests import Requests
+from counterd.service.sampling import NodeSampler
 from counterd.service.tracker import Tracker
+from counterd.store.identity import IDENTITY, PAUSE, JobIdentity
 
 if TYPE_CHECKING:
     from counterd.service.metrics import Endpoint
@@ -47,7 +49,7 @@ class Daemon(Collection[Recording]):
     def __init__(self, load: Callable[[], Config]) -> None:
         self._load = load
         self.config = config = load()
-        events = _events(config)
+        options = _options(config)
         self.state = process.take_state(config.state_dir)
         process.settle_rights()
         self.timers, self._selector = (
@@ -56,18 +58,18 @@ class Daemon(Collection[Recording]):
         )
         self.store, self._gpus = LiveStore(self.state.live), Gpus(config)
         self.instruments = Instruments(
-            Node(shared_for_s=0.02), machine.online_cpus(), events, log.warning, self._gpus.open
+            Node(shared_for_s=0.02), machine.online_cpus(), options, log.warning, self._gpus.monitor
         )
         self.discovery = Discovery(patterns(config))
         self.tracker = Tracker(
             self.store, self.discovery, self.instruments, self.timers, self._finished
         )
         self.batches = Batches(config, self._selector, self.timers, self.store.commit, self._done)
-        self.bursts = Bursts(self.tracker.jobs, self.store, self.timers)
-        self.tracker.after_early_tick = self.bursts.consider
+        self.sampler = NodeSampler(self.tracker.jobs, self.store, self.timers)
+        self.tracker.after_early_tick = self.sampler.consider
         self.requests = Requests(self)
         self.node = NodeRecord(self.store.file, self.instruments)
-        self.closing: dict[str, Card] = {}  # finished jobs that have no file yet, by uuid
+        self.closing: dict[str, JobIdentity] = {}  # finished jobs that have no file yet, by uuid
         self.labels = Counter[str]()
         self.cost = process.OwnCost()
         self._endpoint: Endpoint | None = None
@@ -121,7 +123,7 @@ class Daemon(Collection[Recording]):
         self.store.commit()
 
     def problems(self, *, for_admin: bool) -> list[str]:
-        status = local_plan(self.instruments.events, shared=False).status
+        status = local_plan(self.instruments.options.events, shared=False).status
         found = [self.store.problem, *self.batches.problems.values()]
         if status.state not in ("working", "absent"):
             found.append(f"{status.reason}; see `counterd doctor`")
@@ -155,7 +157,7 @@ class Daemon(Collection[Recording]):
         self._attempt(self._follow_node)
         was_full = self.store.problem
         if self.store.commit_if_due():
-            self.bursts.trim()
+            self.sampler.trim()
             if was_full:
                 self.batches.retry()
         if self._endpoint:
@@ -172,7 +174,7 @@ class Daemon(Collection[Recording]):
         self.tracker.check_all(watched_too=False)
         self._housekeeping.run_due()
         self.server.sweep()
-        self.bursts.consider()
+        self.sampler.consider()
 
     def _changed(self) -> None:
         changed = self.discovery.watches.drain()
@@ -194,7 +196,7 @@ class Daemon(Collection[Recording]):
     def _tidy(self) -> None:
         self._failures.clear()
         self.batches.chore("tidy")
-        if self.bursts.is_enabled and not self.tracker.jobs:
+        if self.sampler.is_enabled and not self.tracker.jobs:
             self.batches.chore("probe_cache")
 
     def _beat(self) -> None:
@@ -210,8 +212,8 @@ class Daemon(Collection[Recording]):
         )
         self.node.pause_until(node_until)
         for job in jobs:
-            job.set_paused(now < max(node_until, job.card.paused_until))
-        ends = [end for end in (node_until, *(j.card.paused_until for j in jobs)) if end > now]
+            job.set_paused(now < max(node_until, job.identity.paused_until))
+        ends = [end for end in (node_until, *(j.identity.paused_until for j in jobs)) if end > now]
         self._gpus.set_paused(bool(ends))  # they have one monitor, so any pause holds it
         if ends and not now < self._pause_check <= min(ends):
             self._pause_check = min(ends)
@@ -223,10 +225,10 @@ class Daemon(Collection[Recording]):
         self.node = NodeRecord(self.store.file, self.instruments)
         self._apply_pauses()
 
-    def _finished(self, uuid: str, card: Card) -> None:
-        self.closing[uuid] = card
+    def _finished(self, uuid: str, identity: JobIdentity) -> None:
+        self.closing[uuid] = identity
         self.batches.publish(uuid)
-        if card.paused_until:
+        if identity.paused_until:
             self._apply_pauses()
 
     def _done(self, result: dict[str, Any]) -> None:
@@ -245,15 +247,15 @@ class Daemon(Collection[Recording]):
         """Go on with what the daemon before us left."""
         while self.store.left_over:
             old = self.store.left_over.pop(0)
-            if "service" not in old.facts:
-                if (pause := old.facts.get("pause")) and pause["boot"] == BOOT:
-                    self.tracker.paused_until = max(self.tracker.paused_until, pause["until"])
+            if (identity := old.fact(IDENTITY)) is None:
+                if (pause := old.fact(PAUSE)) and pause.boot == BOOT:
+                    self.tracker.paused_until = max(self.tracker.paused_until, pause.until)
                 self.batches.publish(old.info.uuid)
             elif old.info.finished:
-                self._finished(old.info.uuid, Card(**old.facts["service"]))
+                self._finished(old.info.uuid, identity)
             else:
-                card = self.tracker.adopt(old).card
-                interim = archive.job_path(card.uid or 0, card.job, old.info)
+                self.tracker.adopt(old, identity)
+                interim = archive.job_path(identity.uid or 0, identity.job, old.info)
                 (self.state.jobs / interim).unlink(missing_ok=True)
         self._apply_pauses()
         if any(self.state.jobs.iterdir()):
@@ -263,6 +265,7 @@ class Daemon(Collection[Recording]):
         """Running jobs get a file of what there is, in case no daemon comes after us."""
         process.notify("STOPPING=1")
         self.server.close()
+        self._housekeeping.stop()
         self._attempt(self.tracker.scan)
         self.tracker.finish_overdue(time.monotonic() + 60)
         for job in self.tracker.jobs.values():
@@ -294,7 +297,7 @@ class Daemon(Collection[Recording]):
             log.info("settings reloaded")
 
     def _configure(self, config: Config) -> None:
-        events = _events(config)
+        options = _options(config)
         place = (config.prometheus_address, config.prometheus_port)
         if self._endpoint and not (config.prometheus_enabled and place == self._endpoint.place):
             self._endpoint.close()
@@ -304,16 +307,17 @@ class Daemon(Collection[Recording]):
 
             self._endpoint = Endpoint(*place)
         self.config = self.batches.config = self._gpus.config = config
-        self.instruments.events = events
+        self.instruments.options = options
         self.discovery.patterns = patterns(config)
-        has_pmu = local_plan(events, shared=False).status.state == "working"
-        self.bursts.configure(config, has_pmu=has_pmu)
+        has_pmu = local_plan(options.events, shared=False).status.state == "working"
+        self.sampler.configure(config, has_pmu=has_pmu)
         if self._endpoint:
             self._endpoint.update(self)
 
 
-def _events(config: Config) -> list[Event]:
+def _options(config: Config) -> Options:
     try:
-        return parse_events(config.events) if config.events else []
+        events = parse_events(config.events) if config.events else []
     except ValueError as error:
         raise CounterdError(f"events: {error}") from error
+    return Options(events=events, gpu="auto" if config.gpu else "off", shared_events=False)

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from counterd.collectors import inotify
-from counterd.service.layouts import Identity, Pattern, identify
+from counterd.service.layouts import CgroupName, Pattern, identify
 
 _NOT_JOBS = ("system",)  # slurmstepd's own
 
@@ -22,9 +22,9 @@ class Discovery:
         self.watches = inotify.Watches()
         self.is_watched = False  # if not, only the next scan finds a new job
         self.strangers: set[str] = set()  # where only jobs should be, but named like none
-        self._known: dict[str, tuple[int, Identity | None]] = {}
+        self._known: dict[str, tuple[int, CgroupName | None]] = {}
 
-    def scan(self) -> dict[str, tuple[int, Identity]]:
+    def scan(self) -> dict[str, tuple[int, CgroupName]]:
         """Each job's folder, with its inode: a cgroup that was made again has a new one."""
         before, self._known = self._known, {}
         listings: dict[str, list[os.DirEntry[str]]] = {}

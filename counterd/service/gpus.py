@@ -1,15 +1,13 @@
 """One monitor of the node's GPUs for all jobs. A node without any imports none of it."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from counterd.collectors import gpu
-from counterd.recording.loop import Source
 from counterd.service.config import Config
-from counterd.store.writer import JobWriter
 
 if TYPE_CHECKING:
     from counterd.collectors.gpu.monitor import Monitor
+
+_PERIOD_S = 1.0
 
 
 class Gpus:
@@ -18,18 +16,14 @@ class Gpus:
         self._monitor: Monitor | None = None
         self._is_paused = False
 
-    def open(self, writer: JobWriter, owns: Callable[[int], bool]) -> Source | None:
-        if not self.config.gpu or not gpu.present():
-            return None
+    def monitor(self) -> "Monitor":
         from counterd.collectors.gpu.monitor import Monitor
-        from counterd.recording.gpu import ActivitySource
-        from counterd.store.gpu import GpuTables
 
         if self._monitor is None:
-            self._monitor = Monitor(1.0, pm_sampling=self.config.gpu_pm_sampling)
+            self._monitor = Monitor(_PERIOD_S, pm_sampling=self.config.gpu_pm_sampling)
             if self._is_paused:
                 self._monitor.pause()
-        return ActivitySource(self._monitor, GpuTables(writer), owns)
+        return self._monitor
 
     def set_paused(self, paused: bool) -> None:
         if self._monitor and paused != self._is_paused:

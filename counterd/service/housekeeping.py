@@ -1,48 +1,45 @@
-"""The daemon's chores, on APScheduler. They run in the loop's own thread, between ticks."""
+"""The daemon's chores. APScheduler's thread says when one is due, and the loop's thread does it."""
 
 import logging
-import math
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from apscheduler.executors.debug import DebugExecutor
-from apscheduler.schedulers.base import BaseScheduler
+from apscheduler.schedulers.background import BackgroundScheduler
 from apscheduler.triggers.interval import IntervalTrigger
 
 _CLOCK_STEP_S = 5.0
 
+Chore = Callable[[], None]
 
-class Housekeeping(BaseScheduler):  # type: ignore[misc]
+
+class Housekeeping:
     """`chores` maps each to its period in seconds."""
 
-    def __init__(self, chores: Mapping[Callable[[], None], float]) -> None:
+    def __init__(self, chores: Mapping[Chore, float]) -> None:
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
-        super().__init__(
+        self._due = deque[Chore]()
+        self._clock_offset = time.time() - time.monotonic()
+        self._scheduler = BackgroundScheduler(
             timezone=UTC,
-            executors={"default": DebugExecutor()},
+            executors={"default": DebugExecutor()},  # it runs a job in the scheduler's own thread
             job_defaults={"coalesce": True, "misfire_grace_time": None},
         )
-        self._due = 0.0
-        self._clock_offset = time.time() - time.monotonic()
         for chore, period_s in chores.items():
-            self.add_job(chore, IntervalTrigger(seconds=period_s, timezone=UTC))
-        self.start()
+            trigger = IntervalTrigger(seconds=period_s, timezone=UTC)
+            self._scheduler.add_job(self._due.append, trigger, args=[chore])
+        self._scheduler.start()
 
     def run_due(self) -> None:
-        now = time.monotonic()
-        offset, self._clock_offset = self._clock_offset, time.time() - now
+        offset, self._clock_offset = self._clock_offset, time.time() - time.monotonic()
         if abs(self._clock_offset - offset) > _CLOCK_STEP_S:
-            # Its times are the wall clock's: a step back would put every chore off as long, and
-            # a step forward would have it list each run that it missed.
-            for job in self.get_jobs():
+            # Its times are the wall clock's, so a step back would put every chore off as long.
+            for job in self._scheduler.get_jobs():
                 job.modify(next_run_time=datetime.now(UTC))
-        if now >= self._due:
-            wait_s = self._process_jobs()
-            self._due = math.inf if wait_s is None else now + wait_s
+        for chore in dict.fromkeys([self._due.popleft() for _ in range(len(self._due))]):
+            chore()
 
-    def wakeup(self) -> None:
-        self._due = 0.0
-
-    def shutdown(self, wait: bool = True) -> None:
-        super().shutdown(wait)
+    def stop(self) -> None:
+        self._scheduler.shutdown()

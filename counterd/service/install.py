@@ -128,7 +128,7 @@ def plan_undo(root: Path) -> Plan:
         _disabling(root, present),
         [_under(root, path) for path in present if path not in named],
         {_under(root, path): _IDLE_HOOK for path in named},
-        [["systemctl", "daemon-reload"]] * _is_running_system(root),
+        [["systemctl", "daemon-reload"]] if _is_running_system(root) else [],
         notes,
     )
 
@@ -203,7 +203,7 @@ def _may_be_in_use(root: Path, hook: Path) -> bool:
 
 def _disabling(root: Path, paths: list[Path]) -> list[list[str]]:
     units = [path.name for path in paths if path.parent == _UNITS]
-    now = ["--now"] * _is_running_system(root)
+    now = ["--now"] if _is_running_system(root) else []
     return [["systemctl", *_rooted(root), "disable", *now, *units]] if units else []
 
 
@@ -230,7 +230,7 @@ def _under(root: Path, path: Path) -> Path:
 
 
 def _rooted(root: Path) -> list[str]:
-    return [f"--root={root}"] * (root != Path("/"))
+    return [] if root == Path("/") else [f"--root={root}"]
 
 
 def _is_running_system(root: Path) -> bool:

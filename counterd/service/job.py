@@ -5,42 +5,34 @@ import os
 import pwd
 import re
 import time
-from collections.abc import Callable, Collection, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import psutil
 
 from counterd.base.words import clock
-from counterd.collectors import limits, processes
-from counterd.collectors.cgroup import Cgroup, running_on, user_ids
-from counterd.collectors.counters.names import Event
+from counterd.collectors import processes
+from counterd.collectors.cgroup import Cgroup, running_on
 from counterd.collectors.node import Node
-from counterd.collectors.perf_event import Target
-from counterd.recording.cgroup import CgroupSource
-from counterd.recording.counters import CounterSource
-from counterd.recording.loop import Recording, Source, Warn
-from counterd.recording.node import NodeSource
-from counterd.store.service import Part
+from counterd.recording.cgroup_accounting import CgroupAccounting
+from counterd.recording.loop import Recording, Warn
+from counterd.recording.options import Options
+from counterd.recording.sources.counters import CounterSource
+from counterd.recording.sources.machine import record_limits
+from counterd.recording.subjects import CgroupSubject, open_sources
+from counterd.store.identity import IDENTITY, JobIdentity
+from counterd.store.service import PART, Part
 from counterd.store.writer import JobWriter
 
+if TYPE_CHECKING:
+    from counterd.collectors.gpu.monitor import Monitor
+
 BOOT = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-_STEP_TITLE = re.compile(rb"slurmstepd: \[(\d+)\.")
-_MOST_INSPECTED, _LONGEST_SLEEP_S = 64, 55.0
-
-
-@dataclass
-class Card:
-    """The fact `service`: who the job is, and what a restarted daemon needs to go on with it."""
-
-    scheduler: str | None
-    job: str
-    cgroup: str  # its path within the hierarchy
-    uid: int | None = None  # None until known, and then only the admin sees the job
-    details: dict[str, str] = field(default_factory=dict)  # from the hooks
-    boot: str = BOOT
-    origin: float = 0.0  # this and `paused_until` are monotonic, so clock steps do not touch them
-    paused_until: float = 0.0
-    gaps: list[tuple[float, float]] = field(default_factory=list)
+_STEP_TITLE = re.compile(r"slurmstepd: \[(\d+)\.")
+_MOST_INSPECTED, _MOST_THREADS_INSPECTED, _LONGEST_SLEEP_S = 64, 512, 55.0
 
 
 @dataclass
@@ -49,15 +41,15 @@ class Instruments:
 
     node: Node
     online: list[int]
-    events: Sequence[Event]
+    options: Options
     warn: Warn
-    open_gpu: Callable[[JobWriter, Callable[[int], bool]], Source | None]
+    gpu_monitor: Callable[[], "Monitor"]
 
 
 class JobRecording(Recording):
     """While a job sleeps, the loop's ticks join into longer ones."""
 
-    usage: CgroupSource | None = None  # None: never skip a tick
+    usage: CgroupAccounting | None = None  # None: never skip a tick
     _next_poll = 0.0
 
     def tick(self, now: float) -> None:
@@ -76,15 +68,14 @@ class JobRecording(Recording):
 
 
 class LiveJob:
-    def __init__(self, writer: JobWriter, card: Card, instruments: Instruments) -> None:
-        self.writer, self.card, self._instruments = writer, card, instruments
+    def __init__(self, writer: JobWriter, identity: JobIdentity, instruments: Instruments) -> None:
+        self.writer, self.identity, self._instruments = writer, identity, instruments
         self.recording = JobRecording(writer, instruments.warn, commit_period_s=math.inf)
         self.cgroup: Cgroup | None = None
         self.inode = 0
         self.cpus: list[int] = []
-        self._cpus_in_use: Collection[int] = ()
-        self.usage: CgroupSource | None = None
-        self.counters: CounterSource | None = None
+        self._subject: CgroupSubject | None = None
+        self.usage: CgroupAccounting | None = None
         self.is_paused = self.expects_epilog = False
         self.label: str | None = None
         self.confidence: float | None = None
@@ -94,32 +85,40 @@ class LiveJob:
 
     @property
     def age_s(self) -> float:
-        return time.monotonic() - self.card.origin if self.cgroup else self.recorded_s
+        return time.monotonic() - self.identity.origin if self.cgroup else self.recorded_s
 
     def attach(self, cgroup: Cgroup, inode: int, since: tuple[int, int] | None, why: str) -> None:
         """Start the sources. `why` explains the gap, if the job has been recorded before."""
         self.cgroup, self.inode = cgroup, inode
-        gap_s = time.monotonic() - self.card.origin - self.recorded_s
+        gap_s = time.monotonic() - self.identity.origin - self.recorded_s
         if self.ticks or why:
             span = self.recorded_s, self.recorded_s + gap_s
             if why:
-                self.card.gaps.append(span)
+                self.identity.gaps.append(span)
                 text = f"{clock(span[0], tenths=True)} to {clock(span[1], tenths=True)}: {why}"
                 self.writer.note("daemon", "failed", text)
             self.recording.start(self.ticks, self.recorded_s, gap_s)
-        self.recording.origin = self.card.origin
-        self.cpus = self._cpus_in_use = self._allowed_cpus(cgroup)
-        add, instruments = self.recording.add, self._instruments
-        add("counters", self._open_counters)  # first: accounting may need its task clock
-        add("accounting", lambda: self._open_accounting(cgroup, since))
-        quotas = cgroup.folders("cpu")
-        add("node", lambda: NodeSource(instruments.node, lambda: self._cpus_in_use, quotas))
-        add("gpu", lambda: instruments.open_gpu(self.writer, lambda pid: pid in cgroup.pids()))
+        self.recording.origin = self.identity.origin
+        self.cpus, shared = self._allowed_cpus(cgroup), self._instruments
+        self._subject = CgroupSubject(
+            self.recording,
+            shared.options,
+            cgroup,
+            self.cpus,
+            self.cpus,
+            since,
+            shared.node,
+            shared.gpu_monitor,
+        )
+        self._counted_pids = set() if cgroup.is_unified else set(cgroup.pids())
+        open_sources(self._subject)
+        self.usage = self.recording.find(CgroupAccounting)
+        if self.is_paused and (counters := self.recording.find(CounterSource)):
+            counters.pause()
         has_gpu = any(source.name == "gpu" for source in self.recording.sources)
         self.recording.usage = None if has_gpu else self.usage  # a GPU works while the CPUs sleep
-        self._read_limits()
         self._identify(cgroup)
-        self.save_card()
+        self.save_identity()
 
     def detach(self) -> None:
         """Take a last reading and release everything. The record stays open."""
@@ -127,25 +126,28 @@ class LiveJob:
             self.recording.read(time.monotonic())
             self.recording.close_sources()
             self.ticks, self.recorded_s = self.recording.position
-            self.cgroup = self.usage = self.counters = self.recording.usage = None
+            self.cgroup = self.usage = self._subject = self.recording.usage = None
             self._counted_pids.clear()
 
     def inspect(self, *, limits_too: bool = False) -> None:
         """Catch up with what changes seldom: its CPUs, its owner and its id."""
-        if self.cgroup is None:
+        if self.cgroup is None or self._subject is None:
             return
         with suppress(FileNotFoundError):  # it has just gone, and the next scan will say so
             before, self.cpus = self.cpus, self._allowed_cpus(self.cgroup)
+            self._subject.cpus = self.cpus
             self.follow_members()
             if limits_too or self.cpus != before:
-                self._read_limits()
+                record_limits(self._subject)
             if self.usage and self.usage.user_cpus:
-                self._follow_pinning(self.cgroup.threads())
+                pinned = self._pinned_cpus(self.cgroup.threads())
+                self._subject.cpus_in_use = pinned or self._subject.cpus_in_use
             self._identify(self.cgroup)
 
     def follow_members(self) -> None:
         """Point the counters at the cgroup on each of its CPUs or, on version 1, at its threads."""
-        if self.cgroup is None or self.counters not in self.recording.sources:
+        counters = self.recording.find(CounterSource)
+        if self.cgroup is None or self._subject is None or counters is None:
             return
         if not self.cgroup.is_unified:
             pids = set(self.cgroup.pids())
@@ -156,104 +158,88 @@ class LiveJob:
             self._counted_pids = pids
             if not has_stranger:
                 return
-            self.counters.watch([])
-        with ExitStack() as stack:
-            self.counters.watch(self._targets(stack))
+            counters.watch([])
+        with self._subject.counter_targets() as targets:
+            counters.watch(targets)
 
     def set_paused(self, paused: bool) -> None:
         if paused != self.is_paused:
             self.is_paused = paused
-            if self.counters in self.recording.sources:
-                (self.counters.pause if paused else self.counters.resume)()
+            if counters := self.recording.find(CounterSource):
+                (counters.pause if paused else counters.resume)()
             if paused:
                 text = f"hardware counters and samples were paused at {clock(self.age_s)}"
                 self.writer.note("daemon", "remark", text)
 
     def learn(self, job: str, uid: int | None, details: dict[str, str]) -> None:
         """Take a hook's word."""
-        self.card.job, self.card.details = job, self.card.details | details
-        self.card.uid = self.card.uid if uid is None else uid
-        self.save_card()
+        self.identity.job, self.identity.details = job, self.identity.details | details
+        self.identity.uid = self.identity.uid if uid is None else uid
+        self.save_identity()
 
-    def save_card(self) -> None:
-        card = self.card
-        self.writer.set_fact("service", card)
-        default = f"job_{card.job}" if card.scheduler and not self._has_only_sluid else card.job
-        self.writer.update(name=card.details.get("name", default), user=_user_name(card.uid or 0))
-        if card.scheduler:
-            nodes = card.details.get("nodes", "")
-            whole = f"{card.scheduler} {card.job}"
+    def save_identity(self) -> None:
+        identity = self.identity
+        self.writer.set_fact(IDENTITY, identity)
+        default = (
+            f"job_{identity.job}"
+            if identity.scheduler and not self._has_only_sluid
+            else identity.job
+        )
+        self.writer.update(
+            name=identity.details.get("name", default), user=_user_name(identity.uid or 0)
+        )
+        if identity.scheduler:
+            nodes = identity.details.get("nodes", "")
+            whole = f"{identity.scheduler} {identity.job}"
             size = int(nodes) if nodes.isdecimal() else None
-            self.writer.set_fact("part", Part(whole, "node", size=size))
+            self.writer.set_fact(PART, Part(whole, "node", size=size))
 
     @property
     def _has_only_sluid(self) -> bool:
-        return self.card.scheduler == "slurm" and not self.card.job.isdigit()
+        return self.identity.scheduler == "slurm" and not self.identity.job.isdigit()
 
-    def _read_limits(self) -> None:
-        assert self.cgroup is not None
-        with suppress(OSError):
-            cpus = min([len(self.cpus), *limits.cpu_quotas(self.cgroup.folders("cpu"))])
-            memory = limits.memory_limit(self.cgroup.folders("memory"))
-            self.writer.update(cpus=cpus, memory_limit=memory)
-
-    def _follow_pinning(self, threads: list[int]) -> None:
+    def _pinned_cpus(self, threads: list[int]) -> set[int]:
         """Threads that crowd a part of the job's CPUs wait for each other, not for a neighbour."""
-        allowed: set[int] = set(self.cpus if len(threads) > 8 * _MOST_INSPECTED else ())
+        allowed: set[int] = set(self.cpus if len(threads) > _MOST_THREADS_INSPECTED else ())
         for tid in threads:
             if allowed.issuperset(self.cpus):
                 break
             if running_on(tid) is not None:
                 with suppress(ProcessLookupError):
                     allowed |= os.sched_getaffinity(tid)
-        self._cpus_in_use = allowed or self._cpus_in_use
+        return allowed
 
     def _allowed_cpus(self, cgroup: Cgroup) -> list[int]:
         online = self._instruments.online
         return sorted(set(cgroup.cpus() or online).intersection(online))
 
-    def _targets(self, stack: ExitStack) -> list[Target]:
-        assert self.cgroup is not None
-        if not self.cgroup.is_unified:
-            self._counted_pids = set(self.cgroup.pids())
-            return [Target(tid) for tid in self.cgroup.threads()]
-        return cgroup_targets(self.cgroup, self.cpus, stack)
-
-    def _open_counters(self) -> Source:
-        with ExitStack() as stack:
-            events = self._instruments.events
-            self.counters = CounterSource(self._targets(stack), events=events, shared=False)
-        if self.is_paused:
-            self.counters.pause()
-        return self.counters
-
-    def _open_accounting(self, cgroup: Cgroup, since: tuple[int, int] | None) -> Source:
-        self.usage = CgroupSource(
-            cgroup, since, lambda: self.counters.task_clock_ns if self.counters else None
-        )
-        return self.usage
-
     def _identify(self, cgroup: Cgroup) -> None:
         """Without hooks, the processes tell. Only root's are believed about the job's id."""
-        if self.card.uid is not None and not self._has_only_sluid:
+        if self.identity.uid is not None and not self._has_only_sluid:
             return
-        pids = cgroup.pids()[:_MOST_INSPECTED]
-        owners = {pid: user_ids(processes.read(f"/proc/{pid}/status")) for pid in pids}
-        users = {ids[0] for ids in owners.values() if ids} - {0}
-        job, uid = self.card.job, self.card.uid
+        members = list(_describe(cgroup.pids()[:_MOST_INSPECTED]))
+        users = {member.uids[0] for member in members} - {0}
+        job, uid = self.identity.job, self.identity.uid
         if uid is None and users:
             uid = users.pop() if len(users) == 1 else 0
-        for pid in (pid for pid, ids in owners.items() if self._has_only_sluid and ids == [0] * 4):
-            if title := _STEP_TITLE.match(processes.read(f"/proc/{pid}/cmdline")):
-                self.card.details["sluid"], job = self.card.job, title[1].decode()
-        if (job, uid) != (self.card.job, self.card.uid):
+        for member in members if self._has_only_sluid else ():
+            if not any(member.uids) and (title := _STEP_TITLE.match(member.title)):
+                self.identity.details["sluid"], job = self.identity.job, title[1]
+        if (job, uid) != (self.identity.job, self.identity.uid):
             self.learn(job, uid, {})
 
 
-def cgroup_targets(cgroup: Cgroup, cpus: Sequence[int], stack: ExitStack) -> list[Target]:
-    fd = os.open(cgroup.folder, os.O_RDONLY | os.O_DIRECTORY)
-    stack.callback(os.close, fd)
-    return [Target(cpu=cpu, cgroup_fd=fd) for cpu in cpus]
+class _Member(NamedTuple):
+    uids: tuple[int, int, int]  # real, effective and saved
+    title: str  # read only of root's processes
+
+
+def _describe(pids: Iterable[int]) -> Iterator[_Member]:
+    for pid in pids:
+        with suppress(psutil.Error):  # it has just ended
+            process = psutil.Process(pid)
+            uids = process.uids()
+            yield _Member(uids, "" if any(uids) else " ".join(process.cmdline()))
 
 
 def _user_name(uid: int) -> str:

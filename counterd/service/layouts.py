@@ -47,7 +47,7 @@ class Pattern(NamedTuple):
         )
 
 
-class Identity(NamedTuple):
+class CgroupName(NamedTuple):
     scheduler: str | None
     job: str
     uid: int | None = None
@@ -75,14 +75,14 @@ def _own(glob: Path, roots: Iterable[Path]) -> list[Pattern]:
     return [Pattern(root.resolve(), glob.relative_to(root).parts, None)]
 
 
-def identify(folder: Path, scheduler: str | None) -> Identity | None:
+def identify(folder: Path, scheduler: str | None) -> CgroupName | None:
     """The job behind a folder that a pattern matched; None if it is no job."""
     if folder.parent.name == "jobid" and scheduler in ("pbs", None):
         known = _PBS_ID.fullmatch(folder.name) and folder.suffix != ".orphan"
-        return Identity("pbs", folder.name) if known else None
+        return CgroupName("pbs", folder.name) if known else None
     for kind, name in _NAMES:
         if scheduler in (kind, None) and (match := name.fullmatch(folder.name)):
             job = re.sub(r"\\x([0-9a-f]{2})", lambda code: chr(int(code[1], 16)), match[1])
             owner = re.fullmatch(r"uid_(\d+)", folder.parent.name)
-            return Identity(kind, job, int(owner[1]) if owner else None)
-    return None if scheduler else Identity(None, folder.name)
+            return CgroupName(kind, job, int(owner[1]) if owner else None)
+    return None if scheduler else CgroupName(None, folder.name)

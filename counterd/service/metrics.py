@@ -3,17 +3,15 @@
 import socket
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from counterd.base.errors import CounterdError
+from counterd.service.parts import DaemonParts
 from counterd.store.writer import storable
-
-if TYPE_CHECKING:
-    from counterd.service.daemon import Daemon
 
 
 class _Handler(WSGIRequestHandler):
@@ -54,7 +52,7 @@ class Endpoint:
     def collect(self) -> list[Metric]:
         return self._metrics
 
-    def update(self, daemon: "Daemon") -> None:
+    def update(self, daemon: DaemonParts) -> None:
         self._metrics = [*_node(daemon), *_jobs(daemon)]
 
     def close(self) -> None:
@@ -62,7 +60,7 @@ class Endpoint:
         self._server.server_close()
 
 
-def _node(daemon: "Daemon") -> Iterator[Metric]:
+def _node(daemon: DaemonParts) -> Iterator[Metric]:
     jobs, cost = daemon.tracker.jobs.values(), daemon.cost()
     used = sum(job.usage.cpus_used for job in jobs if job.usage)
     for name, text, value in (
@@ -90,13 +88,13 @@ def _node(daemon: "Daemon") -> Iterator[Metric]:
         yield family
 
 
-def _jobs(daemon: "Daemon") -> Iterator[Metric]:
+def _jobs(daemon: DaemonParts) -> Iterator[Metric]:
     if daemon.config.prometheus_per_job:
         keys = ["job_id", "user"]  # `job` is Prometheus's own label
         used = GaugeMetricFamily("counterd_job_cpus_used", "CPUs kept busy.", labels=keys)
         memory = GaugeMetricFamily("counterd_job_peak_bytes", "Peak memory.", labels=keys)
         for job in daemon.tracker.jobs.values():
-            labels, info = [storable(job.card.job), job.writer.info.user or ""], job.writer.info
+            labels, info = [storable(job.identity.job), job.writer.info.user or ""], job.writer.info
             if job.usage and info.peak_memory is not None:
                 used.add_metric(labels, job.usage.cpus_used)
                 memory.add_metric(labels, info.peak_memory)

@@ -12,8 +12,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from counterd.base.errors import CounterdError
-from counterd.collectors import processes
 from counterd.collectors.mounts import is_local
 from counterd.service.archive import State
 from counterd.service.config import Config
@@ -96,6 +97,7 @@ class OwnCost:
 
     def __init__(self) -> None:
         self._started, self._used_s = time.monotonic(), time.process_time()
+        self._process = psutil.Process()
 
     def __call__(self) -> dict[str, float]:
         uptime_s, cpu_s = time.monotonic() - self._started, time.process_time() - self._used_s
@@ -105,6 +107,6 @@ class OwnCost:
             "cpu_seconds": cpu_s,
             "core_share": cpu_s / uptime_s,
             "worker_cpu_seconds": sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]),
-            "resident_bytes": sum(processes.resident_bytes(os.getpid())),
-            "descriptors": len(os.listdir("/proc/self/fd")) - 1,  # noqa: PTH208
+            "resident_bytes": self._process.memory_info().rss,
+            "descriptors": self._process.num_fds() - 1,  # the listing itself is one
         }

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import duration
@@ -14,11 +14,9 @@ from counterd.service import archive
 from counterd.service.client import MOST_FILES
 from counterd.service.hooks import LONGEST_TEXT
 from counterd.service.job import LiveJob
+from counterd.service.parts import DaemonParts
 from counterd.service.server import Call
 from counterd.service.tracker import Announcement
-
-if TYPE_CHECKING:
-    from counterd.service.daemon import Daemon
 
 _STATUS_PATIENCE_S, _SNAPSHOT_PATIENCE_S, _HOOK_PATIENCE_S = 3.0, 12.0, 15.0
 _LABEL_LASTS_SHARE = 0.1  # of the job's age
@@ -31,7 +29,7 @@ Results = dict[str, dict[str, Any]]
 
 
 class Requests:
-    def __init__(self, daemon: "Daemon") -> None:
+    def __init__(self, daemon: DaemonParts) -> None:
         self._daemon, self._tracker = daemon, daemon.tracker
         self._waiting: dict[Call, tuple[set[str], Results, Callable[[Results], None]]] = {}
         self._free_at: dict[int, float] = {}
@@ -74,11 +72,13 @@ class Requests:
         self._free_at[uid] = free_at
 
     def _visible(self, call: Call, name: str | None = None) -> list[LiveJob]:
-        jobs = [j for j in self._tracker.jobs.values() if call.is_admin or j.card.uid == call.uid]
+        jobs = [
+            j for j in self._tracker.jobs.values() if call.is_admin or j.identity.uid == call.uid
+        ]
         if name is None:
             return jobs
         names = archive.spellings(name)
-        return [j for j in jobs if j.card.job in names or j.card.job.startswith(f"{name}.")]
+        return [j for j in jobs if j.identity.job in names or j.identity.job.startswith(f"{name}.")]
 
     def _wait(
         self, call: Call, uuids: Iterable[str], patience_s: float, then: Callable[[Results], None]
@@ -123,7 +123,8 @@ class Requests:
         seconds = _field(call, "seconds", float) or min(_USUAL_PAUSE_S, longest_s)
         if not 0 < seconds <= longest_s:
             raise CounterdError(f"a pause on this node lasts at most {duration(longest_s)}")
-        seconds *= call.request["do"] == "pause"
+        if call.request["do"] == "resume":
+            seconds = 0.0
         name, whole_node = _field(call, "job", str), _field(call, "node", bool)
         jobs = [] if whole_node else self._visible(call, name)
         if name is None and (
@@ -138,13 +139,13 @@ class Requests:
             raise _no_such_job(name, "running ")
         until = time.monotonic() + seconds
         for job in jobs:
-            job.card.paused_until = until
-            job.save_card()
+            job.identity.paused_until = until
+            job.save_identity()
         self._daemon.pause(until, whole_node=bool(whole_node))
         held = [
-            job.card.job for job in jobs or self._visible(call) if job.is_paused and not seconds
+            job.identity.job for job in jobs or self._visible(call) if job.is_paused and not seconds
         ]
-        names = [job.card.job for job in jobs]
+        names = [job.identity.job for job in jobs]
         call.answer({"node": bool(whole_node), "jobs": names, "seconds": seconds, "held": held})
 
     def _fetch(self, call: Call) -> None:
@@ -154,8 +155,9 @@ class Requests:
             self._daemon.batches.ask(uuid, "snapshot")
         uuids += [
             uuid
-            for uuid, card in self._daemon.closing.items()
-            if card.job in archive.spellings(name) and (call.is_admin or card.uid == call.uid)
+            for uuid, identity in self._daemon.closing.items()
+            if identity.job in archive.spellings(name)
+            and (call.is_admin or identity.uid == call.uid)
         ]
 
         def answer(results: Results) -> None:
@@ -187,7 +189,7 @@ class Requests:
             self._tracker.announce(scheduler, told)
             return call.answer({})
         self._tracker.end(scheduler, told, _field(call, "exit_code", int))
-        uuids = [uuid for uuid, card in self._daemon.closing.items() if card.job == name]
+        uuids = [uuid for uuid, identity in self._daemon.closing.items() if identity.job == name]
         patience_s = (_field(call, "deadline", float) or 0.0) - time.monotonic()
         return self._wait(
             call,
@@ -225,7 +227,7 @@ def _uid(user: str | None) -> int | None:
 def _describe(job: LiveJob, now: float) -> dict[str, object]:
     info = job.writer.info
     return {
-        "id": job.card.job,
+        "id": job.identity.job,
         "name": info.name,
         "user": info.user,
         "state": "paused" if job.is_paused else "running" if job.cgroup else "ending",
@@ -234,5 +236,5 @@ def _describe(job: LiveJob, now: float) -> dict[str, object]:
         "cpus_used": job.usage.cpus_used if job.usage and job.recording.position[0] else None,
         "label": job.label,
         "confidence": job.confidence,
-        "paused_s": max(0.0, job.card.paused_until - now),
+        "paused_s": max(0.0, job.identity.paused_until - now),
     }

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from counterd.base.words import duration
 from counterd.collectors.cgroup import Cgroup, CpuTime, locate
-from counterd.recording.environment import describe_machine
 from counterd.recording.loop import Recording
 from counterd.service.discovery import Discovery
-from counterd.service.job import BOOT, Card, Instruments, LiveJob
-from counterd.service.layouts import Identity
+from counterd.service.job import BOOT, Instruments, LiveJob
+from counterd.service.layouts import CgroupName
 from counterd.service.live import LiveStore
+from counterd.store.identity import JobIdentity
 from counterd.store.reader import Job
 from counterd.store.rows import JobInfo
 from counterd.store.service import Overlap
@@ -53,7 +53,7 @@ class Tracker:
         discovery: Discovery,
         instruments: Instruments,
         timers: scheduler,
-        finished: Callable[[str, Card], None],
+        finished: Callable[[str, JobIdentity], None],
     ) -> None:
         self.jobs: dict[str, LiveJob] = {}
         self.recordings: dict[Recording, None] = {}
@@ -61,7 +61,7 @@ class Tracker:
         self.after_early_tick: Callable[[], None] = lambda: None
         self._store, self._discovery, self._instruments = store, discovery, instruments
         self._timers, self._finished = timers, finished
-        self._found: dict[str, tuple[str, int, Identity]] = {}
+        self._found: dict[str, tuple[str, int, CgroupName]] = {}
         self._dormant: dict[str, _Dormant] = {}
         self._announced: dict[tuple[str, str], Announcement] = {}
         self._ends: dict[LiveJob, float] = {}
@@ -70,13 +70,13 @@ class Tracker:
         self._has_scanned = False
         self._unsaved_jobs = 0
 
-    def adopt(self, old: Job) -> LiveJob:
+    def adopt(self, old: Job, identity: JobIdentity) -> LiveJob:
         """Take over a job that the daemon before us did not finish."""
-        writer, card = self._store.file.resume_job(old), Card(**old.facts["service"])
-        job = self.jobs[card.cgroup] = LiveJob(writer, card, self._instruments)
+        writer = self._store.file.resume_job(old)
+        job = self.jobs[identity.cgroup] = LiveJob(writer, identity, self._instruments)
         job.ticks, job.recorded_s = len(old.tick_ends), max(old.tick_ends, default=0.0)
         self._interrupted.add(job)
-        if card.boot == BOOT:
+        if identity.boot == BOOT:
             self._end_after(job, _LINGER_S)
         else:
             self.finish(job)
@@ -84,10 +84,10 @@ class Tracker:
 
     def scan(self) -> None:
         before, self._found = self._found, {}
-        for folder, (inode, identity) in self._discovery.scan().items():
+        for folder, (inode, match) in self._discovery.scan().items():
             place = locate(folder)[1]
             if place not in self._found or before.get(place, ("",))[0] == folder:
-                self._found[place] = folder, inode, identity
+                self._found[place] = folder, inode, match
         for place in before.keys() - self._found.keys():
             self._dormant.pop(place, None)
             self._unwatched.discard(place)
@@ -107,7 +107,7 @@ class Tracker:
         """Bring one cgroup's job in line with whether it has processes."""
         if place not in self._found:
             return
-        folder, inode, identity = self._found[place]
+        folder, inode, match = self._found[place]
         job, dormant = self.jobs.get(place), self._dormant.get(place)
         if job and job.cgroup and job.inode != inode:
             self._detach(job, is_removed=True)
@@ -122,7 +122,7 @@ class Tracker:
             used = cpu_time.read()
         has_run = used and dormant.used and used != dormant.used
         if not (job and job.cgroup) and not dormant.is_over and (is_populated or has_run):
-            job = self._attach(job, identity, cgroup, inode, used, dormant.used)
+            job = self._attach(job, match, cgroup, inode, used, dormant.used)
         if job and job.cgroup and is_populated:
             self._dormant.pop(place, None)
             return
@@ -156,21 +156,21 @@ class Tracker:
         if job := self.find(scheduler, told):
             job.learn(*told)
             job.writer.update(exit_code=exit_code)
-            if job.card.cgroup in self._found:
-                self._dormant[job.card.cgroup] = _Dormant(job.inode, None, is_over=True)
+            if job.identity.cgroup in self._found:
+                self._dormant[job.identity.cgroup] = _Dormant(job.inode, None, is_over=True)
             self.finish(job)
         return job
 
     def find(self, scheduler: str, told: Announcement) -> LiveJob | None:
         names = told.job, told.details.get("sluid")
-        jobs = (job for job in self.jobs.values() if job.card.scheduler in (scheduler, None))
-        return next((job for job in jobs if job.card.job in names), None)
+        jobs = (job for job in self.jobs.values() if job.identity.scheduler in (scheduler, None))
+        return next((job for job in jobs if job.identity.job in names), None)
 
     def finish(self, job: LiveJob) -> None:
         job.detach()
         self.recordings.pop(job.recording, None)
         self._ends.pop(job, None)
-        del self.jobs[job.card.cgroup]
+        del self.jobs[job.identity.cgroup]
         for other in self.jobs.values():
             _note_overlap(job, other)
             _note_overlap(other, job)
@@ -179,12 +179,12 @@ class Tracker:
             job.writer.note("daemon", "failed", "the end of the job: the daemon was not running")
         job.writer.update(elapsed_s=job.recorded_s, finished=True)
         self._unsaved_jobs = self._unsaved_jobs + 1 if self._store.problem else 0
-        self._finished(job.writer.info.uuid, job.card)
+        self._finished(job.writer.info.uuid, job.identity)
 
     def _attach(
         self,
         job: LiveJob | None,
-        identity: Identity,
+        match: CgroupName,
         cgroup: Cgroup,
         inode: int,
         used: tuple[int, int] | None,
@@ -195,33 +195,34 @@ class Tracker:
         if job is None:
             if self._store.problem and self._unsaved_jobs > _MOST_UNSAVED_JOBS:
                 return None
-            job = self._admit(identity, cgroup, 0.0 if is_late else missed_us / 1e6)
+            job = self._admit(match, cgroup, 0.0 if is_late else missed_us / 1e6)
             if is_late and (used is None or used[0] > _NOTABLE_US):
                 job.writer.note("daemon", "failed", "the start of the job: it was already running")
             elif missed_us > _NOTABLE_US:
                 text = f"counters for its first {duration(missed_us / 1e6)} of CPU time"
                 job.writer.note("daemon", "failed", text)
-        why = "the daemon was not running" * (job in self._interrupted)
+        why = "the daemon was not running" if job in self._interrupted else ""
         self._interrupted.discard(job)
         self._ends.pop(job, None)
-        job.set_paused(time.monotonic() < max(self.paused_until, job.card.paused_until))
+        job.set_paused(time.monotonic() < max(self.paused_until, job.identity.paused_until))
         job.attach(cgroup, inode, None if is_late else since, why)
         self.recordings[job.recording] = None
-        if job.card.uid is None and self._has_scanned:  # a launcher enters as root, then gives way
+        if (
+            job.identity.uid is None and self._has_scanned
+        ):  # a launcher enters as root, then gives way
             self._later(_OWNER_SETTLES_S, job.inspect)
         looks = len(_EARLY_TICKS_S) if is_late and not self._has_scanned else 1  # it is not young
-        self._later(_EARLY_TICKS_S[0], self._look_early, job.card.cgroup, cgroup, looks)
+        self._later(_EARLY_TICKS_S[0], self._look_early, job.identity.cgroup, cgroup, looks)
         return job
 
-    def _admit(self, identity: Identity, cgroup: Cgroup, age_s: float) -> LiveJob:
+    def _admit(self, match: CgroupName, cgroup: Cgroup, age_s: float) -> LiveJob:
         host, started_at = os.uname().nodename, time.time() - age_s
-        info = JobInfo(identity.job, "daemon", host=host, started_at=started_at)
-        card = Card(identity.scheduler, identity.job, cgroup.place, identity.uid)
-        card.origin = time.monotonic() - age_s
-        job = LiveJob(self._store.file.add_job(info), card, self._instruments)
+        info = JobInfo(match.job, "daemon", host=host, started_at=started_at)
+        identity = JobIdentity(match.scheduler, match.job, cgroup.place, match.uid, boot=BOOT)
+        identity.origin = time.monotonic() - age_s
+        job = LiveJob(self._store.file.add_job(info), identity, self._instruments)
         self.jobs[cgroup.place] = job
-        job.recording.add("machine", lambda: describe_machine(job.writer))
-        if told := self._announced.pop((identity.scheduler or "slurm", identity.job), None):
+        if told := self._announced.pop((match.scheduler or "slurm", match.job), None):
             job.learn(*told)
             job.expects_epilog = True
         return job
@@ -252,7 +253,7 @@ class Tracker:
         # Slurm removes an allocation's cgroup between its steps, and runs the epilog after that.
         if job.expects_epilog:
             self._end_after(job, _EPILOG_LINGER_S)
-        elif job.card.scheduler and "slurm" in job.card.cgroup:
+        elif job.identity.scheduler and "slurm" in job.identity.cgroup:
             self._end_after(job, _SCHEDULER_LINGER_S)
         elif is_removed:
             self.finish(job)
@@ -273,11 +274,11 @@ class Tracker:
 
 
 def _note_overlap(job: LiveJob, other: LiveJob) -> None:
-    offset_s = other.card.origin - job.card.origin
+    offset_s = other.identity.origin - job.identity.origin
     start_s, end_s = max(0.0, offset_s), min(job.age_s, offset_s + other.age_s)
-    if end_s > start_s and job.card.boot == other.card.boot:
+    if end_s > start_s and job.identity.boot == other.identity.boot:
         shared = len(set(job.cpus).intersection(other.cpus))
         span = round(start_s * 1e6), round(end_s * 1e6)
-        same_user = job.card.uid == other.card.uid
+        same_user = job.identity.uid == other.identity.uid
         row = Overlap(other.writer.info.uuid, *span, len(other.cpus), shared, same_user)
         job.writer.append("overlaps", [row])

@@ -9,18 +9,19 @@ import os
 import shutil
 import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from counterd.base.errors import CounterdError
+from counterd.base.errors import CounterdError, internal_error
+from counterd.jobs import finish
 from counterd.recording.environment import usable_cache
-from counterd.report.judging import saved_verdict, store_verdict
+from counterd.report.judging import saved_verdict
 from counterd.report.one_line import one_line
 from counterd.report.verdict import Verdict
 from counterd.service import archive
 from counterd.service.batches import Order
 from counterd.store.files import JobFile
+from counterd.store.identity import IDENTITY
 from counterd.store.reader import Job, read_jobs
 
 _LONGEST_DELIVERY_S = 30
@@ -38,7 +39,7 @@ def work(order: Order) -> None:
         except (CounterdError, OSError) as error:
             result = {"error": f"cannot write a job's file: {error}"}
         except Exception as error:  # one odd record must not hold up the others
-            result = {"error": f"cannot read record {uuid}: {error!r}"}
+            result = {"error": f"cannot read record {uuid}: {_cause(error)}"}
         _tell(uuid=uuid, task=task, **result)
     jobs.clear()  # an open reader keeps the daemon's log from being reused
     if order.publish_dir:
@@ -57,16 +58,18 @@ def work(order: Order) -> None:
 def _do(task: str, job: Job, state: archive.State, order: Order) -> dict[str, Any]:
     if task == "label":
         return _summary(saved_verdict(job), None)
-    card = job.facts.get("service")
+    identity = job.fact(IDENTITY)
     state.drafts.mkdir(exist_ok=True)
-    place = archive.job_path(card["uid"] or 0, card["job"], job.info) if card else None
+    place = archive.job_path(identity.uid or 0, identity.job, job.info) if identity else None
     draft = state.drafts / (place.name if place else job.info.uuid)
     result: dict[str, Any] = {}
     with JobFile.create(draft) as file:
         writer = file.merge(job)
-        if card:
-            with suppress(Exception):  # the record is worth keeping even if the rules fail on it
-                result = _summary(store_verdict(writer), card["job"])
+        if identity:
+            try:
+                result = _summary(finish(writer, probes_cache=False), identity.job)
+            except Exception as error:  # the record is worth keeping even if the rules fail on it
+                result = {"unjudged": f"job {identity.job} has no verdict: {_cause(error)}"}
     result["bytes"] = draft.stat().st_size
     if task == "snapshot":
         return {**result, "path": str(draft)}
@@ -78,6 +81,10 @@ def _do(task: str, job: Job, state: archive.State, order: Order) -> dict[str, An
         os.link(state.jobs / place, draft)
         _place(draft, state.outbox / place)
     return result
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, CounterdError) else internal_error(error)
 
 
 def _place(draft: Path, path: Path) -> None:

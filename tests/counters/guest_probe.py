@@ -14,8 +14,8 @@ from counterd.collectors.counters.plan import Plan
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import INHERIT, TYPE_RAW, Attr, Target, open_event
-from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Recording, sample
+from counterd.recording.sources.counters import CounterSource
 from counterd.store.rows import JobInfo
 from counterd.store.writer import Store
 from counterd.verdict.counters import Counters

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from counterd.collectors import perf_event
 from counterd.collectors.counters import groups
-from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
+from counterd.recording.sources.counters import CounterSource
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
 
@@ -187,7 +187,7 @@ class Recorder:
 
     def __init__(self, monkeypatch, kernel, plan, targets=(JOB,), writer=None, ticks=0):
         self.kernel, self.now, self.ticks = kernel, ticks / 10, ticks
-        monkeypatch.setattr("counterd.recording.counters.time", self)
+        monkeypatch.setattr("counterd.recording.sources.counters.time", self)
         self.writer = writer or Store(Path("test")).add_job(JobInfo("test", "run"))
         self.source = CounterSource(targets, plan=plan)
 

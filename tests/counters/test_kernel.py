@@ -11,8 +11,8 @@ import pytest
 
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.collectors.perf_event import Target
-from counterd.recording.counters import CounterSource
 from counterd.recording.loop import Tick
+from counterd.recording.sources.counters import CounterSource
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
 from counterd.verdict.counters import Counters

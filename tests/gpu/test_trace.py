@@ -10,7 +10,7 @@ import pytest
 
 from counterd.base.errors import CounterdError
 from counterd.collectors.gpu import trace
-from counterd.recording.gpu import Tracer, add_sources
+from counterd.recording.gpu import Tracer
 from counterd.recording.loop import Recording
 from counterd.store.gpu import DeviceRow, KernelRow
 from counterd.store.rows import JobInfo
@@ -20,7 +20,7 @@ from counterd.store.writer import Store
 def traced(command, status=0, while_running=None):
     tracer = Tracer(command)
     recording = Recording(Store(Path("job")).add_job(JobInfo("job", "run")), pytest.fail)
-    add_sources(recording, lambda pid: False, tracer)
+    recording.add(tracer.name, lambda: tracer.open(recording.writer))
     with subprocess.Popen(tracer.command, env={**os.environ, **tracer.environment}) as process:
         if while_running:
             while_running(process, recording)

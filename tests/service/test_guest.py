@@ -17,7 +17,7 @@ from counterd.report.judging import judge_together
 from tests.guests import qemu, x86
 
 # The service needs no more of the dependencies than these, which this test thereby shows.
-NEEDED = ("apscheduler", "click", "iced-x86", "tzlocal")
+NEEDED = ("apscheduler", "click", "iced-x86", "psutil", "tzlocal")
 CAP_PERFMON = 38
 SCRIPT = """
 python3 -m venv --without-pip /opt/counterd

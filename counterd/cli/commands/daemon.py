@@ -23,15 +23,10 @@ def command(config: Path | None, **options: object) -> None:
       counterd daemon --state-dir /var/tmp/counterd --cgroups 'batch.slice/*.scope'
     """
     import logging
-    import sys
 
-    # APScheduler imports asyncio, which loads 4 MB of OpenSSL unless that seems to be missing.
-    had_ssl = sys.modules.setdefault("ssl", None)  # type: ignore[arg-type]
     from counterd.service.config import load_config
     from counterd.service.daemon import Daemon
 
-    if not had_ssl:
-        del sys.modules["ssl"]
     logging.basicConfig(format="counterd: %(message)s", level=logging.INFO)
     logging.raiseExceptions = False  # the log may be on the full disk too
     Daemon(lambda: load_config(config, **options)).run()

@@ -1,9 +1,13 @@
 import gc
-from itertools import chain
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-_LEAST_HZ = 0.01
+from counterd.cli.output import warn
+
+if TYPE_CHECKING:
+    from counterd.recording.recorder import Recorder
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -43,15 +47,10 @@ _LEAST_HZ = 0.01
 def command(
     program: tuple[str, ...],
     output: str | None,
-    force: bool,
-    name: str | None,
     pid: int | None,
     repeat: int,
-    interval: float | None,
-    sample_rate: float | None,
-    events: str | None,
-    gpu: str,
     quiet: bool,
+    **options: Any,
 ) -> None:
     """Run a command, record it, and say what limits it.
 
@@ -63,33 +62,52 @@ def command(
       counterd run --pid 4242
     """
     gc.disable()  # until the job has started: collecting adds a tenth to the imports below
-    from counterd.cli import runs
-    from counterd.collectors.counters.names import parse_events
-    from counterd.recording import session
+    from counterd import jobs
+    from counterd.recording.launch import CannotRun, end_as
+    from counterd.recording.options import OptionError
     from counterd.recording.ranks import own_rank
+    from counterd.recording.recorder import Recorder
 
     if bool(program) == (pid is not None):
         raise click.UsageError("give either a command after -- or --pid")
-    if pid and (repeat > 1 or gpu in ("trace", "counters")):
+    if pid and (repeat > 1 or options["gpu"] in ("trace", "counters")):
         raise click.UsageError("--repeat and --gpu trace or counters need a command, not --pid")
-    if interval != interval or sample_rate != sample_rate:
-        raise click.UsageError("--interval and --sample-rate take numbers")
-    if sample_rate and sample_rate < _LEAST_HZ:
-        raise click.UsageError(f"--sample-rate takes 0, for none, or at least {_LEAST_HZ}")
-    try:
-        chosen = parse_events(events) if events else ()
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--events") from error
-    if pid:
-        session.check_attachable(pid)
-    else:
-        runs.check_runnable(program[0])
     rank = None if pid else own_rank()
-    is_first = rank is None or rank.is_first_on_node
-    options = session.Options(interval, sample_rate, chosen, gpu != "off", is_first, runs.warn)
-    profiler = runs.gpu_profiler(gpu, program)
-    run = runs.Runs(output, rank, force=force, quiet=quiet)
-    if pid:
-        run.attach(pid, name, options)
-    later = (runs.gpu_profiler(gpu, program) for _ in range(repeat - 1))
-    run.launch(program, name, repeat, options, chain([profiler], later))
+    speaks = rank is None or rank.rank == 0
+    recorder = Recorder(warn, shows_verdict=speaks and not quiet)
+
+    def greet() -> None:
+        if not quiet:
+            warn(f"recording process {pid} until it ends; Ctrl-C stops sooner")
+
+    try:
+        if pid:
+            verdict = jobs.follow(pid, output, recorder, greet, **options)
+        else:
+            verdict = jobs.record(program, output, repeat=repeat, recorder=recorder, **options)
+        if recorder.shows_verdict:
+            from counterd.report.terminal import verdict_text
+
+            click.echo(f"\n{verdict_text(verdict)}", err=True)
+    except OptionError as error:
+        raise click.UsageError(str(error)) from error
+    except CannotRun as error:
+        warn(str(error))
+        raise SystemExit(error.exit_code) from error
+    except Exception as error:
+        if recorder.exit_code is None:
+            raise
+        recorder.fail(error)
+    if speaks and not recorder.has_failed:
+        _tell_file(recorder, output)
+    end_as(recorder.exit_code or 0)
+
+
+def _tell_file(recorder: "Recorder", asked: str | None) -> None:
+    """Even when quiet, if the user could not know its name."""
+    path = recorder.path
+    is_as_asked = asked is not None and (recorder.rank or Path(asked) == path)
+    if path and (recorder.shows_verdict or not is_as_asked):
+        runs = f"all {recorder.stored_runs} runs " if recorder.stored_runs > 1 else ""
+        merging = f"; `counterd classify {path.parent}` merges all ranks" if recorder.rank else ""
+        warn(f"recorded {runs}in {path}{merging}")

@@ -13,7 +13,7 @@ import psutil
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import size
-from counterd.collectors import limits
+from counterd.collectors import cgroup, limits
 from counterd.npb import problems
 from counterd.npb.output import read_output
 from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_program, own_command
@@ -153,7 +153,7 @@ def _official_runs(
 
 def free_memory() -> int:
     """What a new process can use, within the machine, our cgroup and `ulimit -v`."""
-    allowed = limits.memory_limit(limits.cgroup_folders(os.getpid(), "memory"))
+    allowed = limits.memory_limit(cgroup.cgroup_folders(os.getpid(), "memory"))
     room = [psutil.virtual_memory().available, allowed]
     for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
         if (most := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:

@@ -48,9 +48,9 @@ class Region:
         self._gate.shutdown(socket.SHUT_RDWR)  # which lets the program through
 
     def _record(self, pid: int) -> None:
-        from counterd.recording.environment import add_usable_cache
-        from counterd.recording.session import Options, job_info, record_process
-        from counterd.report.judging import store_verdict
+        from counterd.jobs import finish
+        from counterd.recording.options import Options
+        from counterd.recording.session import job_info, record_process
         from counterd.store.files import JobFile
 
         if not self._gate.recv(1):
@@ -59,8 +59,7 @@ class Region:
         with JobFile.create(self._path) as file:
             writer = file.add_job(job_info(self._run.command, "run", self._run.name))
             record_process(pid, writer, options, stop=self._left, started=self._enter)
-            add_usable_cache(writer)
-            store_verdict(writer)
+            finish(writer)
 
     def _enter(self) -> None:
         def await_exit() -> None:

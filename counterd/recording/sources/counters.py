@@ -11,7 +11,9 @@ from counterd.collectors.counters.plan import Plan, local_plan
 from counterd.collectors.counters.selftest import DENIED
 from counterd.collectors.perf_event import Target
 from counterd.recording.loop import Source, Tick
+from counterd.recording.subjects import Subject
 from counterd.store.counters import EventRow, Reading, add_events
+from counterd.store.facts import EVENT_TABLE
 from counterd.store.rows import NoteState
 from counterd.store.writer import JobWriter
 
@@ -192,7 +194,7 @@ class CounterSource(Source):
         for number, (name, why) in enumerate(plan.missing.items(), len(plan.groups)):
             rows.append(EventRow(number, 0, name, state=why))
         if plan.table:
-            writer.set_fact("event_table", plan.table)
+            writer.set_fact(EVENT_TABLE, plan.table)
         if plan.status.state != "working":
             text = f"IPC and cache misses: {plan.status.reason} (`counterd doctor`)"
             writer.note(self.name, _NOTE_STATES[plan.status.state], text)
@@ -209,3 +211,11 @@ class CounterSource(Source):
 
     def close(self, writer: JobWriter) -> None:
         self._bank.close()
+
+
+def open_source(job: Subject) -> Source:
+    with job.counter_targets() as targets:
+        options = job.options
+        return CounterSource(
+            targets, on_exec=job.is_held, events=options.events, shared=options.shared_events
+        )

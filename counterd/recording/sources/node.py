@@ -6,12 +6,17 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from counterd.collectors.limits import cgroup_folders, cpu_quotas
+from counterd.collectors.cgroup import cgroup_folders
+from counterd.collectors.limits import cpu_quotas
 from counterd.collectors.mounts import is_local
 from counterd.collectors.node import Node, quota_period_us, throttled_periods
 from counterd.recording.loop import Source, Tick
+from counterd.recording.subjects import ProcessSubject, Subject
+from counterd.store.facts import REMOTE_FOLDER
 from counterd.store.node import DiskRow, NodeRow
 from counterd.store.writer import JobWriter
+
+AFTER = ("accounting",)  # which finds the busy threads
 
 _DISK_IN_USE_US_PER_S = 10_000
 
@@ -81,7 +86,7 @@ class ThreadsNodeSource(NodeSource):
     def close(self, writer: JobWriter) -> None:
         self._node.close()
         if self._folder and not is_local(self._folder):
-            writer.set_fact("remote_folder", True)
+            writer.set_fact(REMOTE_FOLDER, True)
 
     def _follow(self) -> set[int]:
         allowed: set[int] = set()
@@ -97,3 +102,9 @@ class ThreadsNodeSource(NodeSource):
 
 def _membership(thread: int) -> bytes:
     return Path(f"/proc/{thread}/cgroup").read_bytes()
+
+
+def open_source(job: Subject) -> Source:
+    if isinstance(job, ProcessSubject):
+        return ThreadsNodeSource(job.pid, lambda: job.tree.busy_threads)
+    return NodeSource(job.node, lambda: job.cpus_in_use, job.cgroup.folders("cpu"))

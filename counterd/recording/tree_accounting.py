@@ -1,4 +1,4 @@
-"""The kernel's own accounting as a source. It needs no permission."""
+"""The kernel's accounting of a tree of processes."""
 
 import math
 import time
@@ -8,6 +8,7 @@ from collections.abc import Callable
 from counterd.base.words import duration
 from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.loop import Source, Tick
+from counterd.store.facts import STOPPED_TICKS
 from counterd.store.rows import Usage
 from counterd.store.writer import JobWriter
 
@@ -19,7 +20,7 @@ _DISK_BYTES_PER_NS = 1e-3
 _NOISE_NS = 5e6  # a running thread's time is brought up to date once a scheduler tick
 
 
-class AccountingSource(Source):
+class TreeAccounting(Source):
     """Kernels seldom account for disk waits. While a job waits, its threads' states tell why."""
 
     name = "accounting"
@@ -70,7 +71,7 @@ class AccountingSource(Source):
             self._stops.append([tick.number, tick.number + 1])
         else:
             return
-        writer.set_fact("stopped_ticks", self._stops)
+        writer.set_fact(STOPPED_TICKS, [(first, stop) for first, stop in self._stops])
 
     def row(self, tick: Tick, usage: TreeUsage) -> Usage:
         used, wall_ns = usage.used, (tick.end_s - tick.start_s) * 1e9
@@ -118,7 +119,7 @@ class AccountingSource(Source):
         self._keeps_looking = waited and (uses_disk or has_ended_threads or "D" in states)
         stopped = [state for state in states if state != "R"]
         if not stopped and uses_disk:
-            # Waits that are too short ever to be seen are no timer's.
+            # A sleep would have been seen. Waits that are too short for that are the disk's.
             stopped = [state for state in self._states if state != "R"] or ["D"]
         stopped_ns = max(0.0, wall_ns - used.cpu_ns - wait_ns)
         return wait_ns, stopped_ns * stopped.count("D") / max(len(stopped), 1)
@@ -126,7 +127,7 @@ class AccountingSource(Source):
     def _wait_of_ended_threads(
         self, usage: TreeUsage, wall_ns: float, run_ns: int, wait_ns: float
     ) -> float:
-        """They took it with them: estimate it from earlier threads, and from the states seen."""
+        """The kernel forgets an ended thread's waits, so they are estimated from other threads."""
         known_ns = usage.used.cpu_ns + wait_ns
         as_before = (usage.used.cpu_ns - run_ns) * self._wait_per_run
         as_before = min(as_before, wall_ns * self._threads_ready - known_ns)

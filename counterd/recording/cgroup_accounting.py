@@ -56,10 +56,10 @@ class _Threads:
                 last[:] = run, wait, switches
 
 
-class CgroupSource(Source):
+class CgroupAccounting(Source):
     """`since` is the cgroup's CPU time when the job began; None for now.
 
-    `task_clock_ns` gives the tick's CPU time when the cgroup has taken its own count with it.
+    `task_clock_ns` gives the tick's CPU time once the cgroup, and so its count, is gone.
     """
 
     name = "accounting"
