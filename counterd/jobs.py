@@ -50,7 +50,7 @@ def record(
 
     `recorder` is for a process that does nothing else. Without it, one is started.
     """
-    words = shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
+    words = _words(command)
     output = None if output is None else os.fspath(output)
     options = checked_options(interval, sample_rate, events, gpu)
     if not words or repeat < 1:
@@ -165,6 +165,13 @@ def _finish_all(
     if verdict is None:
         raise CounterdError("the job has run, but could not be recorded")
     return replace(verdict, path=str(store.path))
+
+
+def _words(command: str | Sequence[_Word]) -> list[str]:
+    try:
+        return shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
+    except ValueError as error:
+        raise OptionError(f"cannot split the command ({error}); give a list of words") from error
 
 
 def _gpu_profiler(depth: GpuDepth, command: Sequence[str]) -> "Profiler | None":

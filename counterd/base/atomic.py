@@ -34,8 +34,11 @@ def replacing(path: Path, mode: int = PRIVATE) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def replacing_in(folder: int, name: str, mode: int = PRIVATE) -> Iterator[BinaryIO]:
-    """As `replacing`, in an open folder. A link of that name is replaced, not followed."""
+def replacing_in(folder: int, name: str, mode: int | None = PRIVATE) -> Iterator[BinaryIO]:
+    """As `replacing`, in an open folder. A link of that name is replaced, not followed.
+
+    With no `mode`, the rights stay as the block sets them.
+    """
     draft = f".counterd-{os.urandom(6).hex()}"
 
     def remove_draft() -> None:
@@ -55,7 +58,8 @@ def replacing_in(folder: int, name: str, mode: int = PRIVATE) -> Iterator[Binary
             yield file
             file.flush()
             with suppress(PermissionError):  # FAT and some SMB shares have no modes
-                os.fchmod(fd, mode)
+                if mode is not None:
+                    os.fchmod(fd, mode)
             os.fsync(fd)
             if not is_named:
                 os.link(f"/proc/self/fd/{fd}", draft, dst_dir_fd=folder)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from counterd.base.paths import cache_folder, write_whole
+from counterd.base.atomic import write_whole
+from counterd.base.paths import cache_folder
 from counterd.bootstrap import python_command
 from counterd.collectors import machine
 from counterd.store import calibrations

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
-from counterd.base.paths import cache_folder
+from counterd.base.paths import NoHomeError, cache_folder
 from counterd.collectors import gpu
 from counterd.collectors.gpu import ncu, trace
 from counterd.collectors.gpu.libraries import find_ncu
@@ -132,7 +132,7 @@ class Tracer(Profiler):
         if not self._rival:
             try:
                 library = trace.build_library(cache_folder())
-            except trace.BuildError as error:
+            except (trace.BuildError, NoHomeError) as error:
                 raise CounterdError(f"--gpu trace: {error}") from error
             self.environment = trace.environment(library, self.folder)
 

@@ -150,8 +150,7 @@ class Recording:
     def _warn_once(self, topic: str, message: str) -> None:
         if topic not in self._warned:
             self._warned.add(topic)
-            with suppress(OSError):  # stderr may be on the full disk too
-                self._warn(message)
+            self._warn(message)
 
 
 def sample(

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import JOB_FILE
+from counterd.base.outputs import check_output, files_named_in
 from counterd.recording.loop import Warn
 from counterd.recording.ranks import Rank
 from counterd.store.files import JobFile, touch_free_name
@@ -24,6 +26,8 @@ def open_output(
         path = path or Path(f"job-{rank.launch}")
     if path and (rank or (output or "").endswith("/")):
         _make_folder(path)
+    if path and force and path.is_file():
+        check_output(path, JOB_FILE, files_named_in(command))
     if store := _claim(path, overwrite=force, stem=rank.file_stem if rank else "job"):
         return store
     warn("the disk is full, so there will be no job file. The job is not affected.")

@@ -1,6 +1,7 @@
 """A process that does nothing but record."""
 
 import os
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -25,7 +26,11 @@ class Recorder:
         self.has_failed = False
         self.path: Path | None = None
         self.rank: Rank | None = None
-        self.warn = warn
+        self._warn = warn
+
+    def warn(self, message: str) -> None:
+        with suppress(OSError):  # stderr may be on the full disk too
+            self._warn(message)
 
     @cached_property
     def launcher(self) -> Launcher:

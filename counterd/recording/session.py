@@ -18,10 +18,10 @@ from counterd.recording.launch import HeldJob, Launcher, raise_file_limit
 from counterd.recording.loop import Recording, Warn, growing_interval, sample
 from counterd.recording.options import Options
 from counterd.recording.sources.counters import CounterSource
-from counterd.recording.subjects import ProcessSubject, open_sources
+from counterd.recording.subjects import ProcessSubject, open_sources, source_modules
 from counterd.recording.tree_accounting import TreeAccounting
 from counterd.store.facts import COUNTED_SHARE, SWITCHES, Switches
-from counterd.store.rows import JobInfo
+from counterd.store.rows import JobInfo, ending_of
 from counterd.store.writer import JobWriter
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ def record_command(
         session.run(job.wait)
         session.recording.tick(job.ended_at or time.monotonic())
         session.record_final_totals(our_size)
-        stored = session.finish(exit_code=job.exit_code)
+        stored = session.finish(exit_code=job.exit_code, ended=ending_of(job.exit_code))
     except Exception as error:
         session.recording.fail("recording", error)
         with suppress(Exception):
@@ -148,6 +148,7 @@ def _spare_descriptors() -> Iterator[None]:
 class _Session:
     def __init__(self, job: ProcessSubject) -> None:
         self._job, self.recording, self._writer = job, job.recording, job.recording.writer
+        source_modules()  # importing takes descriptors too
         with _spare_descriptors():
             open_sources(job)
 

@@ -1,7 +1,6 @@
 """What the sources know of the job that they measure: a tree of processes, or a cgroup."""
 
 import importlib
-import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass

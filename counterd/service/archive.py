@@ -11,6 +11,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import quote
 
+from counterd.base.atomic import replacing_in
 from counterd.store.rows import JobInfo
 
 _LONGEST_NAME = 120
@@ -87,16 +88,9 @@ def _copy_for_owner(source: Path, publish_dir: Path, place: Path) -> None:
             if os.fstat(folder).st_uid != os.geteuid():
                 raise PermissionError(errno.EPERM, f"its folder {name} is another user's")
             _let_read(folder, uid, 0o5)
-        draft = f".{place.name}.part"
-        with suppress(FileNotFoundError):
-            os.unlink(draft, dir_fd=folder)
-        fd = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-        with os.fdopen(fd, "wb") as copy, source.open("rb") as original:
+        with replacing_in(folder, place.name, mode=None) as copy, source.open("rb") as original:
             shutil.copyfileobj(original, copy)
-            copy.flush()
-            _let_read(fd, uid, 0o4)
-            os.fsync(fd)
-        os.replace(draft, place.name, src_dir_fd=folder, dst_dir_fd=folder)
+            _let_read(copy.fileno(), uid, 0o4)
 
 
 def _let_read(fd: int, uid: int, rights: int) -> None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import JOB_FILE
+from counterd.base.outputs import check_output
 from counterd.service.archive import State, find_files
 from counterd.service.client import NoDaemonError, ask
 from counterd.service.config import Config, socket_of
@@ -42,8 +44,6 @@ def job_files(job: str, config: Config, keep_in: Path | None = None) -> Iterator
 
 def _copy(fd: int, path: Path) -> Path:
     """SQLite opens files by name, and by name this one is not ours to open."""
-    path.unlink(missing_ok=True)
-    path.touch(0o600, exist_ok=False)
-    with os.fdopen(fd, "rb") as source, path.open("wb") as copy:
+    with os.fdopen(fd, "rb") as source, check_output(path, JOB_FILE, private=True).open() as copy:
         shutil.copyfileobj(source, copy)
     return path

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from counterd.base.atomic import replacing
 from counterd.base.errors import CounterdError
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.service import trust
@@ -150,10 +151,9 @@ def carry_out(plan: Plan, root: Path) -> None:
                 folder.rmdir()
     for path, text in plan.write.items():
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.new")  # the scheduler may run a hook at any moment
-        draft.write_text(text, encoding="utf-8")
-        draft.chmod(0o755 if text.startswith("#!") else 0o644)
-        draft.replace(path)
+        # In one step, since the scheduler may run a hook at any moment.
+        with replacing(path, 0o755 if text.startswith("#!") else 0o644) as file:
+            file.write(text.encode())
     for command in plan.then_run:
         _run(command)
 

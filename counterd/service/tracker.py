@@ -16,7 +16,7 @@ from counterd.service.layouts import CgroupName
 from counterd.service.live import LiveStore
 from counterd.store.identity import JobIdentity
 from counterd.store.reader import Job
-from counterd.store.rows import JobInfo
+from counterd.store.rows import JobInfo, ending_of
 from counterd.store.service import Overlap
 
 # A young job is also read at these ages, so that a short one has phases and all event groups.
@@ -155,7 +155,7 @@ class Tracker:
             self._announced.pop((scheduler, name), None)
         if job := self.find(scheduler, told):
             job.learn(*told)
-            job.writer.update(exit_code=exit_code)
+            job.writer.update(exit_code=exit_code, ended=ending_of(exit_code))
             if job.identity.cgroup in self._found:
                 self._dormant[job.identity.cgroup] = _Dormant(job.inode, None, is_over=True)
             self.finish(job)

@@ -118,6 +118,9 @@ def test_a_file_is_replaced_only_when_asked(cli, tmp_path):
     assert "job-2.db" in cli("run", "--quiet", "true").stderr
     assert (tmp_path / "job.db").read_text() == "precious"
     assert not (tmp_path / "ran").exists()
+    assert "not a job file" in cli("run", "-o", "job.db", "--force", "true", status=1).stderr
+    (tmp_path / "job.db").unlink()
+    cli("run", "-o", "job.db", "false", status=1)
     cli("run", "-o", "job.db", "--force", "true")
     assert counterd.classify(tmp_path / "job.db").name == "true"
     assert sorted(os.listdir(tmp_path)) == ["job-2.db", "job.db"]  # noqa: PTH208

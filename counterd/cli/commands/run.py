@@ -78,7 +78,7 @@ def command(
 
     def greet() -> None:
         if not quiet:
-            warn(f"recording process {pid} until it ends; Ctrl-C stops sooner")
+            recorder.warn(f"recording process {pid} until it ends; Ctrl-C stops sooner")
 
     try:
         if pid:
@@ -110,4 +110,4 @@ def _tell_file(recorder: "Recorder", asked: str | None) -> None:
     if path and (recorder.shows_verdict or not is_as_asked):
         runs = f"all {recorder.stored_runs} runs " if recorder.stored_runs > 1 else ""
         merging = f"; `counterd classify {path.parent}` merges all ranks" if recorder.rank else ""
-        warn(f"recorded {runs}in {path}{merging}")
+        recorder.warn(f"recorded {runs}in {path}{merging}")

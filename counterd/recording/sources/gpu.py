@@ -11,8 +11,9 @@ def open_source(job: Subject) -> Source | None:
     # While ncu replays kernels, the device's activity is not the job's.
     if job.options.gpu in ("off", "counters") or not gpu.present():
         return None
-    from counterd.recording.gpu import ActivitySource
+    from counterd.recording.gpu import ActivitySource, Profiler
     from counterd.store.gpu import GpuTables
 
-    tables = job.gpu_profiler.tables if job.gpu_profiler else GpuTables(job.recording.writer)
+    profiler = job.recording.find(Profiler)
+    tables = profiler.tables if profiler else GpuTables(job.recording.writer)
     return ActivitySource(job.gpu_monitor(), tables, job.owns)
