@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _LINE_WORDS, _MOST_STEPS, _ROUNDS = 8, 200_000, 3
+_CLOSE_ENOUGH = 1.25
 _LARGEST_BYTES = 1 << 29
 
 
@@ -42,7 +43,7 @@ def usable_bytes(private: int, last: int, latency: Callable[[int], float] = late
     """The size at which a load costs halfway between a hit and a miss."""
     low, high = 2 * private, min(2 * last, _LARGEST_BYTES)
     halfway = (latency(low) + latency(high)) / 2
-    while high > 1.25 * low:
+    while high > _CLOSE_ENOUGH * low:
         middle = round((low * high) ** 0.5)
         low, high = (middle, high) if latency(middle) < halfway else (low, middle)
     return min(round((low * high) ** 0.5), last)

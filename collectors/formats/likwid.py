@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally, number
 from counterd.collectors.formats.source import Source
 
+_LEAST_PRINTED_S, _LEAST_PRECISE_S = 5e-5, 0.01  # with four decimals
 _TEXT_TABLE = re.compile(r"\| +Event +\|(?: +Counter +\|| +[Cc]ore \d)")
 _CSV_TABLE = re.compile(r'Event"?([,;\t]) ?"?Counter"?\1 ?"?(?:HWThread|[Cc]ore|[\w.-]+:\d)')
 _TIMELINE = re.compile(r"# GID([|, ])(Event|Metrics)Count.CpuCount.Total runtime \[s\].(.*)")
@@ -123,7 +124,8 @@ def _result(block: _Block) -> Result:
     # The time among the metrics has four decimals; a short region's own table says more.
     longest = [max(positive) for row in block.runtimes if (positive := [v for v in row if v > 0])]
     if longest:
-        result.elapsed_s = longest[0 if 5e-5 <= longest[-1] < 0.01 else -1]
+        is_coarse = _LEAST_PRINTED_S <= longest[-1] < _LEAST_PRECISE_S
+        result.elapsed_s = longest[0] if is_coarse else longest[-1]
     return result
 
 

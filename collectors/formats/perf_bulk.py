@@ -124,7 +124,8 @@ def _template(line: re.Match[str], *, padded: bool) -> _Template:
     # The character after the label shows that the event's name does not go on.
     after = text[line.end("value") : line.end("label") + 1]
     if padded:
-        before, after = before.rstrip() + " " * bool(line["place"]), after[:-1].rstrip() + " "
+        before = f"{before.rstrip()} " if line["place"] else before.rstrip()
+        after = f"{after[:-1].rstrip()} "
         after = after if text.startswith(after, line.end("value")) else after[:-1] + "\n"
     return _Template(before, after)
 

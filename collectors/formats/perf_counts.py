@@ -166,7 +166,7 @@ class Counts:
         for at in range(start, start + width):
             text, place = lines.label[at] or "", lines.place[at] or ""
             if text:
-                core_type = "cpu_core" * ("cpu_core" in text) or "cpu_atom" * ("cpu_atom" in text)
+                core_type = next((name for name in ("cpu_core", "cpu_atom") if name in text), "")
                 coverage = self._coverage(lines, at, start + width, stop, width)
             if lines.value[at] is not None and (label := self._label(text)):
                 cgroup = label.cgroup

@@ -84,7 +84,7 @@ class Monitor:
         """Take in what has arrived; start, replace or give up the subprocess as needed."""
         now = time.monotonic()
         if self._process is None:
-            # One that is stuck in the driver cannot be killed, and must not get company.
+            # A subprocess that is stuck in the driver cannot be killed, so start no second one.
             if now >= self._start_at and (not self._killed or self._killed.poll() is not None):
                 self._start(now)
         elif not self._receive(self._process, now):
@@ -143,7 +143,7 @@ class Monitor:
         if cause:
             if (
                 self.pm_sampling and not self._paused
-            ):  # the likelier culprit, and the one with a lock
+            ):  # PM sampling is the likelier cause, and holds the profiling lock
                 self.pm_sampling, cause = False, f"{cause}. PM sampling is now off"
             self.problems.append(Problem("failed", f"GPU activity, for part of the job: {cause}"))
 

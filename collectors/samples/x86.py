@@ -237,7 +237,9 @@ def _mix_columns(instruction: Instruction) -> tuple[str, ...]:
     if form not in _COLUMNS_BY_FORM:
         kind, operand = kind_of(instruction), memory_operand(instruction)
         names = [] if kind in ("nop", "syscall") else ["total", kind]
-        if operand and names:
-            names += ["load"] * operand.loads + ["store"] * operand.stores
+        if names and operand and operand.loads:
+            names.append("load")
+        if names and operand and operand.stores:
+            names.append("store")
         _COLUMNS_BY_FORM[form] = tuple(f"near_{name}" for name in names)
     return _COLUMNS_BY_FORM[form]

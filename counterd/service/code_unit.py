@@ -108,7 +108,7 @@ def serve(listener: socket.socket) -> None:
             access = CodeAccess(patterns(load_config()))
         with connection, suppress(OSError, struct.error):
             while request := connection.recv(REQUEST.size):
-                # A job can back its code with a file that never answers. systemd starts us again.
+                # A read of code on a hung file system never returns: then die, and be restarted.
                 signal.alarm(_LONGEST_READ_S)
                 try:
                     answer = access.answer(*REQUEST.unpack(request))

@@ -28,7 +28,7 @@ class NodeSampler:
         self._jobs, self._store, self._timers = jobs, store, timers
         self._policy = BurstPolicy[LiveJob](1.0, BURST_SAMPLES, _SAVED_SHARE)
         self._with_code: dict[SampleSource, None] = {}  # the latest last
-        self._missed_code: set[SampleSource] = set()  # they would remember it as unreadable
+        self._missed_code: set[SampleSource] = set()  # which cached code as unreadable
         self._next_look = 0.0
         self._is_on = False
 

@@ -21,6 +21,8 @@ from counterd.store.service import Overlap
 
 # A young job is also read at these ages, so that a short one has phases and all event groups.
 _EARLY_TICKS_S = (0.4, 1.0, 2.0, 4.0, 7.0)
+_SHORTEST_TICK_S = 0.3
+_VERSION_1_LOOKS_S = (0.02, 0.1, 0.3, 1.0, 3.0)
 # CPU time used before we came: worth a note, and too much to count into the first tick.
 _NOTABLE_US, _LATE_US = 200_000, 2_000_000
 _SLURM_SETTLES_S = 0.05  # it narrows a job's CPUs just after it has made the cgroup
@@ -130,7 +132,7 @@ class Tracker:
             self._detach(job, is_removed=False)
         self._dormant[place] = dormant._replace(used=used)
         if is_new and not cgroup.is_unified:  # version 1 reports no first process
-            for delay_s in (0.02, 0.1, 0.3, 1.0, 3.0):
+            for delay_s in _VERSION_1_LOOKS_S:
                 self._later(delay_s, self.check, place)
 
     def check_all(self, *, watched_too: bool) -> None:
@@ -233,7 +235,7 @@ class Tracker:
             return
         delay_s = _VERSION_1_PERIOD_S
         if count <= len(_EARLY_TICKS_S):
-            if not self._store.problem and job.age_s - job.recording.position[1] > 0.3:
+            if not self._store.problem and job.age_s - job.recording.position[1] > _SHORTEST_TICK_S:
                 job.recording.tick(time.monotonic())
                 self._store.commit_if_due()
                 self.after_early_tick()

@@ -17,7 +17,9 @@ from counterd.store.facts import EVENT_TABLE
 from counterd.store.rows import NoteState
 from counterd.store.writer import JobWriter
 
-_SHORTEST_TURN_S = 0.01
+_SHORTEST_TURN_S, _TURNS_A_TICK = 0.01, 10
+_TURN_OVER_SWITCH = 20
+_LEAST_RUNNING_SHARE = 0.02
 _NOTE_STATES: dict[str, NoteState] = {
     "absent": "unsupported",
     "denied": "denied",
@@ -102,10 +104,10 @@ class CounterSource(Source):
         if now >= self._turn_ends:
             self._turn += 1
             self._bank.switch_to(self._wanted())
-            if self._turn % 20 == 0:  # this tick is much longer than the last
+            if self._turn % (2 * _TURNS_A_TICK) == 0:  # this tick is much longer than the last
                 self._turn_s *= 2
             # On thousands of threads a switch is slow, and must stay a small part of a turn.
-            self._turn_s = max(self._turn_s, 20 * (time.monotonic() - now))
+            self._turn_s = max(self._turn_s, _TURN_OVER_SWITCH * (time.monotonic() - now))
         if not now < self._turn_ends < math.inf:
             self._turn_ends = now + self._turn_s
         return self._turn_ends - now
@@ -156,13 +158,13 @@ class CounterSource(Source):
                 if (delta := deltas.pop(number, None)) and delta.running_ns:
                     deltas[number] = delta._replace(enabled_ns=clock)
                     # A group that stayed on for a moment after the last read saw nothing new.
-                    if delta.running_ns > clock / 50:
+                    if delta.running_ns > clock * _LEAST_RUNNING_SHARE:
                         counts[place] = deltas[number].scaled()
             if core.rotation:
                 core.rotation.advance(seconds, deltas[core.always].scaled(), counts)
         self._was_paused = self._paused
         self._turn, self._turn_ends = 0, math.inf
-        self._turn_s = max(seconds / 10, _SHORTEST_TURN_S)
+        self._turn_s = max(seconds / _TURNS_A_TICK, _SHORTEST_TURN_S)
         self._bank.switch_to(self._wanted())
         return deltas
 
