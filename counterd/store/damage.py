@@ -71,19 +71,22 @@ def _faults(table: str) -> dict[str, str]:
 
 def _fault(table: str, column: Column) -> str:
     name = f"[{column.name}]"
+    is_whole = f"{name} | 0 = {name}"  # quicker than typeof
     if column.name == "tick":
-        ticks = "SELECT count(*) FROM ticks WHERE job = ?1"
-        return f"typeof(tick) != 'integer' OR tick < 0 OR tick >= ({ticks})"
-    if (parent := _KEYS_OF.get(column.name, table)) != table:
+        last = "count(*) - 1" if table == "ticks" else "coalesce(max(tick), -1)"
+        allowed = f"tick BETWEEN 0 AND (SELECT {last} FROM ticks WHERE job = ?1) AND {is_whole}"
+    elif (parent := _KEYS_OF.get(column.name, table)) != table:
         allowed = f"{name} IN (SELECT {name} FROM {parent} WHERE job = ?1)"
     elif choices := _CHOICES.get(f"{table}.{column.name}"):
         allowed = f"{name} IN {choices}"
     elif column.type == "TEXT":
-        allowed = f"typeof({name}) IN ('text', '{'text' if column.is_required else 'null'}')"
+        allowed = f"{name} = CAST({name} AS TEXT)"
     else:  # In SQLite's order, text and blobs come after every number.
         high = _LARGEST_INTEGER if column.type == "INTEGER" else _LARGEST_REAL
         low = 0 if column.name in _NEVER_NEGATIVE.get(table, ()) else -high
         allowed = f"{name} BETWEEN {low} AND {high}"
         if column.is_key:
-            allowed += f" AND typeof({name}) = 'integer'"
-    return f"({allowed}) IS NOT 1" if column.is_required else f"NOT ({allowed})"
+            allowed += f" AND {is_whole}"
+    if column.is_required:  # NULL is a fault too
+        return f"CASE WHEN {allowed} THEN 0 ELSE 1 END"
+    return f"NOT ({allowed})"

@@ -129,7 +129,7 @@ class Job:
     @cached_property
     def tick_ends(self) -> "array[float]":
         """Seconds from the job's start to the end of each tick, indexed by tick."""
-        ends = [end / 1e6 for end in self.columns("ticks", ["end_us"])["end_us"]]
+        ends = [end for (end,) in self.query("SELECT end_us / 1e6 FROM ticks WHERE job = ?1")]
         if ends != sorted(ends):
             raise damaged(self.path, "its ticks go back in time")
         return array("d", ends)

@@ -104,3 +104,22 @@ def test_a_small_file_loads_neither_pandas_nor_numpy(perf_file):
 )
 def test_impossible_values_feed_no_label(load, text):
     assert judge(load(text)[0].job).label == "unknown"
+
+
+@pytest.mark.parametrize(("source", "expected"), [(0o644, 0o664), (0o640, 0o660), (0o600, 0o600)])
+def test_the_output_becomes_as_private_as_what_is_added(cli, perf_file, tmp_path, source, expected):
+    cli("import", perf_file, "-o", output := tmp_path / "all.db")
+    assert output.stat().st_mode & 0o777 == 0o600
+    output.chmod(0o664)
+    (other := tmp_path / "other.csv").write_bytes(perf_file.read_bytes())
+    other.chmod(source)
+    cli("import", other, "-o", output)
+    assert output.stat().st_mode & 0o777 == expected
+
+
+def test_an_input_is_not_replaced_under_another_name(cli, perf_file, tmp_path):
+    before = perf_file.read_bytes()
+    (tmp_path / "link.db").symlink_to(perf_file)
+    for source in (perf_file, tmp_path):
+        assert "is an input" in cli("import", source, "-o", "link.db", status=1).stderr
+    assert perf_file.read_bytes() == before

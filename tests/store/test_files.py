@@ -1,8 +1,8 @@
 import json
 import math
+import resource
 import shutil
 import sqlite3
-from contextlib import closing
 
 import pytest
 from hypothesis import given
@@ -15,6 +15,7 @@ from counterd.store.layout import job_tables
 from counterd.store.reader import read_jobs
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.writer import Store
+from tests.store.raw import execute
 
 
 def add(store, ticks=3, **info):
@@ -83,12 +84,43 @@ def test_a_network_folder_only_ever_holds_a_closed_file(tmp_path, monkeypatch):
     assert len(read_jobs(tmp_path / "job.db")) == 2
 
 
+def test_a_closed_file_is_as_small_as_sqlite_can_make_it(tmp_path):
+    with JobFile.create(path := tmp_path / "job.db") as store:
+        writers = [add(store, 0) for _ in range(3)]
+        for tick in range(1000):  # in turns, as in the daemon, which leaves pages half full
+            for writer in writers:
+                writer.append("usage", [Usage(tick, 1000, 0)])
+            store.commit()
+    size = path.stat().st_size
+    execute(path, "VACUUM")
+    assert (size, list(tmp_path.iterdir())) == (path.stat().st_size, [path])
+
+
+def test_doctor_really_writes_a_job_file(cli, tmp_path):
+    def job_files(**options):
+        checks = json.loads(cli("doctor", "--json", **options).stdout)["checks"]
+        return next(check for check in checks if check["name"] == "job files")
+
+    assert job_files()["detail"].endswith(f"SQLite {sqlite3.sqlite_version}")
+    full = job_files(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)))
+    assert (full["state"], full["fix"]) == ("failed", "check free space, quota and ulimit")
+    assert not list(tmp_path.iterdir())
+
+
+def test_too_old_a_sqlite_is_refused_before_a_file_is_made(tmp_path, path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 7, 17))
+    for use in (lambda: JobFile.create(tmp_path / "new.db"), lambda: counterd.classify(path)):
+        with pytest.raises(counterd.CounterdError, match="or later; install counterd in another"):
+            use()
+    assert not (tmp_path / "new.db").exists()
+
+
 def test_sqlite_finds_no_fault_in_any_table(tmp_path):
     """SQLite 3.40 reports NULLs that are not there unless a table's key is its first columns."""
     with JobFile.create(tmp_path / "job.db") as store:
         for table in job_tables():
-            query = "SELECT pk FROM pragma_table_info(?)"
-            places = [place for (place,) in store.connection.execute(query, (table,))]
+            query = f"PRAGMA table_info({table})"
+            places = [place for *_, place in store.connection.execute(query)]
             assert places[: max(places)] == list(range(1, max(places) + 1)), table
         store.add_job(JobInfo("a", "run")).note("counters", "denied", "why")
         store.commit()
@@ -111,11 +143,6 @@ def test_missing_values_stay_missing_and_any_name_is_stored(values, name):
     writer.append("usage", [Usage(tick, value) for tick, value in enumerate(values)])
     column = writer.job().columns("usage")["user_us"]
     assert [None if math.isnan(value) else value for value in column] == values
-
-
-def execute(path, statement):
-    with closing(sqlite3.connect(path, isolation_level=None)) as connection:
-        connection.execute(statement)
 
 
 @pytest.mark.parametrize(
