@@ -19,7 +19,7 @@ import numpy as np
 import pandas as pd
 
 from counterd.inputs.tables.files import read_table
-from counterd.studies.pwcet.bounds import worst_case
+from counterd.studies.pwcet.study import worst_case
 
 PROBABILITY = 1e-4
 PEER = importlib.util.find_spec("pyextremes")

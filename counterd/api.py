@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from counterd.base.errors import CounterdError
+from counterd.base.paths import AnyPath
 from counterd.inputs.jobs import open_jobs
-from counterd.inputs.merging import AnyPath
 from counterd.report.judging import judge_files
 from counterd.report.verdict import Verdict
 

@@ -1,9 +1,9 @@
 """The command that runs a benchmark: ours, or a site's official program."""
 
 import os
-import sys
 from pathlib import Path
 
+from counterd.bootstrap import python_command
 from counterd.npb.problems import CLASSES, KERNELS, NpbError
 
 OFFICIAL_KERNELS = (*KERNELS, "ua")
@@ -11,17 +11,7 @@ OFFICIAL_CLASSES = (*CLASSES, "D", "E", "F")
 
 
 def own_command(kernel: str, size_class: str, threads: int, at_least_s: float = 0) -> list[str]:
-    # -P keeps a folder called npb in the working directory from hiding this package.
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "counterd.npb",
-        kernel,
-        size_class,
-        "--threads",
-        str(threads),
-    ]
+    command = python_command("counterd.npb", kernel, size_class, "--threads", str(threads))
     return [*command, "--at-least", str(at_least_s)] if at_least_s else command
 
 

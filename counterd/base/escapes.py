@@ -3,12 +3,20 @@
 import re
 
 # A cell also begins after a semicolon or a tab, where a spreadsheet takes that for the separator.
-_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20])')
+_FORMULA_START = (
+    r'^{mark}(?=[\t\r])|(?:^|(?<=[;\t\r\n])){mark}(?=[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20])'
+)
+_FORMULA = re.compile(_FORMULA_START.format(mark=""))
+_ESCAPED_FORMULA = re.compile(_FORMULA_START.format(mark="'"))
 
 
 def spreadsheet_safe(cell: str) -> str:
     """What a spreadsheet would run as a formula, it shows as text after an apostrophe."""
     return _FORMULA.sub("'", cell)
+
+
+def without_spreadsheet_escapes(cell: str) -> str:
+    return _ESCAPED_FORMULA.sub("", cell)
 
 
 def terminal_safe(text: str) -> str:

@@ -16,3 +16,7 @@ def print_json(document: object) -> None:
 
 def warn(message: str) -> None:
     click.echo(f"counterd: {terminal_safe(message)}", err=True)
+
+
+def warn_skipped(problem: str) -> None:
+    warn(f"skipped: {problem}")

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from counterd.base.escapes import terminal_safe
+
 
 class Progress(Protocol):
     """Told how far the work is. Code outside `cli` takes it as a `Callable[[int, int], None]`."""
@@ -35,5 +37,5 @@ def progress(description: str, *, quiet: bool = False) -> Iterator[Progress]:
     ) as bar:
         task = bar.add_task(description, total=None, note="")
         yield lambda done, total=None, note="": bar.update(
-            task, completed=done, total=total, note=note
+            task, completed=done, total=total, note=terminal_safe(note)
         )

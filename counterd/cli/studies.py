@@ -1,11 +1,16 @@
-"""What `explore`, `model` and `pwcet` share: a program after `--`, and files that they write."""
+"""What the studies' commands share: a program after `--`, `--plot`, and the values of options."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import PLOT_KINDS
+from counterd.base.outputs import Output, check_output
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
 class WithProgram(click.Command):
@@ -17,34 +22,34 @@ class WithProgram(click.Command):
         return super().parse_args(ctx, args[:end])
 
 
-def check_outputs(
-    inputs: Iterable[Path | None],
-    *,
-    runs: Path | None = None,
-    table: Path | None = None,
-    plot: Path | None = None,
-) -> None:
-    """Before the work, so that a slip costs neither a file nor hours of runs."""
-    from counterd.store.format import is_sqlite
-
-    if plot:
-        from counterd.report.plots import check_suffix
-
-        check_suffix(plot)
-    taken = list(filter(None, inputs))
-    for path in filter(None, (runs, table, plot)):
-        if not path.parent.is_dir():
-            raise CounterdError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.is_dir():
-            raise CounterdError(f"{path} is a folder; name a file")
-        if any(_is_same(path, other) for other in taken):
-            raise CounterdError(f"{path} is named twice and would be overwritten; choose another")
-        if path is not runs and is_sqlite(path):
-            raise CounterdError(f"{path} holds jobs, which would be lost; choose another name")
-        taken.append(path)
+def check_plot(
+    path: Path | None, inputs: Iterable[Path | None], *, private: bool = False
+) -> Output | None:
+    return check_output(path, PLOT_KINDS, inputs, private=private) if path else None
 
 
-def _is_same(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
-        return one.samefile(other)
-    return one.resolve() == other.resolve()
+def assignments(option: str, texts: Iterable[str]) -> dict[str, str]:
+    """The values of a repeated `--option NAME=VALUE`."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name := name.strip()) or not equals:
+            raise CounterdError(f"{option} {text}: write it as NAME=VALUE")
+        if name in found:
+            raise CounterdError(f"{option} {name} is given twice; keep one")
+        found[name] = value
+    return found
+
+
+def seconds(option: str, text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", text.strip().lower())
+    if not found or found[2] not in _SECONDS or not float(found[1]):
+        raise CounterdError(f"{option} {text}: write a time such as 90, 30s, 10m or 2h")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def share(option: str, text: str) -> float:
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(%?)", text.strip())
+    if not found or not 0 < (value := float(found[1]) / (100 if found[2] else 1)) < 1:
+        raise CounterdError(f"{option} {text}: write a share under 100%, such as 5% or 0.05")
+    return value

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from counterd.cli.studies import assignments
+
 if TYPE_CHECKING:
     from counterd.studies.runner.executor import Executor
 
@@ -25,7 +27,5 @@ def chosen_executor(workers: int | None, scheduler: str | None, slurm: Sequence[
 
     if not slurm:
         return Executor(workers, scheduler=scheduler)
-    from counterd.studies.explore.definition import assignments
-
     options = {name.replace("-", "_"): text for name, text in assignments("--slurm", slurm).items()}
     return Executor(workers, scheduler=scheduler, slurm=options)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import base64
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Integral, Real
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import jinja2
 
+from counterd.base.file_kinds import PAGE
+from counterd.base.outputs import Output
 from counterd.report.colours import colours
 
 if TYPE_CHECKING:
@@ -125,12 +126,22 @@ class Page:
         template = environment.get_template("page.html")
         return template.render(title=self.title, subtitle=self.subtitle, blocks=self._blocks)
 
-    def save(self, path: str | Path) -> None:
-        Path(path).write_text(self.html(), encoding="utf-8", errors="replace")
+    def save(self, output: Output) -> None:
+        output.write(self.html().encode(errors="replace"))
 
     def _add(self, kind: str, **content: object) -> Self:
         self._blocks.append({"kind": kind, **content})
         return self
+
+
+def save_figure(figure: Figure, output: Output, page: Callable[[], Page]) -> None:
+    """Write a picture in the format that the suffix names or, for `.html`, the page around it."""
+    from counterd.report.plots import render
+
+    if output.kind is PAGE:
+        page().save(output)
+    else:
+        output.write(render(figure, output.path.suffix.lower().removeprefix(".")))
 
 
 def _prose(sentence: str) -> list[str]:

@@ -4,7 +4,6 @@ import io
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
@@ -15,14 +14,12 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogFormatter, LogFormatterSciNotation
 from numpy.typing import ArrayLike
 
-from counterd.base.errors import CounterdError
 from counterd.report.colours import INK, MUTED, RULE, SERIES
-from counterd.report.page import Page
 
-SUFFIXES = (".png", ".svg", ".pdf", ".html")
 _LONGEST_NAME = 28
 _MOST_WRITTEN_CELLS = 16
 _MOST_NAMED_CELLS = 60
+_DARK = 0.5  # a cell's brightness, below which its figure is written in white
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -113,7 +110,8 @@ def heat_map(
     shades = np.asarray(palette(image.norm(matrix)))
     for row, column in np.argwhere(~np.ma.getmaskarray(matrix)):
         value, (red, green, blue, _) = matrix[row, column], shades[row, column]
-        ink = "white" if 0.3 * red + 0.6 * green + 0.1 * blue < 0.5 else INK
+        brightness = 0.3 * red + 0.6 * green + 0.1 * blue
+        ink = "white" if brightness < _DARK else INK
         text = f"({cell.format(value)})" if brackets[row, column] else cell.format(value)
         axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=8)
 
@@ -131,23 +129,6 @@ def render(drawing: Figure, kind: str) -> bytes:
     # XML allows no control characters, and a job's name may hold some.
     illegal = bytes(set(range(32)) - set(b"\t\n\r")) if kind == "svg" else b""
     return buffer.getvalue().translate(None, illegal)
-
-
-def check_suffix(path: str | Path) -> None:
-    """Refuse an output name that `save` cannot write, before any long work."""
-    if Path(path).suffix.lower() not in SUFFIXES:
-        raise CounterdError(f"cannot tell what to write to {path}: end it in {', '.join(SUFFIXES)}")
-
-
-def save(drawing: Figure, path: str | Path, page: Page | None = None) -> None:
-    """Write the figure in the format that the suffix names; `.html` gets `page`, if given."""
-    check_suffix(path)
-    path = Path(path)
-    kind = path.suffix.lower().removeprefix(".")
-    if kind == "html":
-        (page or Page(path.stem).figure(drawing)).save(path)
-    else:
-        path.write_bytes(render(drawing, kind))
 
 
 class _PlainLog(LogFormatter):

@@ -5,7 +5,7 @@ from scipy import signal, special, stats
 from counterd.base.errors import CounterdError
 from counterd.inputs.tables.files import read_table
 from counterd.studies.pwcet import maxima, pareto
-from counterd.studies.pwcet.bounds import worst_case
+from counterd.studies.pwcet.study import worst_case
 
 
 def trace(law, runs, seed=0, memory=0.0):

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import check_outputs
+from counterd.cli.output import json_option, print_json, warn_skipped
+from counterd.cli.studies import check_plot
 
 
 @click.command("cluster")
@@ -32,14 +32,14 @@ def command(
     from counterd.studies.cluster.study import cluster
     from counterd.studies.cluster.view import clustering_text, save_clustering
 
-    check_outputs(paths, plot=output)
+    plot = check_plot(output, paths)
     with progress("Reading") as update:
         found = cluster(paths, max_groups=max_groups, seed=seed, progress=update)
     for problem in found.skipped:
-        warn(f"skipped: {problem}")
+        warn_skipped(problem)
     if as_json:
         print_json(found.to_dict())
     else:
         click.echo(clustering_text(found))
-    if output:
-        save_clustering(found, output)
+    if plot:
+        save_clustering(found, plot)

@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 
 import click
@@ -43,11 +44,10 @@ def command(
       counterd run --repeat 5 -o new.db -- ./solver --fast
       counterd compare old.db new.db --fail-above 5
     """
-    from counterd.report.text import printable
     from counterd.studies.compare.study import ELAPSED, compare
     from counterd.studies.compare.view import comparison_text
 
-    if fail_above != fail_above or (quantity and fail_above is None):
+    if math.isnan(fail_above or 0) or (quantity and fail_above is None):
         raise click.UsageError("give --fail-above a number, such as 5")
     comparison = compare(a, b, skipped=warn)
     regressions = None
@@ -58,6 +58,6 @@ def command(
     else:
         click.echo(comparison_text(comparison, everything=everything))
     for regression in regressions or ():
-        warn(printable(regression))
+        warn(regression)
     if regressions:
         raise SystemExit(REGRESSED)

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import click
 
+from counterd.base.outputs import check_distinct
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import check_outputs
-from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
+from counterd.cli.studies import check_plot
+from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, SIZES
 
 
 @click.group()
@@ -28,29 +29,12 @@ def list_dwarfs(as_json: bool) -> None:
     Example:
       counterd dwarfs list
     """
-    from counterd.report.text import table
+    from counterd.studies.dwarfs.view import catalogue_entries, catalogue_text
 
     if as_json:
-        entries = [
-            {
-                "dwarf": each.name,
-                **each._asdict(),
-                "sizes": dict(zip(SIZES, each.sizes, strict=True)),
-            }
-            for each in DWARFS.values()
-        ]
-        print_json({"dwarfs": entries})
-        return
-    rows = [
-        (
-            each.name,
-            each.pattern,
-            each.problem,
-            f"{each.sizes[0]:,} to {each.sizes[-1]:,} {each.counts}",
-        )
-        for each in DWARFS.values()
-    ]
-    click.echo(table(("Dwarf", "Pattern", "Problem", "Tiny to large"), rows))
+        print_json({"dwarfs": catalogue_entries()})
+    else:
+        click.echo(catalogue_text())
 
 
 @command.command("devices")
@@ -69,7 +53,10 @@ def list_devices(as_json: bool) -> None:
     if as_json:
         print_json({"devices": devices})
     else:
-        rows = [(*device[:3], device.problem or "works") for device in devices]
+        rows = [
+            (device.address, device.name, device.kind, device.problem or "works")
+            for device in devices
+        ]
         click.echo(table(("Address", "Name", "Kind", "State"), rows))
 
 
@@ -126,11 +113,12 @@ def run_command(
       counterd dwarfs run spectral --device cuda --work-group 256 --carveout 50
     """
     from counterd.cli.progress import progress
-    from counterd.report.text import printable, table
     from counterd.studies.dwarfs import view
     from counterd.studies.dwarfs.study import run_dwarfs
 
-    check_outputs((), runs=None if bare else output, plot=plot)
+    kept_in = None if bare else output
+    check_distinct([kept_in, plot])
+    picture = check_plot(plot, (), private=bool(kept_in))
     with progress("Dwarfs", quiet=bare) as update:
         runs = run_dwarfs(
             names,
@@ -141,17 +129,15 @@ def run_command(
             repeats=repeat,
             label=not (no_label or bare),
             counters=counters,
-            output=None if bare else output,
+            output=kept_in,
             progress=update,
         )
     if as_json:
-        print_json({"runs": runs, "file": None if bare else output})
+        print_json({"runs": runs, "file": kept_in})
     elif bare:
         click.echo("\n".join(f"{run.seconds:.9f}" for run in runs if run.verified))
     else:
-        for device, own in view.by_device(runs).items():
-            click.echo(f"{printable(device)}, size {size}")
-            click.echo(table(view.HEADER, map(view.row, own)) + "\n")
+        click.echo(view.runs_text(runs))
         if not no_label and any(run.verified and not run.label for run in runs):
             warn("kernels this short get no label, as launching them dominates; try a larger size")
         if any(run.repeats for run in runs):
@@ -159,7 +145,7 @@ def run_command(
     for run in runs:
         if run.problem or not run.verified:
             warn(f"{run.dwarf} on {run.address}: {run.problem or 'its answer is wrong'}")
-    if plot:
-        view.save_plot(runs, plot)
+    if picture:
+        view.save_plot(runs, picture)
     if not all(run.verified for run in runs):
         raise SystemExit(1)

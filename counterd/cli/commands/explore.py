@@ -1,19 +1,21 @@
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from counterd.base.file_kinds import CSV, JOB_FILE
+from counterd.base.outputs import check_distinct, check_output
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import WithProgram, check_outputs
+from counterd.cli.studies import WithProgram, assignments, check_plot, seconds, share
 from counterd.cli.workers import chosen_executor, worker_options
 from counterd.studies.explore.samplers.catalogue import SAMPLERS
 
 if TYPE_CHECKING:
+    from counterd.studies.explore.definition import Definition
     from counterd.studies.explore.sources import Command
     from counterd.studies.explore.space import Space
-    from counterd.studies.runner.executor import Executor
 
+_INTERRUPTED = 130
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -68,123 +70,98 @@ def command(as_json: bool, **options: Any) -> None:
     from counterd.cli.progress import progress
     from counterd.inputs.tables.files import read_table
     from counterd.store.format import is_sqlite
-    from counterd.studies.explore import definition, view
+    from counterd.studies.explore import view
+    from counterd.studies.explore.definition import default_file
     from counterd.studies.explore.exploration import explore_space
-    from counterd.studies.explore.model import Prediction
+    from counterd.studies.runner.executor import Executor
 
-    settings = _settings(options)
-    space, source = _subject(settings)
-    asked: Any = read_table(options["predict"]) if options["predict"] else []
-    points = space.points(asked)  # a bad table is refused before the runs, not after
+    wanted = _definition(options)
+    space, program = _subject(wanted, options["replay"])
+    if (asked := read_table(options["predict"]) if options["predict"] else None) is not None:
+        space.points(asked)  # a bad table is refused before the runs, not after
+    path = options["output"] or (default_file(wanted, space, program) if program else None)
     inputs = [*options["files"], options["replay"], options["predict"]]
-    check_outputs(inputs, runs=options["output"], table=options["csv"], plot=options["plot"])
-    goals = [goal for goal in ("minimize", "maximize") if settings.get(goal)]
-    if len(goals) > 1:
-        raise click.UsageError("choose one of --minimize and --maximize")
-    plan: dict[str, Any] = {
-        key: settings[key] for key in ("sampler", "seed", "repeats") if key in settings
-    }
-    plan["goal"] = goals[0] if goals else "model"
-    path = options["output"] or (_default_file(space, source, plan) if source else None)
-    if path and is_sqlite(path):
+    inputs += program.files(space) if program else []
+    check_distinct([path, options["csv"], options["plot"]])
+    table = options["csv"] and check_output(options["csv"], CSV, inputs, private=bool(path))
+    picture = check_plot(options["plot"], inputs, private=bool(path))
+    if path and is_sqlite(check_output(path, JOB_FILE, inputs).path):
         warn(f"resuming from {path}; another file, with -o, starts again")
+    workers = options["workers"], options["scheduler"], options["slurm"]
     try:
-        with _executor(options) as executor, progress("Exploring") as update:
+        executor = chosen_executor(*workers) if program else Executor()
+        with executor, progress("Exploring") as update:
             found = explore_space(
                 space,
-                source,
-                budget=settings.get("budget"),
-                seconds=options["duration"] and definition.seconds("--time", options["duration"]),
-                error=options["error"] and definition.share("--error", options["error"]),
+                program,
+                budget=wanted.budget,
+                seconds=options["duration"] and seconds("--time", options["duration"]),
+                error=options["error"] and share("--error", options["error"]),
                 path=path,
                 executor=executor,
                 progress=update,
-                **plan,
+                **wanted.plan(),
             )
     except KeyboardInterrupt:
-        warn("stopped" + f"; the same command resumes from {path}" * bool(path))
-        raise SystemExit(130) from None
-    unknown = [Prediction(math.nan, math.nan, math.nan)] * len(points)
-    predictions = found.predict(asked) if found.model else unknown
-    predicted = list(zip(map(space.configuration, points), predictions, strict=True))
+        warn(f"stopped; the same command resumes from {path}" if path else "stopped")
+        raise SystemExit(_INTERRUPTED) from None
+    predicted = [] if asked is None else found.predict_or_unknown(asked)
     if as_json:
+        predictions = [prediction for _, prediction in predicted]
         print_json({**found.to_dict(), "file": path, "predictions": predictions})
     else:
         click.echo(view.as_words(found, predicted))
         if path:
             warn(f"the runs are in {path}")
-    if options["csv"]:
-        view.save_table(found, options["csv"])
-    if options["plot"]:
-        view.save_plot(found, options["plot"], predicted)
+    if table:
+        view.save_table(found, table)
+    if picture:
+        view.save_plot(found, picture, predicted)
 
 
-def _settings(options: dict[str, Any]) -> dict[str, Any]:
+def _definition(options: dict[str, Any]) -> "Definition":
     """The space file's settings, overridden by the options."""
-    from counterd.studies.explore.definition import assignments, read_definition, seconds
+    from counterd.studies.explore.definition import Definition, read_definition
 
     files = options["files"]
     if len(files) > 1 or (files and options["param"] and files[0].suffix.lower() != ".toml"):
         raise click.UsageError("put -- before the command, and give at most one space file")
-    written = read_definition(files[0]) if files else {}
-    if options["minimize"] or options["maximize"]:
-        written["minimize"] = written["maximize"] = False
-    if options["response"] or options["pattern"]:
-        written = {key: written[key] for key in written.keys() - {"response", "pattern"}}
-    given = {
-        key: value for key, value in options.items() if value is not None and value is not False
-    }
-    if options["timeout"]:
-        given["timeout"] = seconds("--timeout", options["timeout"])
-    return {
-        **written,
-        **given,
-        "command": options["program"] or written.get("command"),
-        "factors": written.get("factors", {}) | assignments("--param", options["param"]),
-        "env": written.get("env", {}) | assignments("--env", options["env"]),
-        "constraints": [*written.get("constraints", ()), *options["constraint"]],
-        "record": written.get("record", True) and not options["no_record"],
-    }
-
-
-def _subject(settings: dict[str, Any]) -> "tuple[Space, Command | None]":
-    from counterd.inputs.tables.files import read_table
-    from counterd.studies.explore.replay import Replay
-    from counterd.studies.explore.sources import Command
-    from counterd.studies.explore.space import Space
-
-    if "replay" in settings:
-        if settings["factors"] or settings["command"]:
-            raise click.UsageError("--replay takes its factors from the table, and runs no command")
-        table = read_table(settings["replay"])
-        return Replay(table, settings.get("response"), settings["constraints"]), None
-    if not settings["factors"] or not settings["command"]:
-        raise click.UsageError("give a space file, --param with a command after --, or --replay")
-    space = Space(settings["factors"], settings["constraints"])
-    source = Command(
-        settings["command"],
-        settings["env"],
-        settings.get("response", "time"),
-        settings.get("pattern"),
-        settings.get("timeout"),
-        settings["record"],
+    as_named = (
+        "response",
+        "pattern",
+        "budget",
+        "repeats",
+        "seed",
+        "sampler",
+        "minimize",
+        "maximize",
     )
-    if exported := source.exported(space.names):
+    given = Definition(
+        command=options["program"],
+        env=assignments("--env", options["env"]),
+        factors=assignments("--param", options["param"]),
+        constraints=options["constraint"],
+        timeout=seconds("--timeout", options["timeout"]) if options["timeout"] else None,
+        record=not options["no_record"],
+        **{name: options[name] for name in as_named},
+    )
+    wanted = read_definition(files[0]).overridden_by(given) if files else given
+    if wanted.minimize and wanted.maximize:
+        raise click.UsageError("choose one of --minimize and --maximize")
+    return wanted
+
+
+def _subject(wanted: "Definition", replay: Path | None) -> "tuple[Space, Command | None]":
+    from counterd.studies.explore.definition import space_and_command
+    from counterd.studies.explore.replay import Replay
+
+    if replay:
+        if wanted.factors or wanted.command:
+            raise click.UsageError("--replay takes its factors from the table, and runs no command")
+        return Replay(replay, wanted.response, wanted.constraints), None
+    if not wanted.factors or not wanted.command:
+        raise click.UsageError("give a space file, --param with a command after --, or --replay")
+    space, program = space_and_command(wanted)
+    if exported := program.exported(space.names):
         warn(f"not in the command, so passed as environment variables: {', '.join(exported)}")
-    return space, source
-
-
-def _default_file(space: "Space", source: "Command", plan: dict[str, Any]) -> Path:
-    """Named after the exploration, so that the same one resumes and another one does not."""
-    from counterd.studies.explore.loop import digest
-
-    described = [source.identity, repr(space.factors), repr(space.constraints), plan]
-    return Path(f"explore-{digest(described)[:6]}.db")
-
-
-def _executor(options: dict[str, Any]) -> "Executor":
-    from counterd.studies.runner.executor import Executor
-
-    if options["replay"]:
-        return Executor()
-    return chosen_executor(options["workers"], options["scheduler"], options["slurm"])
+    return space, program

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from counterd.base.file_kinds import CSV, PLOT_KINDS
+from counterd.base.outputs import Output, check_distinct, check_output, files_named_in
 from counterd.cli.output import json_option, print_json, warn
 
 if TYPE_CHECKING:
@@ -112,13 +114,12 @@ def measure(jobs: Sequence[str], outputs: Sequence[Path], as_json: bool, **optio
     from counterd.cli.progress import progress
     from counterd.studies.interference.measurement import measure_interference
 
-    _check(outputs)
+    check_distinct([options["state"], *outputs])
+    files = _check(outputs, files_named_in(jobs), private=True)  # as the file of runs is
     with progress("Measuring") as update:
         result = measure_interference(jobs, progress=update, **options)
-    where = {"cpus": result.cpus, "neighbour_cpus": result.neighbour_cpus}
-    _show(
-        result.prediction, result.jobs, outputs, {"jobs": result.jobs, **where} if as_json else None
-    )
+    more = {"jobs": result.jobs, "cpus": result.cpus, "neighbour_cpus": result.neighbour_cpus}
+    _show(result.prediction, result.jobs, files, more if as_json else None)
 
 
 @command.command()
@@ -137,10 +138,9 @@ def predict(outputs: Sequence[Path], as_json: bool, **knowledge: Any) -> None:
     """
     from counterd.studies.interference.prediction import predict_interference
 
-    _check(outputs)
-    if knowledge["pairs"] and any(p.exists() and p.samefile(knowledge["pairs"]) for p in outputs):
-        raise click.UsageError("-o would overwrite the measured pairs; choose another name")
-    _show(predict_interference(**knowledge), (), outputs, {} if as_json else None)
+    check_distinct(outputs)
+    files = _check(outputs, [*knowledge["solo"], knowledge["pairs"]])
+    _show(predict_interference(**knowledge), (), files, {} if as_json else None)
 
 
 @command.command()
@@ -199,31 +199,25 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
         click.echo(culprits_text(slowed))
 
 
-def _check(outputs: Sequence[Path]) -> None:
-    from counterd.studies.interference.view import check_output
-
-    for path in outputs:
-        check_output(path)
+def _check(
+    outputs: Sequence[Path], inputs: Sequence[Path | None], *, private: bool = False
+) -> list[Output]:
+    kinds = {".csv": CSV, **PLOT_KINDS}
+    return [check_output(path, kinds, inputs, private=private) for path in outputs]
 
 
 def _show(
     prediction: "Prediction",
     jobs: Sequence["Character"],
-    outputs: Sequence[Path],
-    document: dict[str, object] | None,
+    outputs: Sequence[Output],
+    more_json: dict[str, Any] | None,
 ) -> None:
-    from counterd.studies.interference.view import prediction_text, save
+    """Write the outputs, then print JSON with these further keys or, given None, text."""
+    from counterd.studies.interference.view import prediction_document, prediction_text, save
 
-    for path in outputs:
-        save(path, prediction, jobs)
-    if document is None:
+    for output in outputs:
+        save(output, prediction, jobs)
+    if more_json is None:
         click.echo(prediction_text(prediction, jobs))
-        return
-    by_label = [
-        {"victim": victim, "corunner": corunner, "slowdown": slowdown}
-        for victim, row in prediction.by_label().iterrows()
-        for corunner, slowdown in row.items()
-    ]
-    upcoming = prediction.measure_next()
-    more = {"labels": by_label, "measure_next": upcoming, "notes": prediction.notes}
-    print_json({"pairs": prediction.pairs, **document, **more})
+    else:
+        print_json(prediction_document(prediction) | more_json)

@@ -1,14 +1,10 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from counterd.base.errors import CounterdError
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import check_outputs
-
-if TYPE_CHECKING:
-    from counterd.studies.scaling.study import Scaling
+from counterd.cli.studies import check_plot
 
 
 @click.command("model")
@@ -52,14 +48,13 @@ def command(
     import pandas as pd
 
     from counterd.inputs.tables.files import read_table
-    from counterd.report import text
     from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
     from counterd.studies.scaling import view
     from counterd.studies.scaling.study import model
 
     if predict and at:
         raise click.UsageError("give --predict or --at, not both")
-    check_outputs([*files, predict], plot=plot)
+    picture = check_plot(plot, [*files, predict])
     table = without_disturbed(read_measurements(*files, launches=y == LAUNCH_TIME))
     typed = pd.Index(at, name="--at")
     points = read_table(predict) if predict else pd.DataFrame(map(_point, at), typed)
@@ -71,15 +66,13 @@ def command(
     predictions = found.predict(points) if len(points) else []
     forecast = view.predicted(found, points, predictions) if predictions else None
     if as_json:
-        parts = {"models": found.models, "predictions": predictions, "groups": found.groups}
-        notes = [f"{g.group}: {w}" if g.group else w for g in found.groups for w in g.warnings]
-        print_json(parts | {"warnings": [*notes, *found.warnings]})
+        print_json(view.document(found, predictions))
     else:
         click.echo(view.describe(found, top))
         if forecast:
-            click.echo("\n".join(["", text.table(*forecast[:2]), *forecast[2]]))
-    if plot:
-        _save(found, top, forecast, plot)
+            click.echo(f"\n{view.forecast_text(forecast)}")
+    if picture:
+        view.save_plot(found, top, forecast, picture)
         warn(f"wrote {plot}")
 
 
@@ -88,20 +81,3 @@ def _point(text: str) -> dict[str, str]:
     if not all(equals for _, equals, _ in pairs):
         raise CounterdError(f"cannot read --at {text!r}; write it as p=1024,size=8")
     return {name.strip(): value.strip() for name, _, value in pairs}
-
-
-def _save(found: "Scaling", top: int, forecast: Any, path: Path) -> None:
-    from counterd.report import plots
-    from counterd.report.page import Page
-    from counterd.studies.scaling import view
-
-    figure, page = found.plot(), None
-    if path.suffix.lower() == ".html":
-        page = Page(f"Models of {found.y}").figure(figure)
-        for group in found.groups:
-            pairs = view.lines(found, group)
-            page.fields((k, v if isinstance(v, str) else " ".join(v)) for k, v in pairs if v)
-            page.table(*view.ranking(found, group, top))
-        if forecast:
-            page.heading("Predictions").table(*forecast[:2]).items(forecast[2])
-    plots.save(figure, path, page)

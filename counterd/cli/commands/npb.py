@@ -26,23 +26,12 @@ def list_benchmarks(as_json: bool) -> None:
     Example:
       counterd npb list
     """
-    from counterd.base.words import size
-    from counterd.npb.problems import CLASSES, KERNELS, memory_needed
-    from counterd.report.text import table
+    from counterd.studies.calibration.suite_view import kernel_entries, kernels_text
 
-    memory = {kernel: {c: memory_needed(kernel, c) for c in CLASSES} for kernel in KERNELS}
     if as_json:
-        entries = [
-            {"kernel": kernel, **about._asdict(), "classes": CLASSES, "memory": memory[kernel]}
-            for kernel, about in KERNELS.items()
-        ]
-        print_json({"kernels": entries})
-        return
-    rows = [
-        (kernel, about.title, about.stresses, *map(size, memory[kernel].values()))
-        for kernel, about in KERNELS.items()
-    ]
-    click.echo(table(("Kernel", "Method", "Stresses", *CLASSES), rows))
+        print_json({"kernels": kernel_entries()})
+    else:
+        click.echo(kernels_text())
 
 
 @command.command("run")
@@ -91,8 +80,8 @@ def run_benchmarks(
       counterd npb run cg --class B --bin-dir NPB3.4-MPI/bin --launcher 'mpirun -np 4'
     """
     from counterd.cli.progress import progress
-    from counterd.report.text import table
     from counterd.studies.calibration.suite import run_npb
+    from counterd.studies.calibration.suite_view import runs_text
 
     with progress("NPB") as update:
         runs = run_npb(
@@ -108,20 +97,7 @@ def run_benchmarks(
     if as_json:
         print_json({"runs": [run.to_dict() for run in runs], "file": output})
     else:
-        header = ("Kernel", "Class", "Ranks" if launcher else "Threads", "Seconds", "Mop/s")
-        rows = [
-            (
-                run.kernel,
-                run.size_class,
-                run.processes or run.threads,
-                run.seconds and f"{run.seconds:.3f}",
-                run.mops and f"{run.mops:,.0f}",
-                "yes" if run.verified else "NO",
-                run.label,
-            )
-            for run in runs
-        ]
-        click.echo(table((*header, "Verified", "Label"), rows))
+        click.echo(runs_text(runs, uses_mpi=bool(launcher)))
         if not bin_dir and any(run.label == "unknown" for run in runs):
             warn("a run that short gets no label; add --at-least 1, or choose a larger class")
         warn(f"recorded in {output}")

@@ -1,15 +1,13 @@
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from counterd.base.errors import CounterdError
+from counterd.base.outputs import check_distinct, files_named_in
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import WithProgram, check_outputs
+from counterd.cli.studies import WithProgram, assignments, check_plot, seconds
 
-if TYPE_CHECKING:
-    from counterd.studies.pwcet.bounds import WorstCase
+_DEFAULT_RUNS = 1000
+_MOST_WARNINGS = 5
 
 
 @click.command("pwcet", cls=WithProgram)
@@ -67,86 +65,54 @@ def command(
       counterd pwcet times.csv --probability 1e-6
       counterd pwcet --param block=64,256 --plot tails.png -- ./kernel --block {block}
     """
-    from counterd.studies.pwcet.bounds import check_options, worst_case
+    from counterd.studies.pwcet import view
+    from counterd.studies.pwcet.bounds import check_options
+    from counterd.studies.pwcet.study import worst_case, worst_cases
 
     if bool(files) == bool(program):
         raise click.UsageError("give either files of times, or a command after --")
     if files and (runs or param or output or timeout):
         raise click.UsageError("--runs, --param, --timeout and -o need a command; --plot draws")
     check_options(probability, confidence)
-    check_outputs(files, runs=output, plot=plot)
+    check_distinct([output, plot])
+    picture = check_plot(plot, files or files_named_in(program), private=bool(output))
     if program:
         from counterd.cli.progress import progress
-        from counterd.studies.explore.definition import assignments, seconds
         from counterd.studies.pwcet.measure import measure
 
         values = assignments("--param", param)
         limit = seconds("--timeout", timeout) if timeout else None
         with progress("Timing") as update:
             series = measure(
-                program, runs or 1000, values, path=output, timeout_s=limit, progress=update
+                program,
+                runs or _DEFAULT_RUNS,
+                values,
+                path=output,
+                timeout_s=limit,
+                progress=update,
             )
     else:
         from counterd.studies.pwcet.series import read_series
 
         series = read_series(files, column, by, kernel, warn)
-    cases, refused = {}, {}
-    for name, times in series.items():
-        try:
-            cases[name] = worst_case(
-                times, probability, confidence=confidence, threshold=threshold, block=block
-            )
-        except CounterdError as error:
-            refused[name] = f"{name}: {error}" if name else str(error)
-    if not cases:
-        more = f" (nor can {len(refused) - 1} other configurations be fitted; --by pools them)"
-        raise CounterdError(next(iter(refused.values())) + more * (len(refused) > 1))
-    for problem in list(refused.values())[:5]:
+    cases, refused = worst_cases(
+        series,
+        lambda times: worst_case(
+            times, probability, confidence=confidence, threshold=threshold, block=block
+        ),
+    )
+    for problem in list(refused.values())[:_MOST_WARNINGS]:
         warn(problem)
-    if len(refused) > 5:
-        warn(f"{len(refused) - 5} more configurations have no bound")
-    label = str(series[next(iter(cases))].columns[0]) if len(column) < 2 else "time"
+    if len(refused) > _MOST_WARNINGS:
+        warn(f"{len(refused) - _MOST_WARNINGS} more configurations have no bound")
+    first = next(iter(cases))
+    label = str(series[first].columns[0]) if len(column) < 2 else "time"
     if as_json:
-        # The fixed keys describe the worst configuration, so that a script errs on the safe side.
-        each = [{"name": name or None, **one.summary()} for name, one in cases.items()]
-        worst = max(each, key=lambda one: one["bounds"][0].upper)
-        print_json(
-            worst | ({"configurations": each, "refused": refused} if len(series) > 1 else {})
-        )
+        print_json(view.document(cases, refused))
+    elif len(series) > 1:
+        click.echo(view.comparison_text(cases, label))
     else:
-        _print(cases, label, compare=len(series) > 1)
-    if plot:
-        _save(cases, label, plot)
+        click.echo(view.describe(cases[first], view.unit_of(label)))
+    if picture:
+        view.save_plot(cases, label, picture)
         warn(f"wrote {plot}")
-
-
-def _print(cases: Mapping[str, "WorstCase"], label: str, compare: bool) -> None:
-    from counterd.report import text
-    from counterd.studies.pwcet import view
-
-    first = next(iter(cases.values()))
-    if not compare:
-        click.echo(view.describe(first, view.unit_of(label)))
-        return
-    click.echo(text.table(*view.comparison(cases)))
-    shared = [note for note in first.warnings if all(note in c.warnings for c in cases.values())]
-    own = [
-        f"{name}: {note}" for name, c in cases.items() for note in c.warnings if note not in shared
-    ]
-    bounds = f"of {label}, at {first.confidence * 100:g}% confidence"
-    click.echo("\n" + text.fields([("Bounds", bounds), ("Warning", [*shared, *own[:10]])]))
-
-
-def _save(cases: Mapping[str, "WorstCase"], label: str, path: Path) -> None:
-    from counterd.report import plots
-    from counterd.report.page import Page
-    from counterd.studies.pwcet import view
-
-    figure, page = view.draw(cases, label), None
-    if path.suffix.lower() == ".html":
-        page = Page(f"Worst case of {label}").figure(figure).table(*view.comparison(cases))
-        for name, one in cases.items():
-            pairs = view.lines(one, view.unit_of(label))
-            page.heading(name or "Details")
-            page.fields((k, v if isinstance(v, str) else "; ".join(v)) for k, v in pairs if v)
-    plots.save(figure, path, page)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from counterd.cli.output import json_option, print_json, warn
+from counterd.cli.output import json_option, print_json, warn, warn_skipped
 from counterd.cli.workers import chosen_executor, worker_options
 
 _MOST_WARNINGS = 10
-_FEW_FILES, _FEW_JOBS = 500, 200
+_FEW_FILES, _FEW_JOBS = 500, 200  # with more of both, one page of jobs gives way to the fleet view
 
 
 @click.command("report")
@@ -47,13 +47,12 @@ def command(
       counterd report /var/lib/counterd/jobs --since 7d
     """
     from counterd.cli.progress import progress
-    from counterd.report.write import check_output, write_fleet_report
+    from counterd.report.write import check_page
     from counterd.studies.fleet.period import Period
     from counterd.studies.fleet.summary import fleet
-    from counterd.studies.fleet.view import fleet_text
+    from counterd.studies.fleet.view import fleet_page, fleet_text
 
-    if output:
-        check_output(output)
+    page = check_page(output, paths) if output else None
     Period.between(since, until)  # refused before any worker starts
     is_fleet = any((is_fleet, since, until, workers, scheduler, slurm))
     if not is_fleet and not _has_many_files(paths):
@@ -64,25 +63,25 @@ def command(
     if not is_fleet and found.jobs <= _FEW_JOBS:  # the files are the ranks of a few jobs
         return _report_jobs(paths, output, as_json)
     for problem in found.skipped[:_MOST_WARNINGS]:
-        _warn_skipped(problem)
+        warn_skipped(problem)
     if len(found.skipped) > _MOST_WARNINGS:
         warn(f"skipped {len(found.skipped) - _MOST_WARNINGS:,} more files, which --json names")
     if as_json:
-        print_json(found)
+        print_json(found.to_dict())
     else:
         click.echo(fleet_text(found))
-    if output:
-        write_fleet_report(found, output)
+    if page:
+        fleet_page(found).save(page)
     return None
 
 
 def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> None:
     from counterd.report.terminal import headline
     from counterd.report.text import printable
-    from counterd.report.write import free_name, write_report
+    from counterd.report.write import default_page, write_report
 
-    output = output or free_name(list(paths))
-    verdicts = write_report(paths, output, skipped=_warn_skipped)
+    output = output or default_page(paths)
+    verdicts = write_report(paths, output, skipped=warn_skipped)
     if as_json:
         print_json({"page": output, "jobs": verdicts})
     else:
@@ -95,9 +94,3 @@ def _has_many_files(paths: Sequence[Path]) -> bool:
 
     files = (file for path in paths if path.is_dir() for file in paths_below(str(path)))
     return any(islice(files, _FEW_FILES, None))
-
-
-def _warn_skipped(problem: str) -> None:
-    from counterd.report.text import printable
-
-    warn(f"skipped: {printable(problem)}")

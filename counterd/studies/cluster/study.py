@@ -11,12 +11,13 @@ from scipy.sparse.csgraph import connected_components
 from threadpoolctl import threadpool_limits
 
 from counterd.base.errors import CounterdError
+from counterd.base.paths import AnyPath
 from counterd.base.plain import plain
 from counterd.classifiers.clusters.mixture import MixtureGroups
 from counterd.classifiers.clusters.names import group_means, name_groups
 from counterd.classifiers.clusters.redundancy import CorrelationFilter
 from counterd.classifiers.core.traits import RANKED, TRAITS, coordinates
-from counterd.inputs.merging import AnyPath
+from counterd.report.traits import TRAIT_WORDS
 from counterd.studies.members import Member, read_members
 
 
@@ -122,7 +123,7 @@ def _comparable_parts(table: pd.DataFrame) -> list[np.ndarray[Any, np.dtype[np.b
 def _describe(
     members: Sequence[Member], table: pd.DataFrame, labels: list[int], stabilities: list[float]
 ) -> list[Cluster]:
-    words = [(TRAITS[name].much, TRAITS[name].little) for name in table.columns]
+    words = [(TRAIT_WORDS[name].much, TRAIT_WORDS[name].little) for name in table.columns]
     names = name_groups(group_means(table.to_numpy(), labels), words)
     clusters, uses = [], Counter[str]()
     for number, _ in Counter(labels).most_common():

@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from counterd.base.outputs import Output
 from counterd.base.words import plural
 from counterd.classifiers.clusters.names import group_means
-from counterd.classifiers.core.traits import TRAITS
 from counterd.report.text import fields
+from counterd.report.traits import TRAIT_WORDS
 from counterd.studies.cluster.study import Cluster, Clustering
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+    from counterd.report.page import Page
 
 STABLE, DOUBTFUL = 0.85, 0.6  # after Hennig (2007), for the mean Jaccard overlap
 _MOST_LISTED, _MOST_ON_PAGE, _MOST_NAMED_POINTS, _MOST_COLUMNS = 12, 500, 30, 16
@@ -40,12 +43,17 @@ def clustering_text(found: Clustering) -> str:
     return f"{_headline(found)}\n{fields(lines)}"
 
 
-def save_clustering(found: Clustering, path: Path) -> None:
+def save_clustering(found: Clustering, output: Output) -> None:
     """A page, or its figure alone, by the suffix."""
-    from counterd.report import plots
-    from counterd.report.page import Page
+    from counterd.report.page import save_figure
 
     drawing = _figure(found)
+    save_figure(drawing, output, lambda: _page(found, drawing))
+
+
+def _page(found: Clustering, drawing: Figure) -> Page:
+    from counterd.report.page import Page
+
     page = Page("Groups of jobs").summary(f"{_headline(found)}.")
     for remark in (*found.remarks, *(f"Skipped: {why}" for why in found.skipped[:_MOST_LISTED])):
         page.note(remark)
@@ -69,7 +77,7 @@ def save_clustering(found: Clustering, path: Path) -> None:
         page.heading("Outliers").text(_listed(found, found.outliers, _MOST_ON_PAGE))
     page.heading("Metrics").text(f"Used: {', '.join(found.metrics)}.")
     page.items(f"{name} was dropped: it follows {twin}" for name, twin in found.redundant.items())
-    plots.save(drawing, path, page)
+    return page
 
 
 def _headline(found: Clustering) -> str:
@@ -115,7 +123,7 @@ def _figure(found: Clustering) -> Figure:
             bottom,
             gaps[:, shown].round(1) + 0.0,
             [f"Group {number + 1}" for number in range(len(sizes))],
-            [TRAITS[name].title for name in found.coordinates.columns[shown]],
+            [TRAIT_WORDS[name].title for name in found.coordinates.columns[shown]],
             legend="above or below the groups' mean",
             centre=0,
             cell="{:.1f}",

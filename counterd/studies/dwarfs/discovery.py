@@ -1,16 +1,16 @@
 """Which devices can run the dwarfs."""
 
 import json
-import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
 from counterd.base.errors import CounterdError
+from counterd.bootstrap import python_command
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
 
-WORKER = (sys.executable, "-P", "-m", "counterd.studies.dwarfs.worker")
+WORKER = python_command("counterd.studies.dwarfs.worker")
 _PROBE_LIMIT_S = 120
 _BACKENDS = {
     "opencl": ("pyopencl", "install an OpenCL driver, such as Debian's pocl-opencl-icd"),

@@ -1,15 +1,18 @@
 """An exploration as a TOML file or as command-line options describe it."""
 
-import re
 import shlex
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.tables.files import read_text
+from counterd.studies.explore.loop import digest
 from counterd.studies.explore.samplers.catalogue import SAMPLERS
+from counterd.studies.explore.sources import Command
+from counterd.studies.explore.space import Space
 from counterd.studies.factors import as_text
 
 _TEXT, _NUMBER = ((str,), "text in quotes"), ((int, float), "a number")
@@ -31,15 +34,61 @@ _KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "timeout": _NUMBER,
     "record": _FLAG,
 }
-_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
 
-def read_definition(path: Path) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Definition:
+    """The keys of a space file. None: not given."""
+
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    response: str | None = None
+    pattern: str | None = None
+    factors: Mapping[str, object] = field(default_factory=dict)
+    constraints: Sequence[str] = ()
+    budget: int | None = None
+    repeats: int | None = None
+    seed: int | None = None
+    sampler: str | None = None
+    minimize: bool = False
+    maximize: bool = False
+    timeout: float | None = None
+    record: bool = True
+
+    def overridden_by(self, options: "Definition") -> "Definition":
+        """Factors, variables and constraints add up. The goal and the response go as wholes."""
+        goal = options if options.minimize or options.maximize else self
+        measure = options if options.response or options.pattern else self
+        return Definition(
+            command=options.command or self.command,
+            env={**self.env, **options.env},
+            response=measure.response,
+            pattern=measure.pattern,
+            factors={**self.factors, **options.factors},
+            constraints=[*self.constraints, *options.constraints],
+            budget=self.budget if options.budget is None else options.budget,
+            repeats=self.repeats if options.repeats is None else options.repeats,
+            seed=self.seed if options.seed is None else options.seed,
+            sampler=options.sampler or self.sampler,
+            minimize=goal.minimize,
+            maximize=goal.maximize,
+            timeout=options.timeout or self.timeout,
+            record=self.record and options.record,
+        )
+
+    def plan(self) -> dict[str, Any]:
+        """The given keywords of `explore_space` that decide which configurations are run."""
+        goal = "minimize" if self.minimize else "maximize" if self.maximize else "model"
+        plan = {"sampler": self.sampler, "seed": self.seed, "repeats": self.repeats, "goal": goal}
+        return {name: value for name, value in plan.items() if value is not None}
+
+
+def read_definition(path: Path) -> Definition:
     """The file's settings, checked for their names and types."""
     try:
         written = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = "; a table goes after --replay" * (".csv" in path.suffixes)
+        hint = "; a table goes after --replay" if ".csv" in path.suffixes else ""
         raise CounterdError(f"{path} is not TOML: {error}{hint}") from error
     settings = {key.lower(): value for key, value in written.items()}
     for key, value in settings.items():
@@ -61,7 +110,7 @@ def read_definition(path: Path) -> dict[str, Any]:
     for key in {"command", "constraints"} & settings.keys():
         settings[key] = [as_text(word) for word in settings[key]]
     settings["env"] = {name: as_text(value) for name, value in settings.get("env", {}).items()}
-    return settings
+    return Definition(**settings)
 
 
 def _is_setting(key: str, value: object) -> bool:
@@ -73,28 +122,19 @@ def _is_setting(key: str, value: object) -> bool:
     return key in _KEYS and key != "env" and type(value) in _KEYS[key][0]
 
 
-def assignments(option: str, texts: Iterable[str]) -> dict[str, str]:
-    """The values of a repeated `--option NAME=VALUE`."""
-    found: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not (name := name.strip()) or not equals:
-            raise CounterdError(f"{option} {text}: write it as NAME=VALUE")
-        if name in found:
-            raise CounterdError(f"{option} {name} is given twice; keep one")
-        found[name] = value
-    return found
+def space_and_command(wanted: Definition) -> tuple[Space, Command]:
+    command = Command(
+        wanted.command,
+        wanted.env,
+        wanted.response or "time",
+        wanted.pattern,
+        wanted.timeout,
+        wanted.record,
+    )
+    return Space(wanted.factors, wanted.constraints), command
 
 
-def seconds(option: str, text: str) -> float:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*([a-z]*)", text.strip().lower())
-    if not found or found[2] not in _SECONDS or not float(found[1]):
-        raise CounterdError(f"{option} {text}: write a time such as 90, 30s, 10m or 2h")
-    return float(found[1]) * _SECONDS[found[2]]
-
-
-def share(option: str, text: str) -> float:
-    found = re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(%?)", text.strip())
-    if not found or not 0 < (value := float(found[1]) / (100 if found[2] else 1)) < 1:
-        raise CounterdError(f"{option} {text}: write a share under 100%, such as 5% or 0.05")
-    return value
+def default_file(wanted: Definition, space: Space, command: Command) -> Path:
+    """Named after the exploration, so that the same one resumes and another one does not."""
+    described = [command.identity, repr(space.factors), repr(space.constraints), wanted.plan()]
+    return Path(f"explore-{digest(described)[:6]}.db")

@@ -15,10 +15,12 @@ from pathlib import Path
 from typing import Any
 
 from counterd.base.errors import CounterdError
-from counterd.report.judging import stored_verdict
-from counterd.studies.explore.space import Configuration
+from counterd.base.outputs import files_named_in
+from counterd.report.judging import saved_verdict
+from counterd.report.verdict import Verdict
+from counterd.studies.explore.space import Configuration, Space
 from counterd.studies.explore.study import LARGEST_VALUE
-from counterd.studies.factors import as_text
+from counterd.studies.factors import Categorical, as_text
 from counterd.studies.runner.journal import recorded_job
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Result, Run
@@ -30,7 +32,8 @@ NUMBER = re.compile(
     re.IGNORECASE,
 )
 NOISY_SLOWDOWN = 1.1
-KEPT_OUTPUT = 2000  # characters of each stream, in the file
+_SEARCHED_CHARACTERS = 100_000  # of the end of a stream, for its last number
+_LONGEST_TIMEOUT_S = 1e9
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Command:
     def __post_init__(self) -> None:
         if not self.arguments or isinstance(self.arguments, str):
             raise CounterdError("give the command to run as a list of words, or after --")
-        if self.timeout_s is not None and not 0 < self.timeout_s < 1e9:
+        if self.timeout_s is not None and not 0 < self.timeout_s < _LONGEST_TIMEOUT_S:
             raise CounterdError(f"the timeout is {self.timeout_s}; give seconds above 0")
         object.__setattr__(self, "response", self.response.strip().lower())
         if self.pattern is not None:
@@ -74,6 +77,17 @@ class Command:
     @property
     def identity(self) -> object:
         return list(self.arguments), dict(self.env), self.response, self.pattern
+
+    def files(self, space: Space) -> list[Path]:
+        """The files that its runs may read, among them those that a factor chooses."""
+        words = [*self.arguments, *self.env.values()]
+        for factor in space.factors:
+            if isinstance(factor, Categorical):
+                values = [as_text(factor.value(code)) for code in range(int(factor.count))]
+                own = f"{{{factor.name}}}"
+                templates = [word for word in (*self.arguments, *self.env.values()) if own in word]
+                words += [word.replace(own, v) for word in (own, *templates) for v in values]
+        return files_named_in(words)
 
     def exported(self, factors: Sequence[str]) -> list[str]:
         """The factors that reach the program as variables under their own names."""
@@ -113,38 +127,51 @@ class Command:
             if run.command[0] == self.arguments[0] and isinstance(error, CounterdError):
                 raise
             return failure(run, str(error))
-        stdout, stderr = result.stdout[-KEPT_OUTPUT:], result.stderr[-KEPT_OUTPUT:]
-        return replace(result, values=self._read(result), stdout=stdout, stderr=stderr)
+        return replace(result, values=self._read(result)).without_output()
 
     def _read(self, result: Result) -> dict[str, Any]:
         job = recorded_job(result)
-        verdict = stored_verdict(job) if job else {}
-        values: dict[str, Any] = {"label": verdict.get("label")}
+        verdict = saved_verdict(job) if job else None
+        values: dict[str, Any] = {"label": verdict.label if verdict else None}
         if not result.ok:
             return {**values, "problem": result.problem}
         try:
             values["response"] = self._response(result, verdict)
         except CounterdError as error:
             values["problem"] = str(error)
-        neighbours = verdict.get("interference", {})
-        if neighbours.get("detected") and (neighbours.get("slowdown") or 0) >= NOISY_SLOWDOWN:
+        if verdict and _was_disturbed(verdict):
             values["noisy"] = True
         return values
 
-    def _response(self, result: Result, verdict: Mapping[str, Any]) -> float:
+    def _response(self, result: Result, verdict: Verdict | None) -> float:
         if self.response == "time":
             return result.elapsed_s
         if self.response == "output":
             return printed_number(result.stdout, result.stderr, self.pattern)
-        totals = ("elapsed_s", "cpu_seconds", "cpus_used", "peak_memory")
-        known = {name: verdict.get(name) for name in totals}
-        for part in ("time", "counts", "metrics"):
-            known |= verdict.get(part, {})
-        measured = {name.lower(): value for name, value in known.items() if value is not None}
+        measured = _quantities(verdict) if verdict else {}
         if self.response not in measured:
             choices = ", ".join(["time", "output", *measured])
             raise CounterdError(f"{self.response} was not measured; choose from {choices}")
         return float(measured[self.response])
+
+
+def _was_disturbed(verdict: Verdict) -> bool:
+    neighbours = verdict.interference
+    return bool(neighbours["detected"]) and (neighbours["slowdown"] or 0) >= NOISY_SLOWDOWN
+
+
+def _quantities(verdict: Verdict) -> dict[str, float]:
+    """All that was measured, by the names that `response` takes."""
+    known: dict[str, float | None] = {
+        "elapsed_s": verdict.elapsed_s,
+        "cpu_seconds": verdict.cpu_seconds,
+        "cpus_used": verdict.cpus_used,
+        "peak_memory": verdict.peak_memory,
+        **verdict.time._asdict(),
+        **verdict.counts,
+        **verdict.metrics,
+    }
+    return {name.lower(): value for name, value in known.items() if value is not None}
 
 
 def printed_number(stdout: str, stderr: str, pattern: str | None) -> float:
@@ -153,7 +180,7 @@ def printed_number(stdout: str, stderr: str, pattern: str | None) -> float:
         if pattern is not None:
             last = list(re.finditer(pattern, text, re.MULTILINE))[-1:]
             text = "".join(found[min(1, found.re.groups)] or "" for found in last)
-        if numbers := list(NUMBER.finditer(text[-100_000:]))[-1:]:
+        if numbers := list(NUMBER.finditer(text[-_SEARCHED_CHARACTERS:]))[-1:]:
             start = numbers[0].start()
             if pattern is None and re.fullmatch(r"\d,", numbers[0].string[start - 2 : start]):
                 pattern_hint = "give a pattern whose group holds just the number"
@@ -164,7 +191,9 @@ def printed_number(stdout: str, stderr: str, pattern: str | None) -> float:
             if not abs(value) < LARGEST_VALUE:
                 raise CounterdError(f"it printed {numbers[0][0]}")
             return value
-    raise CounterdError("it printed no number" + " that the pattern matches" * bool(pattern))
+    raise CounterdError(
+        "it printed no number that the pattern matches" if pattern else "it printed no number"
+    )
 
 
 @dataclass(frozen=True)

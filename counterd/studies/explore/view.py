@@ -2,25 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from counterd.base.outputs import Output
 from counterd.base.words import percent, plural
 from counterd.report import text
-from counterd.studies.explore.exploration import BEST_SHOWN, LEAST_IMPORTANCE, Exploration
+from counterd.report.spreadsheet import save_csv
 from counterd.studies.explore.findings import Curve
 from counterd.studies.explore.model import Prediction
+from counterd.studies.explore.outcome import BEST_SHOWN, LEAST_IMPORTANCE, Outcome
 from counterd.studies.explore.space import Configuration
 from counterd.studies.factors import Categorical, Levels, as_text
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Table = tuple[list[str], list[list[object]]]
 Predicted = Sequence[tuple[Configuration, Prediction]]
 FEW_RUNS = 30
+_LARGEST_WRITTEN_OUT = 1e10
+_MOST_BARS, _MOST_TICKS = 12, 12
+_LEVEL_TICK_CHARACTERS = 24  # more of them are slanted
+_LOG_AXIS_SPAN = 8  # the largest value over the smallest
 _STOPS = {
     "budget": "the budget is spent",
     "time": "the time is up",
@@ -30,54 +36,60 @@ _STOPS = {
 _LEFT_OUT = {"failed": "failed", "timeout": "timed out", "noisy": "noisy"}
 
 
-def as_words(found: Exploration, predicted: Predicted = ()) -> str:
+def as_words(found: Outcome, predicted: Predicted = ()) -> str:
     parts = [_headline(found), text.fields(_fields(found))]
     for title, table in _tables(found, predicted):
         parts.append(f"\n{title}\n{text.table(*table)}")
     return "\n".join(parts)
 
 
-def save_table(found: Exploration, path: Path) -> None:
-    from counterd.studies.export import study as export
-
-    table = found.table().rename(columns=export.as_text)
-    for factor, name in zip(found.study.space.factors, table.columns, strict=False):
+def save_table(found: Outcome, output: Output) -> None:
+    table = found.table()
+    for factor in found.study.space.factors:
         if isinstance(factor, Categorical):
-            table[name] = table[name].map(as_text).map(export.as_text)
-    table.to_csv(path, index=False)
+            table[factor.name] = table[factor.name].map(as_text)
+    save_csv(table, output)
 
 
-def save_plot(found: Exploration, path: Path, predicted: Predicted = ()) -> None:
-    from counterd.report import plots
-    from counterd.report.page import Page
+def save_plot(found: Outcome, output: Output, predicted: Predicted = ()) -> None:
+    from counterd.report.page import Page, save_figure
 
-    page = Page(f"Exploration of {found.response}", _headline(found))
-    page.fields((name, "; ".join(lines)) for name, lines in _fields(found) if lines)
+    def page() -> Page:
+        made = Page(f"Exploration of {found.response}", _headline(found))
+        made.fields((name, "; ".join(lines)) for name, lines in _fields(found) if lines)
+        made.figure(drawing, "Dots are runs; lines are the model, averaged over the other factors.")
+        for title, table in _tables(found, predicted):
+            made.heading(title).table(*table)
+        return made
+
     drawing = draw(found)
-    page.figure(drawing, "Dots are runs; lines are the model, averaged over the other factors.")
-    for title, table in _tables(found, predicted):
-        page.heading(title).table(*table)
-    plots.save(drawing, path, page)
+    save_figure(drawing, output, page)
 
 
-def _headline(found: Exploration) -> str:
+def _headline(found: Outcome) -> str:
     size = found.study.space.size
-    count = plural(size, "configuration") if size < 1e10 else f"{size:.2g} configurations"
+    count = (
+        plural(size, "configuration")
+        if size < _LARGEST_WRITTEN_OUT
+        else f"{size:.2g} configurations"
+    )
     space = "a continuous space" if math.isinf(size) else count
     stop = f"; {_STOPS[found.stopped]}" if found.stopped else ""
-    before = " before constraints" * bool(found.study.space.constraints and math.isfinite(size))
+    before = " before constraints" if found.study.space.constraints and math.isfinite(size) else ""
     return text.printable(
         f"{found.response}: {plural(found.measured, 'run')} in {space}{before}{stop}"
     )
 
 
-def _fields(found: Exploration) -> list[tuple[str, list[str]]]:
+def _fields(found: Outcome) -> list[tuple[str, list[str]]]:
     shares = {name: share for name, share in found.importance.items() if share >= LEAST_IMPORTANCE}
     matter = " | ".join(f"{name} {percent(share)}" for name, share in shares.items())
     cliffs = [
         f"{cliff.factor} from {cliff.start} to {cliff.end}: {cliff.before:.3g} to {cliff.after:.3g}"
         for cliff in found.cliffs
     ]
+    if found.curves and not cliffs:
+        cliffs = ["none found along any one factor"]
     limits = [
         f"{region.label}{' where' if len(found.bottlenecks) > 1 else ','} {region.where}"
         f" ({percent(region.share)} of {plural(region.runs, 'run')})"
@@ -86,13 +98,13 @@ def _fields(found: Exploration) -> list[tuple[str, list[str]]]:
     return [
         ("Error", list(_error(found))),
         ("Matters", [matter] if matter else []),
-        ("Cliffs", cliffs or ["none found along any one factor"] * bool(found.curves)),
+        ("Cliffs", cliffs),
         ("Limited by", limits),
         ("Left out", list(_left_out(found))),
     ]
 
 
-def _error(found: Exploration) -> Iterator[str]:
+def _error(found: Outcome) -> Iterator[str]:
     if not found.model:
         yield "too few runs gave a value to fit a model"
         return
@@ -105,7 +117,7 @@ def _error(found: Exploration) -> Iterator[str]:
         yield "few runs were chosen at random, so this estimate and the intervals are rough"
 
 
-def _left_out(found: Exploration) -> Iterator[str]:
+def _left_out(found: Outcome) -> Iterator[str]:
     is_fitted = any(trial.state == "noisy" for trial in found.study.fitted())
     for state, words in _LEFT_OUT.items():
         trials = [trial for trial in found.study.trials if trial.state == state]
@@ -117,27 +129,31 @@ def _left_out(found: Exploration) -> Iterator[str]:
             yield f"{len(trials)} {words}, such as {where}{why}"
 
 
-def _tables(found: Exploration, predicted: Predicted) -> Iterator[tuple[str, Table]]:
+def _tables(found: Outcome, predicted: Predicted) -> Iterator[tuple[str, Table]]:
     names, best = found.study.space.names, found.study.best(BEST_SHOWN)
-    labelled = any(trial.label for trial in best)
-    rows: list[list[object]] = [
-        [*map(as_text, trial.configuration.values()), trial.value, *[trial.label] * labelled]
-        for trial in best
-    ]
+    header = [*names, found.response]
+    rows: list[list[object]] = [[*map(as_text, t.configuration.values()), t.value] for t in best]
     title = "Highest measured" if found.study.sign < 0 else "Lowest measured"
-    yield title, ([*names, found.response, *["limited by"] * labelled], rows)
+    yield title, _with_column((header, rows), "limited by", [trial.label for trial in best])
     if predicted:
-        outside = any(one.outside for _, one in predicted)
         rows = [
             [*map(as_text, configuration.values()), one.value, one.low, one.high]
-            + ["outside the space" * one.outside] * outside
             for configuration, one in predicted
         ]
-        header = [*names, found.response, "low", "high", *["note"] * outside]
-        yield "Predicted, with 90% intervals", (header, rows)
+        notes = ["outside the space" if one.outside else "" for _, one in predicted]
+        table = _with_column(([*header, "low", "high"], rows), "note", notes)
+        yield "Predicted, with 90% intervals", table
 
 
-def draw(found: Exploration) -> "Figure":
+def _with_column(table: Table, name: str, cells: Sequence[object]) -> Table:
+    """One more column, unless it would be empty."""
+    if not any(cells):
+        return table
+    header, rows = table
+    return [*header, name], [[*row, cell] for row, cell in zip(rows, cells, strict=True)]
+
+
+def draw(found: Outcome) -> "Figure":
     from counterd.report import plots
 
     panels = 2 + len(found.curves)
@@ -145,7 +161,7 @@ def draw(found: Exploration) -> "Figure":
     rows = math.ceil(panels / columns)
     with plots.figure(rows, columns, width=11, height=3.1 * rows, squeeze=False) as (drawing, grid):
         shares, progress, *others = grid.ravel()
-        leading = dict(list(found.importance.items())[:12])
+        leading = dict(list(found.importance.items())[:_MOST_BARS])
         shares.barh(range(len(leading)), [100 * share for share in leading.values()])
         shares.set_yticks(range(len(leading)), [plots.shorten(name) for name in leading])
         shares.set(title="What matters", xlabel="% of the variation")
@@ -159,7 +175,7 @@ def draw(found: Exploration) -> "Figure":
     return drawing
 
 
-def _draw_runs(found: Exploration, axes: Any, places: Sequence[float]) -> None:
+def _draw_runs(found: Outcome, axes: "Axes", places: Sequence[float]) -> None:
     from counterd.report.colours import MUTED, colours
 
     trials = found.study.trials
@@ -172,12 +188,12 @@ def _draw_runs(found: Exploration, axes: Any, places: Sequence[float]) -> None:
     if len(lost := x[np.isnan(values)]):
         along_top = axes.get_xaxis_transform()
         axes.plot(lost, [0.98] * len(lost), "x", color=MUTED, transform=along_top, label="no value")
-    if 0 < 8 * np.nanmin(values) < np.nanmax(values):
+    if 0 < _LOG_AXIS_SPAN * np.nanmin(values) < np.nanmax(values):
         axes.set_yscale("log")
     axes.set_ylabel(found.response)
 
 
-def _draw_progress(found: Exploration, axes: Any) -> None:
+def _draw_progress(found: Outcome, axes: "Axes") -> None:
     from counterd.report.colours import INK
 
     sign, values = found.study.sign, np.array([trial.value for trial in found.study.trials])
@@ -187,14 +203,14 @@ def _draw_progress(found: Exploration, axes: Any) -> None:
     axes.set(title="Best so far", xlabel="configuration")
 
 
-def _draw_curve(found: Exploration, axes: Any, curve: Curve) -> None:
+def _draw_curve(found: Outcome, axes: "Axes", curve: Curve) -> None:
     from counterd.report.colours import INK, MUTED
     from counterd.report.plots import shorten
 
     space = found.study.space
     index = space.names.index(curve.factor)
     factor = space.factors[index]
-    is_listed = isinstance(factor, Categorical | Levels) and factor.count <= 12
+    is_listed = isinstance(factor, Categorical | Levels) and factor.count <= _MOST_TICKS
 
     def place(codes: Any) -> Any:
         return factor.position(np.asarray(codes, float)) if is_listed else codes
@@ -207,7 +223,8 @@ def _draw_curve(found: Exploration, axes: Any, curve: Curve) -> None:
             axes.axvspan(*place([cliff.start, cliff.end]), color=MUTED, alpha=0.25, linewidth=0)
     if is_listed:
         names = [shorten(as_text(factor.value(code)), 12) for code in curve.codes]
-        axes.set_xticks(place(curve.codes), names, rotation=40 * (len("".join(names)) > 24))
+        is_crowded = len("".join(names)) > _LEVEL_TICK_CHARACTERS
+        axes.set_xticks(place(curve.codes), names, rotation=40 if is_crowded else 0)
     elif getattr(factor, "log", False):
         axes.set_xscale("log")
     axes.set_title(shorten(curve.factor))

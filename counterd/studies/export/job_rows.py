@@ -55,7 +55,7 @@ class Table:
                 yield from zip(*(own.get(name, missing) for name in self._types), strict=True)
 
 
-def flat_table(jobs: Iterable[Job], name: str) -> Table:
+def table_of_jobs(jobs: Iterable[Job], name: str) -> Table:
     """Every table starts with `job`, the job's name, and `run`, which numbers the jobs from 1."""
     table = Table(name)
     for run, job in enumerate(jobs, 1):

@@ -6,19 +6,22 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.merging import AnyPath, as_paths, open_all
-from counterd.store.format import is_sqlite
-from counterd.studies.export.job_rows import Table, flat_table
+from counterd.base.escapes import spreadsheet_safe
+from counterd.base.file_kinds import CSV, HEAD_BYTES, JSON, PARQUET
+from counterd.base.outputs import check_output
+from counterd.base.paths import AnyPath, as_paths
+from counterd.inputs.jobs import open_jobs
+from counterd.studies.export.job_rows import Table, table_of_jobs
 
 _BATCH_ROWS = 32_768
-# A cell also begins after a semicolon or a tab, where a spreadsheet takes that for the separator.
-_FORMULA = re.compile(r'^(?=[\t\r])|(?:^|(?<=[;\t\r\n]))(?=[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20])')
+# How every export begins. A table that a user made rarely has both these columns and CRLF.
+_EXPORT_START = re.compile(rb'job,run,[^\n]*\r\n|\{"\w+": \[\n(\{"job": |\]\})')
 
 
 def export(
@@ -37,41 +40,29 @@ def export(
     """
     sources = as_paths(paths)
     suffix = Path(output).suffix[1:].lower() if isinstance(output, str | os.PathLike) else "csv"
-    write = _WRITERS.get(format or suffix)
-    if write is None:
+    if (format or suffix) not in _FORMATS:
         raise CounterdError(
             f"{format or output} names no format; "
             "end the file's name in .csv, .json or .parquet, or give --format"
         )
-    with _opened(output, sources) as file:
-        flat = flat_table(open_all(sources, skipped), table)
-        write(flat, file)
-    return flat.length
+    kind, write = _FORMATS[format or suffix]
+    path = None
+    opened: AbstractContextManager[BinaryIO]
+    if isinstance(output, str | os.PathLike):
+        path = Path(output)
+        opened = check_output(path, kind, sources, is_earlier_output=_is_export).open()
+    else:
+        opened = nullcontext(output)
+    jobs = open_jobs(sources, skipped=skipped, needs_named=True, leave_out=path)
+    rows = table_of_jobs(jobs, table)
+    with opened as file:
+        write(rows, file)
+    return rows.length
 
 
-@contextmanager
-def _opened(output: AnyPath | BinaryIO, sources: list[Path]) -> Iterator[BinaryIO]:
-    """A file is replaced only when the new one is whole."""
-    if not isinstance(output, str | os.PathLike):
-        yield output
-        return
-    path = Path(output)
-    if path.exists() and not path.is_file():  # a pipe, or /dev/stdout
-        with path.open("wb") as file:
-            yield file
-        return
-    if path.exists() and (is_sqlite(path) or any(s.exists() and s.samefile(path) for s in sources)):
-        raise CounterdError(f"{path} holds jobs, which would be lost; choose another name")
-    if not path.parent.is_dir():
-        raise CounterdError(f"there is no folder {path.parent}; make it first")
-    path = path.resolve()
-    draft = path.with_name(f".counterd-{os.urandom(6).hex()}")
-    try:
-        with draft.open("xb") as file:
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_EXPORT_START.match(file.read(HEAD_BYTES)))
 
 
 def _batches(table: Table) -> Iterator[list[Sequence[Any]]]:
@@ -81,23 +72,19 @@ def _batches(table: Table) -> Iterator[list[Sequence[Any]]]:
         yield list(zip(*batch, strict=True))
 
 
-def as_text(value: Any) -> Any:
-    """What a spreadsheet would run as a formula, it shows as text after an apostrophe."""
-    return _FORMULA.sub("'", value) if isinstance(value, str) else value
-
-
 def _write_csv(table: Table, file: BinaryIO) -> None:
     def write(rows: Iterable[Iterable[Any]]) -> None:
         text = io.StringIO()
         csv.writer(text).writerows(rows)
         file.write(text.getvalue().encode(errors="backslashreplace"))
 
-    write([map(as_text, table.columns)])
+    write([map(spreadsheet_safe, table.columns)])
     for columns in _batches(table):
         for index, kind in enumerate(table.columns.values()):
             if kind is str:
-                safe = {value: as_text(value) for value in set(columns[index])}
-                columns[index] = list(map(safe.__getitem__, columns[index]))
+                cells = columns[index]
+                safe = {c: spreadsheet_safe(c) for c in set(cells) if isinstance(c, str)}
+                columns[index] = list(map(safe.get, cells, cells))
         write(zip(*columns, strict=True))
 
 
@@ -131,4 +118,8 @@ def _write_parquet(table: Table, file: BinaryIO) -> None:
             writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
 
 
-_WRITERS = {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}
+_FORMATS = {
+    "csv": (CSV, _write_csv),
+    "json": (JSON, _write_json),
+    "parquet": (PARQUET, _write_parquet),
+}

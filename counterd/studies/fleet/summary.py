@@ -3,16 +3,17 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from counterd.base.errors import CounterdError
+from counterd.base.paths import AnyPath, as_paths
 from counterd.base.plain import plain
 from counterd.inputs.jobs import Progress
-from counterd.inputs.merging import AnyPath, as_paths
 from counterd.studies.fleet.index import Contents, Index, without_collection
 from counterd.studies.fleet.pairs import Loss, Pair, find_pairs
 from counterd.studies.fleet.period import Moment, Period
@@ -66,10 +67,12 @@ class Fleet:
     skipped: list[str]
     files: int
     files_read: int
+    sources: list[Path] = field(compare=False)  # its page is as private as they are
 
     def to_dict(self) -> dict[str, Any]:
         """As `counterd report --since ... --json` prints it."""
         document: dict[str, Any] = plain(self)
+        del document["sources"]
         return document
 
 
@@ -101,10 +104,10 @@ def fleet(
         why = contents.skipped[0] if contents.skipped else "name a folder of job files"
         raise CounterdError(f"no job can be read in {', '.join(map(str, named[:3]))}: {why}")
     with without_collection():
-        return _add_up(contents, period, notes)
+        return _add_up(contents, period, notes, [path.absolute() for path in named])
 
 
-def _add_up(contents: Contents, period: Period, notes: list[str]) -> Fleet:
+def _add_up(contents: Contents, period: Period, notes: list[str], sources: list[Path]) -> Fleet:
     records = distinct(sorted(contents.records, key=attrgetter("path")))
     parts = [_part(record, period) for record in records if period.holds(record)]
     slowed = [part for part in parts if part.job.cause]
@@ -134,6 +137,7 @@ def _add_up(contents: Contents, period: Period, notes: list[str]) -> Fleet:
         skipped=contents.skipped,
         files=contents.files,
         files_read=contents.files_read,
+        sources=sources,
     )
 
 
@@ -147,9 +151,9 @@ def _part(job: JobRecord, period: Period) -> _Part:
     return _Part(job, cores, cores * hours, unused, lost, lost_s)
 
 
-def _shares(parts: Sequence[_Part], field: str) -> list[Share]:
+def _shares(parts: Sequence[_Part], grouped_by: str) -> list[Share]:
     groups: dict[str | None, list[_Part]] = defaultdict(list)
-    name_of = attrgetter(field)
+    name_of = attrgetter(grouped_by)
     for part in parts:
         groups[name_of(part.job)].append(part)
     shares = [_share(name, members) for name, members in groups.items()]

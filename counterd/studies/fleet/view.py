@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+from counterd.base.paths import AnyPath
 from counterd.base.words import duration, percent, plural
 from counterd.report import text
 from counterd.report.colours import colours
 from counterd.report.page import Bar, Page, Tag
 from counterd.report.pieces import add_skipped, add_table, cut_to, moment, share_bar
+from counterd.report.write import check_page
 from counterd.studies.fleet.pairs import Pair
 from counterd.studies.fleet.summary import Fleet, Share
 
@@ -35,6 +37,12 @@ def fleet_text(fleet: Fleet) -> str:
         more = f"\nand {len(rows) - most:,} more (--json lists all)" if rows[most:] else ""
         parts.append(f"{heading}\n{text.table(header, cells)}{more}")
     return "\n\n".join(parts)
+
+
+def write_fleet_report(fleet: Fleet, output: AnyPath) -> None:
+    """Write the page of what `counterd.fleet` found."""
+    page = check_page(output, fleet.sources)
+    fleet_page(fleet).save(page)
 
 
 def fleet_page(fleet: Fleet) -> Page:

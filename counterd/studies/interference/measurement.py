@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
+from counterd.base.outputs import files_named_in
 from counterd.base.words import percent, plural
 from counterd.classifiers.interference.forecast import Forecast, forecast, most_telling
 from counterd.report.judging import judge
@@ -18,7 +19,7 @@ from counterd.studies.interference import subjects
 from counterd.studies.interference.pairs import measured
 from counterd.studies.interference.prediction import Prediction
 from counterd.studies.interference.solo import Solo, profiles
-from counterd.studies.interference.trials import LEAST_ROUNDS, Bench, Ratio
+from counterd.studies.interference.trials import LEAST_ROUNDS, Bench, Ratio, portable_key
 from counterd.studies.runner.experiment import Experiment
 
 MOST_JOBS = 100
@@ -75,7 +76,7 @@ def measure_interference(
     levels, ratios = subjects.stressors(), list[Ratio]()
     steps = len(chosen) * (len(levels) + 1) + budget
 
-    with Experiment(state) as experiment:
+    with Experiment(state, inputs=files_named_in(jobs), key=portable_key) as experiment:
         rounds = max(most_rounds, LEAST_ROUNDS)
         bench = Bench(experiment, list(cpus), list(neighbour_cpus), precision, rounds, timeout_s)
         solos = []

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
+from counterd.base.escapes import without_spreadsheet_escapes
 from counterd.classifiers.interference.factors import Floats, Measured
 from counterd.inputs.tables.columns import column_key, find_column, locate, numbers
 from counterd.inputs.tables.files import read_table
@@ -33,7 +34,7 @@ def names_in(table: pd.DataFrame, column: str) -> list[str]:
     if (empty := cells.isna().to_numpy()).any():
         place = locate(table, np.argmax(empty))
         raise CounterdError(f"{place}: {column} is empty; name the job or remove the row")
-    return [str(cell) for cell in cells.tolist()]
+    return [without_spreadsheet_escapes(str(cell)) for cell in cells.tolist()]
 
 
 def read_pairs(source: Table, column: str | None = None) -> pd.DataFrame:

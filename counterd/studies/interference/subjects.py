@@ -1,20 +1,20 @@
 """What `measure` can run, as a victim that is timed and as a neighbour that keeps running."""
 
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import size
+from counterd.bootstrap import python_command
 from counterd.collectors.machine import CPUS, data_caches, parse_cpu_list
 from counterd.npb.output import read_output
 from counterd.npb.problems import CLASSES, KERNELS
 from counterd.npb.programs import own_command
 from counterd.studies.runner.runs import Result
 
-_STRESSOR = (sys.executable, "-P", "-m", "counterd.studies.interference.stressor")
+_STRESSOR = python_command("counterd.studies.interference.stressor")
 _FOR_EVER_S = 1e9
 _LEAST_TIMED_S = 0.25
 _PROFILED_S = 4  # long beside the start of Python, which would otherwise set the label

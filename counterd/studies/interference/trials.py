@@ -21,6 +21,7 @@ from counterd.studies.runner.runs import Result, Run
 
 LEAST_ROUNDS = 4
 _READY_WITHIN_S = 60
+_SHELL_WORDS = 4  # at most, in `sh -c SCRIPT [COMMAND]`; our own programs' commands are longer
 # A large slowdown need not be known to the last percent.
 _SHARE_OF_EFFECT = 0.2
 
@@ -94,6 +95,16 @@ class Bench:
                 signal_session(launch.pid, signal.SIGCONT)  # or it could not hear SIGTERM
 
 
+def portable_key(run: Run) -> str:
+    """A run's key that outlasts an upgrade or a move of counterd, whose own programs it runs."""
+    params = dict(run.params)
+    for role in params.keys() & {"command", "beside"}:
+        if isinstance(params[role], list | tuple) and len(params[role]) > _SHELL_WORDS:
+            _python, _flags, _starter, module, *arguments = params[role]
+            params[role] = [module.rpartition(".")[2], *arguments]
+    return replace(run, params=params).key
+
+
 def summarise(logs: Sequence[float], precision: float) -> Ratio:
     mean = fmean(logs)
     reach = float(stdtrit(len(logs) - 1, 0.95)) * stdev(logs) / math.sqrt(len(logs))
@@ -104,17 +115,17 @@ def summarise(logs: Sequence[float], precision: float) -> Ratio:
 def _round(run: Run, victim: Subject, neighbour: Launch) -> Result:
     """One run with the neighbour paused and one with it running, in turns of either order."""
     results = {}
-    for key in ("alone_s", "beside_s")[:: -1 if run.repeat % 2 else 1]:
+    for key in ("beside_s", "alone_s") if run.repeat % 2 else ("alone_s", "beside_s"):
         signal_session(neighbour.pid, signal.SIGSTOP if key == "alone_s" else signal.SIGCONT)
         results[key] = _checked(execute(run))
     if not neighbour.running:
-        said = neighbour.wait().stderr.strip().splitlines()[-1:] or ["it printed nothing"]
+        said = neighbour.wait().complaint or "it printed nothing"
         raise CounterdError(
-            f"{neighbour.run.name} failed beside {victim.name} ({said[0]}); "
+            f"{neighbour.run.name} failed beside {victim.name} ({said}); "
             "a job must be able to run again and again, also beside a copy of itself"
         )
     values = {key: victim.seconds(result) for key, result in results.items()}
-    return replace(results["beside_s"], values=values, stdout="", stderr="")
+    return replace(results["beside_s"], values=values)
 
 
 def _checked(result: Result) -> Result:

@@ -1,20 +1,23 @@
 """Slowdown matrices and plans, as text, as a table and as a page."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import CSV
+from counterd.base.outputs import Output
 from counterd.base.words import plural
+from counterd.report.page import Page, save_figure
+from counterd.report.spreadsheet import save_csv
 from counterd.report.text import fields, table
 from counterd.studies.interference.planning import Plan
 from counterd.studies.interference.prediction import Pair, Prediction
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
     from counterd.studies.interference.measurement import Character
 
@@ -71,29 +74,38 @@ def plan_text(plan: Plan) -> str:
     )
 
 
-def check_output(path: Path) -> None:
-    from counterd.report.plots import SUFFIXES
+def prediction_document(prediction: Prediction) -> dict[str, object]:
+    """As `--json` prints it."""
+    by_label = [
+        {"victim": victim, "corunner": corunner, "slowdown": slowdown}
+        for victim, row in prediction.by_label().iterrows()
+        for corunner, slowdown in row.items()
+    ]
+    return {
+        "pairs": prediction.pairs,
+        "labels": by_label,
+        "measure_next": prediction.measure_next(),
+        "notes": prediction.notes,
+    }
 
-    if path.suffix.lower() not in (known := (".csv", *SUFFIXES)):
-        raise CounterdError(f"cannot tell what to write to {path}: end it in {', '.join(known)}")
-    if not path.parent.is_dir():
-        raise CounterdError(f"cannot write {path}: there is no folder {path.parent}")
 
-
-def save(path: Path, prediction: Prediction, jobs: Sequence["Character"] = ()) -> None:
+def save(output: Output, prediction: Prediction, jobs: Sequence["Character"] = ()) -> None:
     """A table of pairs, a heat map or a page, as the suffix says."""
-    if path.suffix.lower() == ".csv":
-        pairs = pd.DataFrame(prediction.pairs, columns=list(Pair._fields))
-        for role in ("victim", "corunner"):  # A spreadsheet would run these as formulas.
-            pairs[role] = pairs[role].str.replace(r"^(?=[-=+@\t\r])", " ", regex=True)
-        pairs.to_csv(path, index=False)
+    if output.kind is CSV:
+        save_csv(pd.DataFrame(prediction.pairs, columns=list(Pair._fields)), output)
         return
     from counterd.report import plots
-    from counterd.report.page import Page
 
     names, matrix = prediction.names, prediction.matrix
     with plots.figure(height=min(2.5 + 0.3 * len(names), 9)) as (heat_map, axes):
         _heat(axes, matrix.slowdown, names, ~matrix.measured)
+    save_figure(heat_map, output, lambda: _page(prediction, jobs, heat_map))
+
+
+def _page(prediction: Prediction, jobs: Sequence["Character"], heat_map: "Figure") -> Page:
+    from counterd.report import plots
+
+    matrix = prediction.matrix
     page = Page(
         "Interference", f"{matrix.measured.sum():,} of {matrix.measured.size:,} pairs measured"
     )
@@ -112,7 +124,7 @@ def save(path: Path, prediction: Prediction, jobs: Sequence["Character"] = ()) -
             _curves(axes, jobs)
         page.heading("Against the stressor").table(*_characters(jobs))
         page.figure(drawing, "Bars are 90% intervals. The control only keeps its CPUs busy.")
-    plots.save(heat_map, path, page)
+    return page
 
 
 def _heat(

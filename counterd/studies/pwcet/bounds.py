@@ -1,4 +1,4 @@
-"""`pwcet`: from a series of run times to the time that is exceeded with a given probability."""
+"""The bounds that a fitted tail gives, and when not to trust them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
@@ -6,23 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import stats
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
-from counterd.inputs.tables.columns import locate, numbers
-from counterd.inputs.tables.files import as_table
-from counterd.studies.pwcet import applicability, maxima, pareto, peaks
+from counterd.studies.pwcet import pareto
 from counterd.studies.pwcet.applicability import Check
 from counterd.studies.pwcet.maxima import BlockMaxima
 from counterd.studies.pwcet.pareto import Floats
 from counterd.studies.pwcet.peaks import Tail
 
-FEWEST_RUNS = 20
-MOST_RUNS = 20_000_000
 SMALLEST_PROBABILITY = 1e-18
 FAR = 1000  # times rarer than once in the trace
+_MOSTLY_UNCERTAIN = 3  # a bound over both the slowest run and the best guess
 
 
 @dataclass(frozen=True)
@@ -36,8 +32,8 @@ class Bound:
 
 
 @dataclass(frozen=True, repr=False)
-class WorstCase:
-    """What `worst_case` found. Times are in the unit of the series."""
+class FittedTail:
+    """Times are in the unit of the series."""
 
     runs: int
     median: float
@@ -54,11 +50,6 @@ class WorstCase:
     probabilities: list[float]
     times: Floats = field(compare=False)
     excesses: Floats = field(compare=False)
-
-    def __repr__(self) -> str:
-        from counterd.studies.pwcet.view import describe
-
-        return describe(self)
 
     @cached_property
     def bounds(self) -> list[Bound]:
@@ -87,7 +78,7 @@ class WorstCase:
                 f"The slowest run (number {self.times.argmax() + 1}) lies beyond the fitted tail "
                 "and sets the bound. Measure more runs to see how slow such runs can be."
             )
-        if self.upper > 3 * max(self.largest, self.bounds[0].estimate):
+        if self.upper > _MOSTLY_UNCERTAIN * max(self.largest, self.bounds[0].estimate):
             found.append("Most of the bound is uncertainty, which more runs would narrow.")
         if self.timer_tick and self.timer_tick > self.tail.scale / 2:
             found.append(f"The timer's step, {self.timer_tick:.3g}, is coarse beside the tail.")
@@ -119,12 +110,6 @@ class WorstCase:
         del shown["probabilities"]
         return {"bounds": self.bounds, **shown, "warnings": self.warnings}
 
-    def plot(self) -> Any:
-        """A matplotlib figure of the trace and its exceedance curve."""
-        from counterd.studies.pwcet.view import draw
-
-        return draw({"": self})
-
     @cached_property
     def descending(self) -> Floats:
         return np.sort(self.times)[::-1]
@@ -146,54 +131,6 @@ class WorstCase:
         return self._slowest(max(clusters - 1, 0) / index) + (self.timer_tick or 0) / 2
 
 
-def worst_case(
-    times: Any,
-    probability: float | Sequence[float] = 1e-6,
-    *,
-    confidence: float = 0.975,
-    threshold: float | None = None,
-    block: int | None = None,
-) -> WorstCase:
-    """Bound the time that a run exceeds with the given probability, from times in run order.
-
-    `times` is an array, a list, a Series, or a table of one column or its path. The threshold
-    and the block size are chosen from the data unless given.
-
-    >>> found = worst_case(np.random.default_rng(0).exponential(size=10_000), 1e-5)
-    >>> bool(found.upper > -np.log(1e-5))
-    True
-    """
-    probabilities = [float(one) for one in np.atleast_1d(probability)]
-    check_options(probabilities, confidence)
-    if block is not None and block < 1:
-        raise CounterdError(f"a block of {block} runs is empty; give 1 or more")
-    if threshold is not None and not 0 <= threshold < np.inf:
-        raise CounterdError(f"the threshold is {threshold:g}; give a time")
-    measured = _series(table := as_table(times))
-    spread, tick = peaks.spread_ties(measured)
-    if threshold is None:
-        tail, excesses = peaks.choose(spread)
-    else:
-        tail, excesses = peaks.fit_above(measured, threshold)
-    checks = applicability.check(measured, tail)
-    return WorstCase(
-        len(measured),
-        float(np.median(measured)),
-        float(measured.max()),
-        confidence,
-        *applicability.grade(checks, tail, measured),
-        tests=checks,
-        tail=tail,
-        block_maxima=maxima.fit_blocks(measured, block) if block else maxima.choose(spread),
-        drift_margin=applicability.drift_margin(measured, checks),
-        timer_tick=tick or None,
-        missing=len(table) - len(measured),
-        probabilities=probabilities,
-        times=measured,
-        excesses=excesses,
-    )
-
-
 def check_options(probabilities: Sequence[float], confidence: float) -> None:
     for probability in probabilities or [0]:
         if not SMALLEST_PROBABILITY <= probability <= 0.5:
@@ -203,28 +140,3 @@ def check_options(probabilities: Sequence[float], confidence: float) -> None:
             )
     if not 0.5 <= confidence <= 0.999:
         raise CounterdError(f"the confidence is {confidence:g}; give one from 0.5 to 0.999")
-
-
-def _series(table: pd.DataFrame) -> Floats:
-    if table.shape[1] > 1:
-        raise CounterdError(f"the times have {table.shape[1]} columns; pass one of them")
-    values = np.empty(0)
-    if not table.empty:
-        table = table.rename(columns={0: "the time"})
-        values = numbers(table, table.columns[0], missing=True)
-    if (wrong := (values < 0) | (values > 1e100)).any():
-        row = int(wrong.argmax())
-        raise CounterdError(f"{locate(table, row)}: {values[row]:g} is no time; remove the row")
-    values = values[~np.isnan(values)]
-    if len(values) > MOST_RUNS:
-        raise CounterdError(f"{len(values):,} runs exceed the limit of {MOST_RUNS:,}; give fewer")
-    if len(values) < FEWEST_RUNS:
-        raise CounterdError(
-            f"nothing to fit: {plural(len(values), 'run')}, where {FEWEST_RUNS} are the least; "
-            "measure 1,000 or more"
-        )
-    if np.ptp(values) <= 1e-12 * values.max():
-        raise CounterdError(
-            f"nothing to fit: all {len(values):,} runs took {values[0]:g}; use a finer timer"
-        )
-    return values

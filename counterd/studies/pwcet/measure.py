@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from counterd.base.errors import CounterdError
+from counterd.base.outputs import files_named_in
 from counterd.studies.factor_notation import make_factor
 from counterd.studies.factors import as_text
 from counterd.studies.pwcet.series import MOST_CONFIGURATIONS
@@ -38,7 +39,8 @@ def measure(
         if len(plans) > MOST_CONFIGURATIONS:
             raise CounterdError(f"over {MOST_CONFIGURATIONS} configurations; give fewer values")
     times: dict[str, list[float]] = {_label(plan): [] for plan in plans}
-    with Experiment(path) as experiment, contextlib.suppress(KeyboardInterrupt):
+    inputs = files_named_in([word for plan in plans for word in plan.command])
+    with Experiment(path, inputs=inputs) as experiment, contextlib.suppress(KeyboardInterrupt):
         for done, result in enumerate(experiment.repeat(plans, runs), 1):
             if not result.ok:
                 again = f" (as {path} records; choose another file to start again)" if path else ""

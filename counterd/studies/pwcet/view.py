@@ -2,16 +2,20 @@
 
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from counterd.base.outputs import Output
 from counterd.report import text
+from counterd.studies.pwcet.bounds import FittedTail
 
 if TYPE_CHECKING:
-    from counterd.studies.pwcet.bounds import WorstCase
+    from matplotlib.figure import Figure
 
 MOST_CURVES = 10
+_MOST_WARNINGS = 10
+_LOG_AXIS_SPAN = 10  # the largest value over the smallest
 
 
 def unit_of(column: str) -> str:
@@ -28,7 +32,7 @@ def _odds(probability: float) -> str:
     return f"{1 / probability:,.0f}" if 1e-12 <= probability < 0.01 else f"{1 / probability:.3g}"
 
 
-def lines(found: "WorstCase", unit: str = "") -> list[tuple[str, str | list[str]]]:
+def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]]:
     tail, blocks, first = found.tail, found.block_maxima, found.bounds[0]
     bounds = [
         f"{one.upper:.5g}{unit} is exceeded by at most 1 run in {_odds(one.probability)} "
@@ -66,17 +70,17 @@ def lines(found: "WorstCase", unit: str = "") -> list[tuple[str, str | list[str]
     ]
 
 
-def describe(found: "WorstCase", unit: str = "") -> str:
+def describe(found: FittedTail, unit: str = "") -> str:
     return text.fields(lines(found, unit))
 
 
-def comparison(cases: Mapping[str, "WorstCase"]) -> tuple[list[str], list[list[Any]]]:
+def comparison(cases: Mapping[str, FittedTail]) -> tuple[list[str], list[list[object]]]:
     """A header and rows, the lowest bound first."""
     ranked = sorted(cases.items(), key=lambda pair: pair[1].upper)
     best = ranked[0][1]
     header = ["configuration", "runs", "median", "slowest"]
     header += [f"bound at {probability:g}" for probability in best.probabilities]
-    rows = [
+    rows: list[list[object]] = [
         [
             name,
             one.runs,
@@ -90,7 +94,42 @@ def comparison(cases: Mapping[str, "WorstCase"]) -> tuple[list[str], list[list[A
     return [*header, "against best", "grade", "failed checks"], rows
 
 
-def draw(cases: Mapping[str, "WorstCase"], label: str = "time") -> Any:
+def comparison_text(cases: Mapping[str, FittedTail], label: str) -> str:
+    first = next(iter(cases.values()))
+    shared = [note for note in first.warnings if all(note in c.warnings for c in cases.values())]
+    own = [
+        f"{name}: {note}" for name, c in cases.items() for note in c.warnings if note not in shared
+    ]
+    bounds = f"of {label}, at {first.confidence * 100:g}% confidence"
+    notes = text.fields([("Bounds", bounds), ("Warning", [*shared, *own[:_MOST_WARNINGS]])])
+    return f"{text.table(*comparison(cases))}\n\n{notes}"
+
+
+def document(cases: Mapping[str, FittedTail], refused: Mapping[str, str]) -> dict[str, object]:
+    """For `--json`. The fixed keys are the worst configuration's, so that a script is safe."""
+    each = {name: {"name": name or None, **one.summary()} for name, one in cases.items()}
+    worst = each[max(cases, key=lambda name: cases[name].upper)]
+    if len(cases) + len(refused) == 1:
+        return worst
+    return worst | {"configurations": list(each.values()), "refused": refused}
+
+
+def save_plot(cases: Mapping[str, FittedTail], label: str, output: Output) -> None:
+    from counterd.report.page import Page, save_figure
+
+    def page() -> Page:
+        made = Page(f"Worst case of {label}").figure(figure).table(*comparison(cases))
+        for name, one in cases.items():
+            pairs = lines(one, unit_of(label))
+            made.heading(name or "Details")
+            made.fields((k, v if isinstance(v, str) else "; ".join(v)) for k, v in pairs if v)
+        return made
+
+    figure = draw(cases, label)
+    save_figure(figure, output, page)
+
+
+def draw(cases: Mapping[str, FittedTail], label: str = "time") -> "Figure":
     from counterd.report import plots
 
     with plots.figure(1, 2, width=11, height=4.2, width_ratios=[2, 3]) as (figure, (trace, curve)):
@@ -112,7 +151,7 @@ def draw(cases: Mapping[str, "WorstCase"], label: str = "time") -> Any:
         curve.set(yscale="log", ylabel="chance that a run takes longer")
         for axis, scale in ((trace.yaxis, trace.set_yscale), (curve.xaxis, curve.set_xscale)):
             low, high = axis.get_data_interval()
-            if 0 < 10 * low < high:
+            if 0 < _LOG_AXIS_SPAN * low < high:
                 scale("log")
         if len(cases) > 1:
             curve.legend(loc="upper right")

@@ -109,7 +109,9 @@ def _connect(
     scheduler: str | None,
     slurm: Mapping[str, Any] | None,
 ) -> Any:
-    needed = ("distributed", "cryptography", *["dask_jobqueue"] * (slurm is not None))
+    needed = ["distributed", "cryptography"]
+    if slurm is not None:
+        needed.append("dask_jobqueue")
     if not all(map(find_spec, needed)):
         raise CounterdError("workers need Dask: pip install 'counterd[dask]'")
     from distributed import Client, LocalCluster

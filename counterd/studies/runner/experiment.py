@@ -1,13 +1,15 @@
 """A study's runs, kept in one file, so that the same study later picks up where it stopped."""
 
 import contextlib
-import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from counterd.base.file_kinds import JOB_FILE
+from counterd.base.outputs import check_output
+from counterd.base.paths import AnyPath
 from counterd.store.reader import Job
 from counterd.store.writer import JobWriter
 from counterd.studies.runner.journal import Journal, results_of
@@ -20,17 +22,26 @@ class Experiment:
 
     A run that the file already holds is not run again, unless `resume` is off; then new runs
     join the old ones. With no path, the file is a temporary one that lasts as long as the block.
+    `inputs` are files that the runs read, and `key` tells which runs are the same.
     """
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, resume: bool = True) -> None:
+    def __init__(
+        self,
+        path: AnyPath | None = None,
+        *,
+        resume: bool = True,
+        inputs: Iterable[Path] = (),
+        key: Callable[[Run], str] = lambda run: run.key,
+    ) -> None:
+        self._key = key
         with contextlib.ExitStack() as stack:
             if path is None:
                 folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="counterd-"))
                 path = Path(folder, "experiment.db")
-            self.path = Path(path)
+            self.path = check_output(path, JOB_FILE, inputs).path
             self._journal = stack.enter_context(contextlib.closing(Journal(self.path)))
             self.results = results_of(self._journal.file.jobs()) if resume else []
-            self._by_key = {result.run.key: result for result in self.results}
+            self._by_key = {key(result.run): result for result in self.results}
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -41,13 +52,13 @@ class Experiment:
 
     def find(self, run: Run) -> Result | None:
         """The result of this run, if it has finished before."""
-        return self._by_key.get(run.key)
+        return self._by_key.get(self._key(run))
 
     def add(self, result: Result) -> Result:
-        """Keep a result of `execute` or of a `Launch`. The result returned has its job's id."""
-        result = self._journal.add(result)
+        """Keep a result, but not its output. The result returned has its job's id."""
+        result = self._journal.add(result.without_output())
         self.results.append(result)
-        self._by_key[result.run.key] = result
+        self._by_key[self._key(result.run)] = result
         return result
 
     def job(self, result: Result) -> Job:

@@ -17,10 +17,11 @@ import psutil
 
 from counterd.base.errors import CounterdError
 from counterd.bootstrap import python_command
+from counterd.store.experiments import Status
 from counterd.studies.runner import reaper
 from counterd.studies.runner.journal import recorded_time
 from counterd.studies.runner.region import GATE_VARIABLE, Region
-from counterd.studies.runner.runs import Result, Run, Status
+from counterd.studies.runner.runs import Result, Run
 
 OUTPUT_LIMIT = 4 << 20  # bytes kept of the end of each stream
 GRACE_S = 5.0  # between SIGTERM and SIGKILL, in which a recorder closes its file

@@ -3,12 +3,13 @@
 import json
 import signal
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from counterd.base.plain import plain
+from counterd.store.experiments import Status
 
-Status = Literal["ok", "failed", "timeout", "stopped"]
+_LONGEST_COMPLAINT = 300  # characters
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,23 @@ class Result:
         return self.status == "ok"
 
     @property
+    def complaint(self) -> str:
+        """The last line of stderr, where a program that fails usually says why."""
+        return "".join(self.stderr.strip().splitlines()[-1:])[-_LONGEST_COMPLAINT:]
+
+    @property
     def problem(self) -> str:
         """Why the run is not `ok`, in one line."""
         if self.status == "timeout":
             return f"timed out after {self.run.timeout_s:g} s"
-        last_words = self.stderr.strip().splitlines()[-1:]
         if self.exit_code is None:
-            return "".join(last_words) or self.status
+            return self.complaint or self.status
         if self.exit_code < 0:
             ending = f"ended by signal {-self.exit_code} ({signal.strsignal(-self.exit_code)})"
         else:
             ending = f"exit status {self.exit_code}"
-        return ": ".join([ending, *last_words])
+        return f"{ending}: {self.complaint}" if self.complaint else ending
+
+    def without_output(self) -> Self:
+        """What a job prints may be secret or large. Only why it failed is worth keeping."""
+        return replace(self, stdout="", stderr=self.complaint if self.status == "failed" else "")

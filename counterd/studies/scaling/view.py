@@ -3,32 +3,45 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from counterd.base.outputs import Output
+from counterd.inputs.tables.columns import find_column
 from counterd.report import text
+from counterd.studies.scaling.fitted import FittedModels, Series, Summary
+from counterd.studies.scaling.forecast import Prediction
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from counterd.studies.scaling.forecast import Prediction
-    from counterd.studies.scaling.study import Scaling, Series, Summary
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 TOP = 5
 MOST_PANELS = 12
 MOST_LINES = 6
+_MOST_TERMS, _MOST_DOTS = 8, 2000
+_LOG_AXIS_SPAN = 8  # the largest value over the smallest
+
+
+class Forecast(NamedTuple):
+    """Predictions as a table, and the lines that say what made them."""
+
+    header: list[str]
+    rows: list[list[object]]
+    notes: list[str]
 
 
 def _share(value: float | None) -> str:
     return "unknown" if value is None or math.isnan(value) else f"{value:.1%}"
 
 
-def _pieces(formula: str, group: "Summary") -> list[str]:
+def _pieces(formula: str, group: Summary) -> list[str]:
     return re.split(r"(?<=\)) \+ (?=\()", formula) if group.breaks else [formula]
 
 
-def lines(found: "Scaling", group: "Summary") -> list[tuple[str, str | list[str]]]:
+def lines(found: FittedModels, group: Summary) -> list[tuple[str, str | list[str]]]:
     models = [one for one in found.models if one.group == group.group]
     inside, lack = sum(one.in_confidence_set for one in models), group.lack_of_fit
     errors = [
@@ -45,7 +58,7 @@ def lines(found: "Scaling", group: "Summary") -> list[tuple[str, str | list[str]
     if group.measure_next:
         point = ", ".join(f"{name} = {value:.10g}" for name, value in group.measure_next.items())
         steps.append(f"measure at {point}, where the leading models differ most")
-    leading = [pair for pair in group.importance.items() if pair[0] != "1"][:8]
+    leading = [pair for pair in group.importance.items() if pair[0] != "1"][:_MOST_TERMS]
     importance = [f"{term}: {weight:.2f}" for term, weight in leading]
     pieces = "\n+ ".join(_pieces(models[0].formula, group))
     return [
@@ -65,7 +78,7 @@ def lines(found: "Scaling", group: "Summary") -> list[tuple[str, str | list[str]
     ]
 
 
-def ranking(found: "Scaling", group: "Summary", top: int) -> tuple[list[str], list[list[str]]]:
+def ranking(found: FittedModels, group: Summary, top: int) -> tuple[list[str], list[list[str]]]:
     models = [one for one in found.models if one.group == group.group]
     best = _pieces(models[0].formula, group)
 
@@ -85,7 +98,7 @@ def ranking(found: "Scaling", group: "Summary", top: int) -> tuple[list[str], li
     return ["AICc", "delta", "weight", "model"], rows
 
 
-def describe(found: "Scaling", top: int = TOP) -> str:
+def describe(found: FittedModels, top: int = TOP) -> str:
     parts = []
     for group in found.groups:
         parts += [text.fields(lines(found, group)), text.table(*ranking(found, group, top))]
@@ -95,35 +108,70 @@ def describe(found: "Scaling", top: int = TOP) -> str:
 
 
 def predicted(
-    found: "Scaling", points: "pd.DataFrame", predictions: Sequence["Prediction"]
-) -> tuple[list[str], list[list[Any]], list[str]]:
-    """A header, rows, and the lines that say what made the predictions."""
-    from counterd.inputs.tables.columns import find_column
-
+    found: FittedModels, points: pd.DataFrame, predictions: Sequence[Prediction]
+) -> Forecast:
     names = [*found.by, *found.x]
     settings = points[[find_column(points, name) for name in names]].astype(object).to_numpy()
     bases = list(dict.fromkeys(one.basis for one in predictions))
     mixed = bases != ["models"]
-    header = [*names, found.y, "90% low", "90% high", *["models alone", "from"] * mixed, ""]
-    rows = [
+    header = [*names, found.y, "90% low", "90% high", *(["models alone", "from"] if mixed else [])]
+    rows: list[list[object]] = [
         [
             *(f"{cell:.10g}" if isinstance(cell, float) else cell for cell in setting),
             *(one.value, one.low, one.high),
-            *[one.models, f"({bases.index(one.basis) + 1})"] * mixed,
+            *([one.models, f"({bases.index(one.basis) + 1})"] if mixed else []),
             "beyond the measured range" if one.extrapolated else "",
         ]
         for setting, one in zip(settings, predictions, strict=True)
     ]
     notes = [f"({place}) {basis}" for place, basis in enumerate(bases, 1)]
-    return header, rows, notes if mixed else ["These are the weighted average of the models above."]
+    if not mixed:
+        notes = ["These are the weighted average of the models above."]
+    return Forecast([*header, ""], rows, notes)
 
 
-def draw(found: "Scaling") -> Any:
+def forecast_text(forecast: Forecast) -> str:
+    return "\n".join([text.table(forecast.header, forecast.rows), *forecast.notes])
+
+
+def document(found: FittedModels, predictions: Sequence[Prediction]) -> dict[str, object]:
+    """As `counterd model --json` prints it."""
+    warnings = [
+        f"{each.group}: {warning}" if each.group else warning
+        for each in found.groups
+        for warning in each.warnings
+    ]
+    return {
+        "models": found.models,
+        "predictions": predictions,
+        "groups": found.groups,
+        "warnings": [*warnings, *found.warnings],
+    }
+
+
+def save_plot(found: FittedModels, top: int, forecast: Forecast | None, output: Output) -> None:
+    from counterd.report.page import Page, save_figure
+
+    def page() -> Page:
+        made = Page(f"Models of {found.y}").figure(figure)
+        for group in found.groups:
+            pairs = lines(found, group)
+            made.fields((k, v if isinstance(v, str) else " ".join(v)) for k, v in pairs if v)
+            made.table(*ranking(found, group, top))
+        if forecast:
+            made.heading("Predictions").table(forecast.header, forecast.rows).items(forecast.notes)
+        return made
+
+    figure = draw(found)
+    save_figure(figure, output, page)
+
+
+def draw(found: FittedModels) -> "Figure":
     from counterd.report import plots
 
     shown = list(found.series.items())[:MOST_PANELS]
     columns = min(len(shown), 3)
-    rows = -(-len(shown) // columns)
+    rows = math.ceil(len(shown) / columns)
     size = {"width": max(7.5, 4.4 * columns), "height": 0.9 + 3.4 * rows}
     with plots.figure(rows, columns, squeeze=False, **size) as (figure, grid):
         for axes, (group, series) in zip(grid.flat, shown, strict=False):
@@ -136,7 +184,7 @@ def draw(found: "Scaling") -> Any:
     return figure
 
 
-def _panel(axes: Any, series: "Series", y: str) -> None:
+def _panel(axes: "Axes", series: Series, y: str) -> None:
     points = series.law.points
     name, *others = points.columns
     line = np.zeros(len(points), dtype=int)
@@ -148,12 +196,12 @@ def _panel(axes: Any, series: "Series", y: str) -> None:
         _agreement(axes, series, y)
         return
     levels = points.levels[name]
-    spans = levels[0] > 0 and levels[-1] >= 8 * levels[0]
+    spans = levels[0] > 0 and levels[-1] >= _LOG_AXIS_SPAN * levels[0]
     end = 2 * levels[-1] if spans else levels[-1] + np.ptp(levels) / 4
     along = np.union1d((np.geomspace if spans else np.linspace)(levels[0], end, 80), levels[:200])
     picks = np.unique(np.linspace(0, len(full) - 1, MOST_LINES).round().astype(int))
     for index, chosen in enumerate(full[picks]):
-        own, colour = points.take(line == chosen).at_most(2000), f"C{index}"
+        own, colour = points.take(line == chosen).at_most(_MOST_DOTS), f"C{index}"
         fixed = {other: own.columns[other][0] for other in others}
         columns = {name: along} | {k: np.full(len(along), value) for k, value in fixed.items()}
         value, low, high = np.array([(p.value, p.low, p.high) for p in series.predict(columns)]).T
@@ -170,10 +218,11 @@ def _panel(axes: Any, series: "Series", y: str) -> None:
         axes.legend(fontsize=7)
 
 
-def _agreement(axes: Any, series: "Series", y: str) -> None:
+def _agreement(axes: "Axes", series: Series, y: str) -> None:
     """For scattered points, through which no curve can be drawn."""
-    points = series.law.points.at_most(2000)
+    points = series.law.points.at_most(_MOST_DOTS)
     axes.plot(series.law.average(points.columns)[0], points.y, "o", markersize=3)
-    axes.plot(*[[points.y.min(), points.y.max()]] * 2, "--", color="grey", linewidth=0.9)
+    ends = [points.y.min(), points.y.max()]
+    axes.plot(ends, ends, "--", color="grey", linewidth=0.9)
     scale = "log" if points.positive and points.relative else "linear"
     axes.set(xlabel=f"{y}, by the models", ylabel=f"{y}, measured", xscale=scale, yscale=scale)
