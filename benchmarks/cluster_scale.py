@@ -8,17 +8,16 @@ The files are copies of those given, each with noise on the profile that it carr
 import argparse
 import contextlib
 import json
-import os
 import random
 import shutil
 import sqlite3
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from sklearn.metrics import adjusted_rand_score
+
+from benchmarks.timing import time_command
 
 
 def make_copies(originals, folder, first, stop):
@@ -36,21 +35,16 @@ def make_copies(originals, folder, first, stop):
 
 def measure(folder, kinds):
     command = [sys.executable, "-m", "counterd", "cluster", "--json", "-o", "groups.html", "jobs"]
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=output, cwd=folder).pid, 0)
-        seconds = time.perf_counter() - start
-        assert status == 0
-        output.seek(0)
-        found = json.load(output)
+    cost = time_command(command, cwd=folder)
+    found = json.loads(cost.output)
     pairs = [
         (number, int(Path(member).stem) % kinds)
         for number, cluster in enumerate(found["clusters"])
         for member in cluster["members"]
     ]
     print(
-        f"{len(pairs):,} jobs: {seconds:.1f} s ({usage.ru_utime + usage.ru_stime:.1f} s of CPU), "
-        f"{usage.ru_maxrss / 1024:.0f} MiB (target for 10,000: 30 s, 1 GB), "
+        f"{len(pairs):,} jobs: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB "
+        "(target for 10,000: 30 s, 1 GB), "
         f"{len(found['clusters'])} groups from {kinds} programs, adjusted Rand index "
         f"{adjusted_rand_score(*zip(*pairs, strict=True)):.2f}, {len(found['skipped'])} skipped"
     )

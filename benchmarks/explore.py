@@ -6,15 +6,14 @@ python -m benchmarks.explore [accuracy] [minimize] [cost] [--seeds 5] [--cache F
 
 import argparse
 import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import gmean
 
 from benchmarks.explore_peers import ask_hvs, optuna_best
+from benchmarks.timing import time_command
 from counterd.inputs.tables.files import read_table
 from counterd.report.text import table
 from counterd.studies.explore.replay import Replay
@@ -107,13 +106,9 @@ def cost(paths):
     rows, replay = [], [sys.executable, "-m", "counterd", "explore", "--json", "--replay"]
     for options, target in (("300", "10 s"), ("300 --minimize", "10 s"), ("1500", "120 s, 500 MB")):
         for path in paths:
-            start, command = time.monotonic(), [*replay, path, "--budget", *options.split()]
-            with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-                _, status, used = os.wait4(process.pid, 0)
-            assert status == 0
-            spent = used.ru_utime + used.ru_stime, time.monotonic() - start, used.ru_maxrss // 1024
-            rows.append([path.name, options, *spent, target])
-    print(table(["space", "budget", "CPU s", "wall s", "MB", "target"], rows))
+            spent = time_command([*replay, path, "--budget", *options.split()])
+            rows.append([path.name, options, spent.seconds, spent.megabytes, target])
+    print(table(["space", "budget", "s", "MB", "target"], rows))
 
 
 def main():

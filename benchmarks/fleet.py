@@ -16,12 +16,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from benchmarks.programs import build
+from benchmarks.timing import time_command
 from counterd.report.judging import store_verdict
 from counterd.store.files import JobFile
 from counterd.store.reader import read_jobs
@@ -29,6 +31,7 @@ from counterd.store.reader import read_jobs
 COUNTERD = [sys.executable, "-m", "counterd"]
 PROGRAMS = {"chase": 256, "triad": 256, "horner": 1, "naps": 1, "python": None}
 STRETCH, HOSTS, USERS, DAYS = 3000, 125, 200, 7
+SLOWED_SHARE = 0.1
 QUIET = f"""
 UPDATE ticks SET end_us = end_us * {STRETCH};
 UPDATE usage SET user_us = (user_us + cpu_wait_us) * {STRETCH}, system_us = system_us * {STRETCH},
@@ -69,7 +72,7 @@ def make(archive, files):
         made = templates(Path(folder))
     for number in range(files):
         application, user = int(chance.paretovariate(0.6)) % 300, chance.randrange(USERS)
-        database = made[application % len(made)][chance.random() < 0.1]
+        database = made[application % len(made)][1 if chance.random() < SLOWED_SHARE else 0]
         host, start = chance.randrange(HOSTS), now - 86_400 * chance.uniform(0.25, DAYS - 0.1)
         database.execute(
             "UPDATE jobs SET uuid = ?, name = ?, user = ?, host = ?, started_at = ?, cpus = ?",
@@ -98,18 +101,16 @@ def forget_pages(archive):
 
 def cost(command, cache):
     """Seconds, the peak megabytes of all its processes together, and what it printed."""
-    started, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile() as output:
-        process = psutil.Popen(command, stdout=output, env={**os.environ, "XDG_CACHE_HOME": cache})
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+    environment, peak = {**os.environ, "XDG_CACHE_HOME": cache}, 0
+    with ThreadPoolExecutor() as pool:
+        timing = pool.submit(time_command, command, env=environment)
+        while wait([timing], timeout=0.1).not_done:
             with suppress(psutil.Error):
-                family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(each.memory_info().rss for each in family))
-            time.sleep(0.1)
-        assert ended[1] == 0
-        output.seek(0)
-        seconds = time.perf_counter() - started
-        return seconds, max(peak, ended[2].ru_maxrss * 1024) / 1e6, output.read()
+                family = psutil.Process().children(recursive=True)
+                own = [each for each in family if "pyperf" not in " ".join(each.cmdline())]
+                peak = max(peak, sum(each.memory_info().rss for each in own))
+    seconds, megabytes, output = timing.result()
+    return seconds, max(peak / 1e6, megabytes), output
 
 
 def report(archive, cache, what, target, *options):

@@ -6,9 +6,9 @@ python -m benchmarks.gpu_storage [--launches 1000000]
 import argparse
 import struct
 import tempfile
-import time
 from pathlib import Path
 
+from benchmarks.timing import time_call
 from counterd.collectors.gpu.trace import TraceReader
 from counterd.inputs.importing.files import import_file
 from counterd.report.judging import judge
@@ -20,10 +20,8 @@ BATCH, SHAPES, METRICS = 4000, 200, 50
 
 
 def timed(what, count, function):
-    started = time.process_time()
-    function()
-    seconds = time.process_time() - started
-    print(f"{what}: {seconds:.2f} CPU s for {count:,}, {seconds / count * 1e6:.2f} us each")
+    seconds = time_call(function)
+    print(f"{what}: {seconds:.2f} s for {count:,}, {seconds / count * 1e6:.2f} us each")
 
 
 def trace(folder, count):

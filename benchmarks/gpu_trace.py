@@ -10,12 +10,12 @@ import argparse
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
 
+from benchmarks.timing import time_call
 from counterd.collectors import gpu
 from counterd.store.reader import read_jobs
 
@@ -32,7 +32,6 @@ def train(width, profiled):
     batch, target = torch.randn(2, 32, 256, width, device="cuda")
 
     def run(steps):
-        started = time.perf_counter()
         for _ in range(steps):
             optimiser.zero_grad()
             with torch.autocast("cuda", torch.bfloat16):
@@ -40,12 +39,11 @@ def train(width, profiled):
             loss.backward()
             optimiser.step()
         torch.cuda.synchronize()
-        return time.perf_counter() - started
 
     only_cuda = [torch.profiler.ProfilerActivity.CUDA]  # its cheapest setting
     with torch.profiler.profile(activities=only_cuda) if profiled else nullcontext():
         run(WARM_UP)
-        print(run(STEPS))
+        print(time_call(run, STEPS))
 
 
 def compare(name, width, rounds, job):

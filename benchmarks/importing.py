@@ -5,11 +5,11 @@ Both are timed as whole commands, and as calls in a process that has made its im
 
 import argparse
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
+
+from benchmarks.timing import time_command, time_statement
 
 TARGET = 0.5
 EVENTS = [
@@ -44,7 +44,6 @@ SHAPES = {
     "text, 12 events": (text_line, 12, [None], r"header=None, sep=r'\s+', thousands=','"),
     "JSON, 12 events": (json_line, 12, [None], "header=None"),
 }
-TIMED = "import time; {}; start = time.perf_counter(); {}; print(time.perf_counter() - start)"
 
 
 def write(path, line, events, cpus, size):
@@ -60,24 +59,19 @@ def write(path, line, events, cpus, size):
                 )
 
 
-def run(*arguments):
-    """The command's wall time, and what it prints."""
-    start = time.perf_counter()
-    done = subprocess.run([sys.executable, *arguments], check=True, capture_output=True, text=True)
-    return time.perf_counter() - start, done.stdout
-
-
 def measure(path, options, repeats):
+    """The best of the rounds: our command, pandas's, our call, and pandas's."""
     output, rounds = path.with_name("jobs.db"), []
+    setup = "import numpy; from counterd.inputs.merging import import_files"
+    ours = f"import_files([{str(path)!r}], {str(output)!r})"
+    theirs = f"pandas.read_csv({str(path)!r}, {options})"
     for _ in range(repeats):
         output.unlink(missing_ok=True)
-        command_s, _ = run("-m", "counterd", "import", path, "-o", output)
+        command = time_command([sys.executable, "-m", "counterd", "import", path, "-o", output])
         output.unlink()
-        setup = "import numpy; from counterd.inputs.merging import import_files"
-        _, call = run("-c", TIMED.format(setup, f"import_files([{str(path)!r}], {str(output)!r})"))
-        peer = TIMED.format("import pandas", f"pandas.read_csv({str(path)!r}, {options})")
-        peer_s, peer_call = run("-c", peer)
-        rounds.append((command_s, peer_s, float(call), float(peer_call)))
+        peer = time_command([sys.executable, "-c", f"import pandas; {theirs}"])
+        calls = time_statement(ours, setup), time_statement(theirs, "import pandas")
+        rounds.append((command.seconds, peer.seconds, *calls))
     return [min(column) for column in zip(*rounds, strict=True)]
 
 

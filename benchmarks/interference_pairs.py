@@ -1,13 +1,13 @@
 """Scores `interference predict` and `plan` on the NPB pairs that CSLab measured on ARIS."""
 
 import os
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestRegressor
 
+from benchmarks.timing import time_call
 from counterd.classifiers.interference.forecast import most_telling
 from counterd.classifiers.interference.placement import (
     Placement,
@@ -143,10 +143,9 @@ def plan_speed():
         noise = rng.normal(0, 0.02, len(victim))
         slowdown = np.exp(0.5 * sensitivity[victim] * pressure[corunner] + noise)
         pairs = pd.DataFrame({"victim": victim, "corunner": corunner, "slowdown": slowdown})
-        start = time.process_time()
-        plan_interference(pairs=pairs, queue=[str(job % kinds) for job in range(jobs)])
-        took = time.process_time() - start
-        print(f"plan of {jobs} jobs of {kinds} kinds: {took:.1f} CPU s (target 10 s for 1,000)")
+        queue = [str(job % kinds) for job in range(jobs)]
+        took = time_call(plan_interference, pairs=pairs, queue=queue)
+        print(f"plan of {jobs} jobs of {kinds} kinds: {took:.1f} s (target 10 s for 1,000)")
 
 
 if __name__ == "__main__":

@@ -8,16 +8,15 @@ windows of those lengths that start later. pyextremes is scored if it can be imp
 
 import importlib.util
 import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import time_call, time_command
 from counterd.inputs.tables.files import read_table
 from counterd.studies.pwcet.study import worst_case
 
@@ -56,25 +55,19 @@ def safety(folder):
     print(table.round(3))
 
 
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    function(*arguments, **options)
-    return time.perf_counter() - start
-
-
 def speed():
     times = np.random.default_rng(0).lognormal(3, 0.2, 1_000_000)
-    ours = timed(worst_case, times[:10_000], PROBABILITY)
+    ours = time_call(worst_case, times[:10_000], PROBABILITY)
     print(f"10,000 runs: {ours:.3f} s")
     if PEER:
         pyextremes_upper(times[:1000], 10)  # loads its modules
-        theirs = timed(pyextremes_upper, times[:10_000], 1000)
+        theirs = time_call(pyextremes_upper, times[:10_000], 1000)
         print(f"pyextremes, 1,000 resamples: {theirs:.1f} s, {theirs / ours:.0f}x (target: 10x)")
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         np.savetxt(file.name, times, "%.4f", header="time_us", comments="")
         command = [sys.executable, "-m", "counterd", "pwcet", file.name]
-        whole = timed(subprocess.run, command, check=True, capture_output=True)
-        reading = timed(read_table, file.name)
+        whole = time_command(command).seconds
+        reading = time_call(read_table, file.name)
     print(
         f"A million runs, the whole command: {whole:.1f} s (target: 10); reading: {reading:.1f} s"
     )

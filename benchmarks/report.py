@@ -7,14 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.classify import COUNTERD, cost
+from benchmarks.timing import time_command
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder, "page.html")
         for job in sys.argv[1:]:
-            seconds, megabytes = cost([*COUNTERD, "report", job, "-o", page])
+            command = [sys.executable, "-m", "counterd", "report", job, "-o", page]
+            seconds, megabytes, _ = time_command(command, runs=3)
             size = page.stat().st_size / 1e6
             print(
                 f"{job}: a page of {size:.2f} MB (target: 2), {seconds:.1f} s, {megabytes:.0f} MB"

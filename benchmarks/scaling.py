@@ -9,16 +9,15 @@ Extra-P is scored if it can be imported.
 
 import importlib.util
 import os
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.timing import time_command
 from counterd.inputs.tables.files import read_table
 from counterd.studies.scaling.study import model
 
@@ -117,13 +116,8 @@ def speed():
         with tempfile.NamedTemporaryFile(suffix=".csv") as file:
             table.assign(time=times).to_csv(file.name, index=False)
             command = [sys.executable, "-m", "counterd", "model", file.name, "--y=time"]
-            start = time.perf_counter()
-            subprocess.run(
-                [*command, *(f"--x={x}" for x in "abcd")], check=True, capture_output=True
-            )
-        print(
-            f"Four variables, 10,000 rows, {name}: {time.perf_counter() - start:.1f} s (target: 10)"
-        )
+            cost = time_command([*command, *(f"--x={x}" for x in "abcd")])
+        print(f"Four variables, 10,000 rows, {name}: {cost.seconds:.1f} s (target: 10)")
 
 
 if __name__ == "__main__":

@@ -125,7 +125,10 @@ def _check_not_among(path: Path, inputs: Iterable[Path]) -> None:
     own = path.stat()
     for source in inputs:
         if (status := _status(source)) and os.path.samestat(own, status):
-            raise CounterdError(f"{path} is an input and would be overwritten; choose another name")
+            raise CounterdError(
+                f"{path} is an input too (named twice, or inside a named folder) and would be lost;"
+                " choose another name"
+            )
 
 
 def _check_kind(path: Path, kind: FileKind) -> None:

@@ -107,6 +107,14 @@ def find_files(
                 yield InputFile(name, status, is_named)
 
 
+def distinct_paths(paths: Iterable[AnyPath]) -> list[AnyPath]:
+    """The first spelling of each, for a reader that keeps what the paths hold apart."""
+    first: dict[object, AnyPath] = {}
+    for path in paths:
+        first.setdefault(_identity(Path(path).stat()) if Path(path).exists() else path, path)
+    return list(first.values())
+
+
 def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = False) -> list[Job]:
     """`quietly`: a file of no known kind, as folders have them, gives no jobs and no error."""
     if path.suffix == ".db" or is_sqlite(path):
@@ -130,10 +138,6 @@ def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = F
 
 def problem_with(path: AnyPath, error: CounterdError | OSError) -> str:
     return f"{os.fsdecode(path)}: {error.strerror}" if isinstance(error, OSError) else str(error)
-
-
-def files_in(path: Path) -> list[Path]:
-    return [Path(file.path) for file in find_files([path], _refuse)]
 
 
 def _refuse(problem: str) -> None:

@@ -43,3 +43,9 @@ def fields(pairs: Iterable[tuple[str, str | Sequence[str]]]) -> str:
         for key, lines in entries
         for index, line in enumerate(lines)
     )
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """As in `a, b and 3 more`."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

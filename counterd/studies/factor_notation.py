@@ -23,6 +23,7 @@ _SPOILT = re.compile(r"[-+\d., ]*\d[\w^* ]*\.\..*|[\d. ]+(;[\d. ]*)+|[\[{][-\d.,
 _KEYS = ("type", "min", "max", "step", "log", "values")
 _TYPES = {"int": "integer", "integer": "integer", "float": "float", "categorical": "categorical"}
 MOST_STEPS = 100_000
+_LARGEST_LEVEL = 1e300
 
 
 def make_factor(name: str, written: Any) -> Factor:
@@ -85,7 +86,7 @@ def _is_number(value: object) -> bool:
 
 def _from_ends(name: str, given: Mapping[str, Any], kind: str | None) -> Factor:
     numbers: list[Any] = [given.get("min"), given.get("max"), given.get("step", 1)]
-    if kind == "categorical" or not all(_is_number(n) and abs(n) < 1e300 for n in numbers):
+    if kind == "categorical" or not all(_is_number(n) and abs(n) < _LARGEST_LEVEL for n in numbers):
         raise CounterdError(f"factor {name}: give numbers as min, max and step, or list its values")
     (low, high, step), log = numbers, given.get("log", False)
     if not isinstance(log, bool):

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +12,18 @@ import numpy as np
 import pandas as pd
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import HEAD_BYTES
 from counterd.collectors.gpu import nvprof_output
-from counterd.inputs.jobs import open_jobs
+from counterd.inputs.jobs import distinct_paths, open_jobs
 from counterd.inputs.tables.columns import column_key
 from counterd.inputs.tables.files import read_table, read_text
+from counterd.store.experiments import SOLUTION_TIMES_S
 from counterd.store.format import is_sqlite
-from counterd.store.gpu_launches import launch_series, launch_times
+from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import Job
 from counterd.studies.runner.journal import results_of
 
 LAUNCH_TIME = "launch_s"
-SOLUTIONS = "solution_times_s"  # a dwarf's fact: the kernel time of each whole repeat
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
 _SETTING = re.compile(rf"(?:--?([A-Za-z][\w-]*) |([A-Za-z][\w-]*)=)({_NUMBER})(?![\w.])")
 _LAUNCH_SETTINGS = ["kernel", "block_shape", "grid_shape", "shared_bytes", "carveout_percent"]
@@ -41,6 +42,7 @@ def read_measurements(
     """
     if not paths:
         raise CounterdError("name a table, a job file or pyperf's JSON")
+    paths = tuple(distinct_paths(paths))
     tables = [_read(Path(path), launches) for path in paths]
     if len(tables) == 1:
         return tables[0]
@@ -73,7 +75,7 @@ def _read(path: Path, launches: bool | None) -> pd.DataFrame:
         table = _jobs(list(open_jobs([path])), launches)
     elif (text := read_text(path)).lstrip()[:1] == "{":
         table = _pyperf(text, path)
-    elif nvprof_output.recognises(text[:65536]):
+    elif nvprof_output.recognises(text[:HEAD_BYTES]):
         table = _jobs(list(open_jobs([path])), launches is not False)
     else:
         return read_table(path, text=text)
@@ -90,11 +92,11 @@ def _jobs(jobs: Sequence[Job], launches: bool | None = False) -> pd.DataFrame:
     ended.sort(key=lambda job: job.info.started_at or 0)
     described = [(job, *found) for job in ended if (found := _describe(job))]
     settings = list({name: 0 for _, own, _ in described for name in own})
-    if launches is None and any(SOLUTIONS in job.facts for job, _, _ in described):
+    if launches is None and any(job.has(SOLUTION_TIMES_S) for job, _, _ in described):
         rows = [
             own | {"solution_s": t}
             for job, own, _ in described
-            for t in job.facts.get(SOLUTIONS, ())
+            for t in job.fact(SOLUTION_TIMES_S) or ()
         ]
         table = pd.DataFrame(rows)
         table.attrs = {"time": "solution_s", "settings": [key for key in settings if key in table]}
@@ -113,10 +115,12 @@ def _jobs(jobs: Sequence[Job], launches: bool | None = False) -> pd.DataFrame:
 
 
 def _launches(job: Job, own: dict[str, Any]) -> Iterator[pd.DataFrame]:
-    query = "SELECT shared_bytes, carveout_percent FROM gpu_kernels WHERE job = ?1 AND kernel = ?2"
     for series in launch_series(job):
-        ((shared, carveout),) = job.query(query, series.kernel)
-        row = own | {"kernel": series.name, "shared_bytes": shared, "carveout_percent": carveout}
+        row = own | {
+            "kernel": series.name,
+            "shared_bytes": series.shared_bytes,
+            "carveout_percent": series.carveout_percent,
+        }
         for name, shape in (("block", series.block), ("grid", series.grid)):
             sizes = [size for size in shape if size]
             row[name] = math.prod(sizes) if sizes else None
@@ -141,7 +145,7 @@ def _describe(job: Job) -> tuple[dict[str, Any], dict[str, Any]] | None:
     return {"name": info.name, "command": info.command or ""}, measured
 
 
-def _scalars(values: Any) -> dict[str, Any]:
+def _scalars(values: Mapping[str, object]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if isinstance(value, str | int | float)}
 
 

@@ -1,12 +1,12 @@
 """The profiles of many jobs, read quickly."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.paths import AnyPath
 from counterd.inputs.jobs import InputFile, Progress, open_file, read_each
-from counterd.report.judging import stored_verdict
+from counterd.report.judging import saved_verdict
 from counterd.store.facts import MACHINE
 
 
@@ -14,7 +14,7 @@ class Member(NamedTuple):
     path: str  # of its file; `file#number` if that holds several jobs
     name: str | None  # only where the path does not tell the job
     label: str
-    profile: dict[str, float]
+    profile: Mapping[str, float]
     machine: str | None = None  # the processor model, if known
 
 
@@ -30,8 +30,8 @@ def _members_of(file: InputFile) -> list[Member]:
     source = Path(file.path)
     jobs, members = open_file(source, quietly=not file.is_named), []
     for job in jobs:
-        verdict = stored_verdict(job)
+        verdict = saved_verdict(job)
         path, name = (f"{source}#{job.id}", job.info.name) if len(jobs) > 1 else (str(source), None)
         model = machine.model if (machine := job.fact(MACHINE)) else None
-        members.append(Member(path, name, verdict["label"], verdict["profile"], model))
+        members.append(Member(path, name, verdict.label, verdict.profile, model))
     return members

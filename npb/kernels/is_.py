@@ -62,7 +62,7 @@ def rank_keys(
             keys[step], keys[step + IS_STEPS] = step, len(ranks) - step
         barrier(member)
         scatter(member, keys, shift, sizes, ends, grouped)
-        # Dealt in turn, because the middle buckets are the fullest.
+        # Threads take buckets in turn, because the middle buckets are the fullest.
         for bucket in range(member.rank, ends.shape[1], member.size):
             start = np.int64(ends[-1, bucket - 1]) if bucket else 0
             counts = ranks[bucket << shift : (bucket + 1) << shift]

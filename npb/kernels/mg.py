@@ -148,7 +148,7 @@ def solve(
                     all_u[: u.size] = 0.0
                 barrier(member)
             else:
-                prolong(member, level_of(all_u, level - 1), u, 1.0 * (level == top), rows)
+                prolong(member, level_of(all_u, level - 1), u, 1.0 if level == top else 0.0, rows)
                 add_stencil(member, r, v if level == top else r, MINUS_A, u, rows)
             add_stencil(member, u, u, smoother, r, rows)
         add_stencil(member, top_r, v, MINUS_A, top_u, rows)

@@ -4,6 +4,8 @@ import random
 import pytest
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import PLOT_KINDS
+from counterd.base.outputs import check_output
 from counterd.studies.cluster.study import cluster, group
 from counterd.studies.cluster.view import clustering_text, save_clustering
 from counterd.studies.members import Member
@@ -61,12 +63,12 @@ def test_one_job_is_one_group_that_can_be_drawn(jobs, tmp_path):
         ("all alike", 1, None)
     ]
     assert "too small to test" in clustering_text(found)
-    save_clustering(found, tmp_path / "one.png")
+    save_clustering(found, check_output(tmp_path / "one.png", PLOT_KINDS))
     assert (tmp_path / "one.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_nothing_to_group_is_an_error(tmp_path):
-    with pytest.raises(CounterdError, match="no job to group"):
+    with pytest.raises(CounterdError, match="no readable job"):
         cluster([tmp_path])
 
 
@@ -117,6 +119,6 @@ def test_jobs_of_one_file_are_named_and_an_unmeasured_one_is_not_on_the_map(tmp_
     assert found.to_dict()["job_names"]["a/b.db#s"] == "solver"
     assert "solver (b.db#s)" in clustering_text(found)
     assert "not compared" in clustering_text(found)
-    save_clustering(found, tmp_path / "map.svg")
+    save_clustering(found, check_output(tmp_path / "map.svg", PLOT_KINDS))
     drawing = (tmp_path / "map.svg").read_text()
     assert ("solver" in drawing, "blank" in drawing) == (True, False)

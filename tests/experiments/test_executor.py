@@ -10,7 +10,6 @@ from counterd.studies.explore.exploration import explore_space
 from counterd.studies.explore.sources import Command
 from counterd.studies.explore.space import Space
 from counterd.studies.runner.executor import Executor
-from counterd.studies.runner.journal import read_results
 
 
 def test_without_workers_it_maps_in_this_process():
@@ -21,7 +20,7 @@ def test_without_workers_it_maps_in_this_process():
 def test_an_exploration_survives_a_worker_killed_mid_run(tmp_path):
     pytest.importorskip("distributed")
     # The run's parent is its worker. The first run to make the folder kills it.
-    script = f"if mkdir {tmp_path}/once; then kill -{signal.SIGKILL:d} $PPID; sleep 60; fi; echo $PPID {{n}}"
+    script = f"if mkdir {tmp_path}/once; then kill -{signal.SIGKILL:d} $PPID; sleep 60; fi; echo $PPID >> {tmp_path}/parents; echo {{n}}"
     command = Command(["sh", "-c", script], response="output", record=False)
     with Executor(2) as executor:
         assert list(executor.map(abs, [-3, -1, -2])) == [3, 1, 2]
@@ -30,8 +29,7 @@ def test_an_exploration_survives_a_worker_killed_mid_run(tmp_path):
         )
     assert found.states == {"ok": 12}
     assert all(trial.value == trial.configuration["n"] for trial in found.study.trials)
-    workers = {int(result.stdout.split()[0]) for result in read_results(tmp_path / "runs.db")}
-    assert os.getpid() not in workers
+    assert str(os.getpid()) not in (tmp_path / "parents").read_text().split()
 
 
 def test_a_worker_with_many_threads_still_takes_one_item_at_a_time():

@@ -135,9 +135,9 @@ def meet():
 before = time.time(); meet(); inside = time.time(); meet(); print(before, inside)
 """
     with Experiment() as experiment:
-        result = experiment.run(Run([sys.executable, "-S", "-c", script], gated=True))
+        result = execute(Run([sys.executable, "-S", "-c", script], gated=True))
         assert result.ok
-        assert "verdict" in experiment.job(result).facts
+        assert "verdict" in experiment.job(experiment.add(result)).facts
     before, inside = map(float, result.stdout.split())
     assert before < result.started_at < inside
 

@@ -57,10 +57,11 @@ def test_output_with_no_clear_number(output, pattern):
 
 def test_values_reach_the_program_as_text(tmp_path):
     word = "a b; touch made $(touch made) {n}"
-    script = 'printf "%s|" "$1" "$COPY" "$n" "{kept:}"'
+    script = 'printf "%s|" "$1" "$COPY" "$n" "{kept:}" > seen'
     command = Command(["sh", "-c", script, "-", "{word}"], {"COPY": "<{word}>"}, cwd=str(tmp_path))
-    assert command({"word": word, "n": 2.0}, 0).stdout == f"{word}|<{word}>|2|{{kept:}}|"
-    assert not list(tmp_path.iterdir())
+    command({"word": word, "n": 2.0}, 0)
+    assert (tmp_path / "seen").read_text() == f"{word}|<{word}>|2|{{kept:}}|"
+    assert not (tmp_path / "made").exists()
 
 
 def test_failed_and_late_runs_are_kept(tmp_path):

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.base.errors import CounterdError
-from counterd.studies.explore.definition import read_definition, seconds, share
+from counterd.cli.studies import seconds, share
+from counterd.studies.explore.definition import read_definition
 from counterd.studies.explore.replay import Replay
 from counterd.studies.explore.space import Space
 from counterd.studies.factor_notation import make_factor
@@ -152,7 +153,7 @@ def test_points_come_as_one_mapping_or_as_columns():
 def test_a_setting_below_a_heading_is_no_factor(tmp_path, line):
     path = tmp_path / "space.toml"
     path.write_text("[factors]\nseed = '1..9'\nsampler_kind = 'hvs'\npattern = 'a,b'\n")
-    assert len(read_definition(path)["factors"]) == 3
+    assert len(read_definition(path).factors) == 3
     path.write_text(f"[factors]\nx = '1..9'\n{line}\n")
     with pytest.raises(CounterdError, match=f"move {line.split()[0]} to the top"):
         read_definition(path)

@@ -10,8 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd import CounterdError, classify_all
+from counterd.base.escapes import spreadsheet_safe
 from counterd.inputs.merging import import_files
-from counterd.studies.export.study import as_text, export
+from counterd.store.files import JobFile
+from counterd.studies.export.study import export
+from tests.report.stories import tell
 
 FORMULA = '=HYPERLINK("x";"y")'
 COUNTS = {FORMULA: {"cycles": 4 * 10**9, "instructions": 9 * 10**9}, "b": {"@cycles": 7}}
@@ -36,7 +39,7 @@ def test_the_summary_in_each_format(jobs, tmp_path, suffix):
         frame = pd.DataFrame(json.loads(path.read_text())["summary"])
     else:
         frame = getattr(pd, f"read_{suffix}")(path)
-    mark = "'" * (suffix == "csv")
+    mark = "'" if suffix == "csv" else ""
     assert list(frame["job"]) == [mark + FORMULA, "b"]
     assert (frame["ipc"][0], frame["cycles"][0], frame[f"{mark}@cycles"][1]) == (2.25, 4e9, 7)
     assert frame[["ipc", "cycles", "elapsed_s"]].iloc[1].isna().all()
@@ -45,14 +48,17 @@ def test_the_summary_in_each_format(jobs, tmp_path, suffix):
 @given(st.text("=+-@;,\t\r\n \"'a1"))
 def test_no_cell_starts_a_formula_whatever_the_separator(text):
     line = io.StringIO()
-    csv.writer(line).writerow(["a", as_text(text)])
+    csv.writer(line).writerow(["a", spreadsheet_safe(text)])
     for separator in ",;\t":
         rows = csv.reader(io.StringIO(line.getvalue(), newline=""), delimiter=separator)
         assert not any(cell.lstrip().startswith(tuple("=+-@")) for row in rows for cell in row)
 
 
-def test_negative_numbers_stay_numbers():
-    assert as_text(-1.5) == -1.5
+def test_negative_numbers_stay_numbers(tmp_path):
+    with JobFile.create(tmp_path / "job.db") as store:
+        tell(store, exit_code=-9)
+    export(tmp_path / "job.db", tmp_path / "out.csv")
+    assert pd.read_csv(tmp_path / "out.csv")["exit_code"][0] == -9
 
 
 def test_exported_counts_can_be_read_again(jobs, tmp_path):

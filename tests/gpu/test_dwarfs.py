@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from counterd.base.errors import CounterdError
-from counterd.store.gpu_launches import launch_series, launch_times
+from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import read_jobs
 from counterd.studies.dwarfs import discovery
 from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, find

@@ -15,7 +15,7 @@ from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
 from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
 from counterd.report.judging import judge
 from counterd.store.gpu import GpuTables, SampleRow
-from counterd.store.gpu_launches import launch_series, launch_times
+from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import read_jobs
 from counterd.store.references import keep_references
 from counterd.store.rows import JobInfo, TickEnd, Usage

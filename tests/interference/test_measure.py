@@ -5,10 +5,12 @@ import psutil
 import pytest
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import PLOT_KINDS
+from counterd.base.outputs import check_output
 from counterd.studies.interference import subjects
 from counterd.studies.interference.measurement import measure_interference
 from counterd.studies.interference.subjects import Subject
-from counterd.studies.interference.trials import Bench, summarise
+from counterd.studies.interference.trials import Bench, portable_key, summarise
 from counterd.studies.interference.view import prediction_text, save
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.journal import read_results
@@ -62,7 +64,7 @@ def test_an_interrupted_study_resumes_and_leaves_no_process(tmp_path, monkeypatc
     assert [pair.measured for pair in result.prediction.pairs].count(True) == 3
     assert not survivors()
     assert "3 of 9 pairs" in prediction_text(result.prediction, result.jobs)
-    save(tmp_path / "study.html", result.prediction, result.jobs)
+    save(check_output(tmp_path / "study.html", PLOT_KINDS), result.prediction, result.jobs)
     assert "Against the stressor" in (tmp_path / "study.html").read_text()
 
 
@@ -101,3 +103,13 @@ def test_jobs_get_whole_cores_under_one_cache(tmp_path, monkeypatch):
     assert subjects.split_cores(set(range(16)), 4) == ([0, 1, 2, 3], [4, 5, 6, 7])
     with pytest.raises(CounterdError, match="need 2 cores"):
         subjects.split_cores({0, 8})
+
+
+def test_runs_are_found_again_after_counterd_has_moved():
+    def key(command):
+        return portable_key(Run(command, params={"command": command}))
+
+    now = subjects.parse("npb/cg", 2, "W").once
+    assert key(now) == key(["/old/python", "-P", "-m", "npb", *now[now.index("cg") :]])
+    assert key(now) != key(subjects.parse("npb/cg", 1, "W").once)
+    assert key(subjects.parse("./a", 1, "W").once) != key(subjects.parse("./b", 1, "W").once)

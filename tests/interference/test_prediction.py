@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import CSV, PAGE
+from counterd.base.outputs import check_output
 from counterd.classifiers.interference import placement
 from counterd.classifiers.interference.placement import mean_slowdown, place, random_slowdown
 from counterd.studies.interference.planning import plan_interference
@@ -105,8 +107,8 @@ def test_bad_pairs_name_the_cause(tmp_path, text, words):
 
 def test_saved_predictions_are_not_read_back_as_measurements_or_run_as_formulas(tmp_path):
     known = pd.DataFrame({"victim": ["=1+1"], "corunner": ["<b>"], "slowdown": [1.3]})
-    for name in ("out.csv", "out.html"):
-        save(tmp_path / name, predict_interference(pairs=known))
+    for name, kind in (("out.csv", CSV), ("out.html", PAGE)):
+        save(check_output(tmp_path / name, kind), predict_interference(pairs=known))
     again = predict_interference(pairs=tmp_path / "out.csv")
     assert [pair[:3] for pair in again.pairs if pair.measured] == [("=1+1", "<b>", 1.3)]
     assert "\n=" not in (tmp_path / "out.csv").read_text()

@@ -103,6 +103,7 @@ def test_pwcet_of_gpu_launches(counterd, tmp_path):
     file = JobFile.create(tmp_path / "g.db")
     file.add_job(JobInfo("app", "run", elapsed_s=1, finished=True))
     job = file.jobs()[0].id
+    file.connection.execute("INSERT INTO gpu_devices (job, device) VALUES (?, 0)", (job,))
     for kernel, (name, block) in enumerate([("gemm", 64), ("gemm", 256), ("fill", 64)]):
         file.connection.execute(
             "INSERT INTO gpu_kernels (job, kernel, name, device, is_copy, block_x) "

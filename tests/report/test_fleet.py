@@ -187,7 +187,6 @@ def test_an_application_is_a_name_without_its_number(tmp_path, name, application
         "UPDATE jobs SET elapsed_s = 'long'",
         "UPDATE jobs SET cpus = 1e999",
         "UPDATE jobs SET name = x'ff'",
-        """UPDATE facts SET value = json_remove(value, '$.interference')""",
         "DROP TABLE facts",
     ],
 )
@@ -197,6 +196,12 @@ def test_a_file_with_wrong_contents_is_named_and_skipped(archive, damage):
     for found in (fleet(archive), fleet(archive)):
         assert (found.core_hours, len(found.skipped)) == (4, 1)
         assert "far.db" in found.skipped[0]
+
+
+def test_an_incomplete_saved_verdict_is_judged_again(archive):
+    with closing(sqlite3.connect(archive / "1/far.db")) as database:
+        database.executescript("UPDATE facts SET value = json_remove(value, '$.label')")
+    assert (fleet(archive).core_hours, fleet(archive).skipped) == (8, [])
 
 
 def test_a_damaged_index_is_built_again(archive, index):

@@ -8,9 +8,11 @@ import matplotlib as mpl
 import pytest
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import PLOT_KINDS
+from counterd.base.outputs import check_output
 from counterd.cli.progress import progress
 from counterd.report import plots
-from counterd.report.page import Page
+from counterd.report.page import Page, save_figure
 
 MARKUP = '<script>alert("x")</script>'
 NOT_MATHS = r"cost $\nosuch{$ 作业"
@@ -59,13 +61,13 @@ def test_heat_map_brackets_estimates_and_leaves_gaps_empty():
 )
 def test_the_suffix_chooses_the_format(tmp_path, name, start):
     with plots.figure(width=1, height=1) as (drawing, _):
-        plots.save(drawing, tmp_path / name)
+        save_figure(drawing, check_output(tmp_path / name, PLOT_KINDS), lambda: Page(name))
     assert (tmp_path / name).read_bytes().startswith(start)
 
 
 def test_an_unknown_suffix_is_refused():
     with pytest.raises(CounterdError, match=r"\.png"):
-        plots.check_suffix("plot.docx")
+        check_output("plot.docx", PLOT_KINDS)
 
 
 def test_progress_draws_only_on_a_terminal(capsys, monkeypatch):

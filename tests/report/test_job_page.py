@@ -14,9 +14,10 @@ from counterd.cli.commands import report
 from counterd.collectors.gpu.roofline import rates
 from counterd.report.coverage import MEANINGS
 from counterd.report.described import describe_files
-from counterd.report.write import free_name, write_fleet_report, write_report
+from counterd.report.write import default_page, write_report
 from counterd.store.service import Part
 from counterd.studies.fleet.summary import fleet
+from counterd.studies.fleet.view import write_fleet_report
 from tests.report.stories import ALONE, ASLEEP, CROWDED, write
 
 HOSTILE = """</title></summary><script>document.title='ran'</script><img src="x.png"> `a` {{7*7}} $\\no{$"""
@@ -189,8 +190,8 @@ def test_nothing_but_a_page_is_overwritten(tmp_path, monkeypatch):
     job = write(tmp_path / "job.db", ticks=[ALONE])
     with pytest.raises(CounterdError, match=r"job\.html"):
         write_report(job, job)
-    write_report(job, free_name([job]))
-    assert free_name([job]) == Path("job.html")
+    write_report(job, default_page([job]))
+    assert default_page([job]) == Path("job.html")
     Path("job.html").write_text("mine")
     with pytest.raises(CounterdError, match="-o"):
-        free_name([job])
+        default_page([job])

@@ -59,7 +59,7 @@ def _first_lines(text: str) -> Iterator[tuple[int, str]]:
     while start < len(lines):
         quotes = accumulate(line.count('"') for line in lines[start : start + WRAPPED_LINES])
         end = start + next((n for n, count in enumerate(quotes, 1) if count % 2 == 0), 1)
-        if not OPEN_CELL.search(lines[start]):  # a mark for inches opens nothing
+        if not OPEN_CELL.search(lines[start]):  # as in 5", which starts no quotation
             end = start + 1
         yield end, " ".join(line.rstrip("\n") for line in lines[start:end])
         start = end

@@ -12,12 +12,13 @@ from typing import Any
 import psutil
 
 from counterd.base.errors import CounterdError
+from counterd.base.outputs import files_named_in
 from counterd.base.words import size
 from counterd.collectors import cgroup, limits
 from counterd.npb import problems
 from counterd.npb.output import read_output
 from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_program, own_command
-from counterd.report.judging import stored_verdict
+from counterd.report.judging import saved_verdict
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
@@ -79,7 +80,8 @@ def run_npb(
     except problems.NpbError as error:
         raise CounterdError(str(error)) from error
     outcomes: list[NpbRun] = []
-    with Experiment(output, resume=False) as experiment:
+    inputs = files_named_in([word for run in runs for word in run.command])
+    with Experiment(output, resume=False, inputs=inputs) as experiment:
         for run in runs:
             progress(len(outcomes), len(runs), run.name)
             outcomes.append(_measure(experiment, run))
@@ -113,8 +115,8 @@ def _measure(experiment: Experiment, run: Run) -> NpbRun:
         operations = problems.demand(kernel, size_class).operations
     values = {"verified": read.verified, "seconds": read.seconds, "mops": read.mops}
     values |= {"operations": operations} | ({"ranks": read.processes} if read.processes else {})
-    label = stored_verdict(experiment.job(experiment.add(replace(result, values=values))))["label"]
-    return NpbRun(*read, label, problem)
+    label = saved_verdict(experiment.job(experiment.add(replace(result, values=values)))).label
+    return NpbRun(**read._asdict(), label=label, problem=problem)
 
 
 def _run(command: Sequence[str], kernel: str, size_class: str, threads: int, **more: Any) -> Run:

@@ -24,6 +24,8 @@ STABLE, DOUBTFUL = 0.85, 0.6  # after Hennig (2007), for the mean Jaccard overla
 _MOST_LISTED, _MOST_ON_PAGE, _MOST_NAMED_POINTS, _MOST_COLUMNS = 12, 500, 30, 16
 _VISIBLE = 0.25
 _MARKERS = "os^D"
+_MOST_LARGE_DOTS, _MOST_IN_NOTE = 1000, 3
+_NAME_SIZE = (0.08, 0.06)  # as shares of the map's width and height
 
 
 def clustering_text(found: Clustering) -> str:
@@ -121,7 +123,7 @@ def _figure(found: Clustering) -> Figure:
         shown = np.sort(np.argsort(-reach, kind="stable")[:count])
         plots.heat_map(
             bottom,
-            gaps[:, shown].round(1) + 0.0,
+            gaps[:, shown].round(1) + 0.0,  # adding turns -0.0 into 0.0
             [f"Group {number + 1}" for number in range(len(sizes))],
             [TRAIT_WORDS[name].title for name in found.coordinates.columns[shown]],
             legend="above or below the groups' mean",
@@ -139,7 +141,7 @@ def _draw_map(axes: Axes, found: Clustering, centred: np.ndarray, labels: np.nda
     padded = np.pad(centred, ((0, 0), (0, 1)))  # a map needs two directions
     variances, directions = np.linalg.eigh(padded.T @ padded)
     places = padded @ directions[:, [-1, -2]]
-    dense = len(places) > 1000
+    dense = len(places) > _MOST_LARGE_DOTS
     measured = found.coordinates.notna().any(axis=1).to_numpy()
     for number, each in enumerate(found.clusters):
         if not each.profile:
@@ -170,11 +172,11 @@ def _draw_map(axes: Axes, found: Clustering, centred: np.ndarray, labels: np.nda
 
 def _name_points(axes: Axes, places: np.ndarray, labels: np.ndarray, names: list[str]) -> None:
     """Points that nearly coincide share one note, in which their groups take turns."""
-    near = np.all(np.abs(places[:, None] - places) <= np.ptp(places, axis=0) * (0.08, 0.06), axis=2)
+    near = np.all(np.abs(places[:, None] - places) <= np.ptp(places, axis=0) * _NAME_SIZE, axis=2)
     first = near.argmax(axis=1)
     for leader in np.unique(first):
         points = np.flatnonzero(first == leader)
         turns = np.arange(len(points)) - np.searchsorted(labels[points], labels[points])
         together = list(dict.fromkeys(names[i] for i in points[np.argsort(turns, kind="stable")]))
-        note = ", ".join(together[:3]) + (", ..." if len(together) > 3 else "")
+        note = ", ".join(together[:_MOST_IN_NOTE]) + (", ..." if together[_MOST_IN_NOTE:] else "")
         axes.annotate(note, places[leader], xytext=(5, 4), textcoords="offset points", fontsize=8)

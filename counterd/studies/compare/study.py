@@ -2,23 +2,29 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from counterd.base.errors import CounterdError
+from counterd.base.paths import AnyPath
 from counterd.base.plain import plain
 from counterd.base.words import plural
 from counterd.classifiers.core.signals import parse_name
 from counterd.classifiers.ratios import Mean, beyond_noise, ratio
-from counterd.inputs.merging import AnyPath, open_all
-from counterd.report.judging import stored_verdict
+from counterd.inputs.jobs import open_jobs
+from counterd.report.judging import saved_verdict
+from counterd.report.text import first_few
 from counterd.store.counters import EventRow
+from counterd.store.facts import ELAPSED_ERROR_S, MACHINE, RUNS, SCOPE, SOURCE
+from counterd.store.queries.conditions import gpu_names, has_reading_below
 from counterd.store.reader import Job
 from counterd.studies.export.job_rows import processor_name
 
 ELAPSED = "elapsed_s"
 _COSTS = (ELAPSED, "cpu_seconds", "peak_memory")
+_ALWAYS_ON = 0.99  # a counter that ran for less of the time was multiplexed
+_MOST_NAMED = 4
 _CONDITIONS = {
     "processor": "the machines differ",
     "host": "the machines differ",
@@ -81,7 +87,7 @@ class Comparison:
                 raise CounterdError(
                     f"A and B do not both give {quantity!r} for {job.name}; they give: {known}"
                 )
-            elif change.b > change.a * (1 + percent / 100) and (change.low or 2) > 1:
+            elif change.b > change.a * (1 + percent / 100) and (not change.low or change.low > 1):
                 rise = f"by {change.ratio - 1:.1%}" if change.ratio else "from nothing"
                 found.append(f"{job.name}: {quantity} rose {rise}, more than {percent:g}%")
         return found
@@ -112,7 +118,9 @@ def compare(
 
     Jobs of one name are repeated runs. Where there are several names, like is compared with like.
     """
-    before, after = ([_run(job) for job in open_all(side, skipped)] for side in (a, b))
+    before, after = (
+        [_run(job) for job in open_jobs(side, skipped=skipped, needs_named=True)] for side in (a, b)
+    )
     if not before or not after:
         raise CounterdError("each side of a comparison needs at least one job")
     warnings: list[str] = []
@@ -127,25 +135,25 @@ def compare(
 
 
 def _run(job: Job) -> _Run:
-    verdict, info = stored_verdict(job), job.info
-    kinds = {
-        "cost": {name: verdict[name] for name in _COSTS},
-        "time": {f"time_{name}": share for name, share in verdict["time"].items()},
-        "metric": verdict["metrics"],
-        "count": {n: v for n, v in verdict["counts"].items() if n not in verdict["metrics"]},
+    verdict, info = saved_verdict(job), job.info
+    kinds: dict[str, Mapping[str, float | None]] = {
+        "cost": {name: getattr(verdict, name) for name in _COSTS},
+        "time": {f"time_{name}": share for name, share in verdict.time._asdict().items()},
+        "metric": verdict.metrics,
+        "count": {n: v for n, v in verdict.counts.items() if n not in verdict.metrics},
     }
-    runs, error_s = job.facts.get("runs", 1), job.facts.get("elapsed_error_s")
+    runs, error_s = job.fact(RUNS) or 1, job.fact(ELAPSED_ERROR_S)
     elapsed = None
     if info.elapsed_s and error_s is not None:
         elapsed = Mean(info.elapsed_s, runs, error_s**2 * runs)
     program = re.sub(r" #\d+$", "", info.name)
-    file_name = job.facts.get("source", {}).get("path", "").rpartition("/")[2]
+    file_name = source.path.rpartition("/")[2] if (source := job.fact(SOURCE)) else ""
     return _Run(
         "" if program == file_name else program,
         info.command,
-        verdict["label"],
+        verdict.label,
         failed=bool(info.exit_code) or not info.finished,
-        disturbed=bool(verdict["interference"]["detected"]),
+        disturbed=bool(verdict.interference["detected"]),
         values={(k, n): v for k, own in kinds.items() for n, v in own.items() if v is not None},
         elapsed=elapsed,
         conditions=_conditions(job),
@@ -156,22 +164,21 @@ def _conditions(job: Job) -> dict[str, str | None]:
     """None is "not known", which differs from nothing."""
     info, events = job.info, [e for e in job.rows("events", EventRow) if e.state == "counted"]
     modes = {e.mode if e.mode != "all" else parse_name(e.name).mode or "all" for e in events}
-    gpus = job.query("SELECT DISTINCT name FROM gpu_devices WHERE job = ?1 AND name NOT NULL")
-    multiplexed = any((e.coverage or 1) < 0.99 for e in events) or any(
-        job.query("SELECT 1 FROM readings WHERE job = ?1 AND running_ns < enabled_ns * .99 LIMIT 1")
-    )
+    is_partial = any((e.coverage or 1) < _ALWAYS_ON for e in events)
+    multiplexed = is_partial or has_reading_below(job, _ALWAYS_ON)
+    machine = job.fact(MACHINE)
     return {
         "processor": processor_name(job),
         "host": info.host,
-        "kernel": job.facts.get("machine", {}).get("kernel"),
-        "GPU": " and ".join(sorted(name for (name,) in gpus)) or None,
+        "kernel": machine.kernel if machine else None,
+        "GPU": " and ".join(gpu_names(job)) or None,
         "CPUs allotted": f"{info.cpus:g}" if info.cpus else None,
-        "measured by": f"counterd {info.origin}" if "machine" in job.facts else info.origin,
+        "measured by": f"counterd {info.origin}" if machine else info.origin,
         "mode": next(
             (f"{mode} only" for mode in ("user", "kernel") if mode in modes),
             "user and kernel" if events else None,
         ),
-        "scope": "whole CPUs" if job.facts.get("scope") == "system" else "the job alone",
+        "scope": "whole CPUs" if job.fact(SCOPE) == "system" else "the job alone",
         "counters": ("multiplexed" if multiplexed else "always on") if events else None,
     }
 
@@ -202,8 +209,7 @@ def _by_program(runs: list[_Run]) -> dict[str, list[_Run]]:
 
 
 def _some(names: Iterable[str]) -> str:
-    listed = [name or "unnamed jobs" for name in names]
-    return ", ".join(listed[:4]) + f" and {len(listed) - 4} more" * (len(listed) > 4)
+    return first_few([name or "unnamed jobs" for name in names], _MOST_NAMED)
 
 
 def _usable(runs: list[_Run]) -> list[_Run]:
@@ -224,7 +230,7 @@ def _changes(a: list[_Run], b: list[_Run]) -> Iterator[Change]:
     means = [(_mean(a, key), _mean(b, key)) for key in keys]
     ratios = [ratio(*pair) for pair in means]
     # The run time is the question asked, so the number of other rows does not count against it.
-    first = int(keys[:1] == [("cost", ELAPSED)])
+    first = 1 if keys[:1] == [("cost", ELAPSED)] else 0
     changed = beyond_noise(ratios[:first]) + beyond_noise(ratios[first:])
     for (kind, name), (old, new), found, is_real in zip(keys, means, ratios, changed, strict=True):
         yield Change(name, kind, old.value, new.value, found.value, found.low, found.high, is_real)

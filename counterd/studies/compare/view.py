@@ -6,6 +6,8 @@ from counterd.studies.compare.study import ELAPSED, Change, Comparison, JobCompa
 
 _WORTH_A_ROW = 0.02
 _MOST_ROWS = 15
+_FACTOR_IN_HEADLINE, _FACTOR_IN_ROW = 2, 10  # a larger change is a factor, not a percentage
+_WHOLE_FROM = 1000
 
 
 def comparison_text(comparison: Comparison, *, everything: bool = False) -> str:
@@ -22,14 +24,14 @@ def _job_text(job: JobComparison, everything: bool) -> str:
             _value(c, c.b),
             _relative(c.ratio),
             _interval(c),
-            "*" * bool(c.changed),
+            "*" if c.changed else "",
         )
         for c in shown
     ]
     bounded = any(change.low is not None for change in shown)
     header = ("", "A", "B", "change", "90% interval", "")[: 6 if bounded else 4]
     same = job.a.label == job.b.label
-    notes = ["* beyond the noise between runs"] * any(change.changed for change in shown)
+    notes = ["* beyond the noise between runs"] if any(change.changed for change in shown) else []
     if hidden := len(job.changes) - len(shown):
         notes.append(f"--all shows {plural(hidden, 'more row')}")
     lines = [
@@ -62,7 +64,7 @@ def _headline(elapsed: Change | None) -> str:
         return "The run time is not known for both."
     amount = elapsed.ratio
     took = f"{amount:.3g} times as long"
-    if 0.5 < amount < 2:
+    if 1 / _FACTOR_IN_HEADLINE < amount < _FACTOR_IN_HEADLINE:
         took = f"{abs(amount - 1):.1%} {'longer' if amount >= 1 else 'less time'}"
     if elapsed.changed is None:
         return (
@@ -79,15 +81,15 @@ def _value(change: Change, value: float) -> str:
         return size(value) if change.name == "peak_memory" else duration(value)
     if change.kind == "time":
         return percent(value)
-    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return f"{value:,.0f}" if abs(value) >= _WHOLE_FROM else f"{value:.4g}"
 
 
 def _relative(ratio: float | None) -> str | None:
     if ratio is None:
         return None
-    if 0 < ratio < 0.1:
+    if 0 < ratio < 1 / _FACTOR_IN_ROW:
         return f"{ratio:.2g}x"
-    return f"{ratio - 1:+.1%}" if ratio < 10 else f"{ratio:,.0f}x"
+    return f"{ratio - 1:+.1%}" if ratio < _FACTOR_IN_ROW else f"{ratio:,.0f}x"
 
 
 def _interval(change: Change) -> str | None:

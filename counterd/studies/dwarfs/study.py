@@ -9,16 +9,19 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from counterd.base.decoding import decode
 from counterd.base.errors import CounterdError
 from counterd.classifiers.core.gpu_dwarfs import FEATURES
 from counterd.classifiers.core.resemblance import Reference
-from counterd.collectors.gpu.records import Device, Kernel
-from counterd.report.judging import store_verdict, stored_verdict
+from counterd.collectors.gpu.records import Device
+from counterd.report.judging import saved_verdict, store_verdict
+from counterd.store.experiments import KERNELS_RUN_ON, SOLUTION_TIMES_S
 from counterd.store.gpu import DeviceRow, GpuTables
 from counterd.store.references import keep_references
 from counterd.studies.dwarfs import catalogue, discovery
 from counterd.studies.dwarfs.catalogue import DEFAULT_GROUP, DWARFS, SIZES
 from counterd.studies.dwarfs.discovery import WORKER, DwarfDevice
+from counterd.studies.dwarfs.messages import Answer
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Result, Run
@@ -100,28 +103,28 @@ def _measure(
     )
     if not found:
         return replace(run, problem=result.problem)
-    seconds = median(found["kernel_s"])
+    seconds = median(found.kernel_s)
     run = replace(
         run,
-        verified=found["verified"],
+        verified=found.verified,
         seconds=seconds,
-        transfer_s=found["transfer_s"],
-        build_s=found["build_s"],
-        rate=found["work"] / seconds if seconds else None,
+        transfer_s=found.transfer_s,
+        build_s=found.build_s,
+        rate=found.work / seconds if seconds else None,
         unit=f"{DWARFS[run.dwarf].unit}/s",
-        repeats=len(found["kernel_s"]),
+        repeats=len(found.kernel_s),
     )
     kept = {
         key: getattr(run, key) for key in ("verified", "seconds", "transfer_s", "build_s", "rate")
     }
     result = experiment.add(replace(result, values=kept))
     writer = experiment.writer(result)
-    writer.set_fact("kernels_run_on", device.kind)
-    writer.set_fact("solution_times_s", found["kernel_s"])
+    writer.set_fact(KERNELS_RUN_ON, device.kind)
+    writer.set_fact(SOLUTION_TIMES_S, found.kernel_s)
     _store_launches(GpuTables(writer), run, found)
-    store_verdict(writer)
-    if label and sum(found["kernel_s"]) >= _LABEL_NEEDS_SHARE * result.elapsed_s:
-        return replace(run, label=stored_verdict(writer.job())["label"])
+    verdict = store_verdict(writer)
+    if label and sum(found.kernel_s) >= _LABEL_NEEDS_SHARE * result.elapsed_s:
+        return replace(run, label=verdict.label)
     return run
 
 
@@ -129,19 +132,19 @@ def _with_counters(experiment: Experiment, run: DwarfRun) -> DwarfRun:
     result, _ = _execute(run, 1, 0.0, record_options=("--gpu", "counters"))
     if not result.ok:
         return replace(run, problem=f"under ncu: {result.problem}")
-    verdict = stored_verdict(experiment.job(experiment.add(result)))
-    if verdict["basis"] != "gpu":
-        return replace(run, problem=f"under ncu: {verdict['not_measured'][-1]}")
-    measured = verdict["gpu"]["kernels"][0]["signals"]
+    verdict = saved_verdict(experiment.job(experiment.add(result)))
+    if verdict.basis != "gpu" or not verdict.gpu:
+        return replace(run, problem=f"under ncu: {verdict.not_measured[-1]}")
+    measured = verdict.gpu.kernels[0].signals
     shares = {name: measured[name] for name in FEATURES if name in measured}
     title, variant = DWARFS[run.dwarf].problem, f"{run.size} on {run.device}"
     keep_references([Reference(f"dwarf/{run.dwarf}", shares, title, variant)])
-    return replace(run, label=verdict["label"])
+    return replace(run, label=verdict.label)
 
 
 def _execute(
     run: DwarfRun, repeats: int, at_least_s: float, **options: Any
-) -> tuple[Result, dict[str, Any]]:
+) -> tuple[Result, Answer | None]:
     params = {
         "dwarf": run.dwarf,
         "size": run.size,
@@ -155,15 +158,19 @@ def _execute(
         command = [*WORKER, "run", request, str(path)]
         name = f"{run.dwarf}.{run.size}"
         result = execute(Run(command, name, params, timeout_s=_TIME_LIMIT_S, **options))
-        return result, json.loads(path.read_bytes()) if result.ok else {}
+        return result, decode(Answer, json.loads(path.read_bytes())) if result.ok else None
 
 
-def _store_launches(tables: GpuTables, run: DwarfRun, found: dict[str, Any]) -> None:
+def _store_launches(tables: GpuTables, run: DwarfRun, found: Answer) -> None:
     # If NVML saw the run, it knows the card better than the backend does.
     seen = tables.writer.job().rows("gpu_devices", DeviceRow)
-    device = Device(*seen[0][1:]) if len(seen) == 1 else Device(name=run.device)
-    numbers = [
-        tables.kernel(Kernel(name, device, grid and tuple(grid), block and tuple(block), *rest))
-        for name, _, grid, block, *rest in found["kernels"]
-    ]
-    tables.add_numbered_launches([(numbers[kernel], *rest) for kernel, *rest in found["launches"]])
+    device = Device(name=run.device)
+    if len(seen) == 1:
+        device = Device(seen[0].uuid, seen[0].instance, seen[0].name, seen[0].number)
+    numbers = [tables.kernel(kernel._replace(device=device)) for kernel in found.kernels]
+    tables.add_numbered_launches(
+        [
+            (numbers[kernel], stream, start_ns, duration_ns)
+            for kernel, stream, start_ns, duration_ns in found.launches
+        ]
+    )

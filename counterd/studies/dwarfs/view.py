@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 HEADER = ("Dwarf", "Kernel ms", "Transfer ms", "Build s", "Rate", "Verified", "Label")
+_ROUNDS_TO_1000 = 999.5
 
 
 def catalogue_entries() -> list[dict[str, object]]:
@@ -59,7 +60,7 @@ def rate(run: DwarfRun) -> str | None:
         return None
     value, prefix = run.rate, ""
     for larger in "kMGTP":
-        if value >= 999.5:
+        if value >= _ROUNDS_TO_1000:
             value, prefix = value / 1000, larger
     return f"{value:.3g} {prefix}{run.unit}"
 

@@ -12,9 +12,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from counterd.base.plain import plain
 from counterd.studies.dwarfs.catalogue import DWARFS, SIZES
+from counterd.studies.dwarfs.messages import Answer, Request
 
 _PROBE = "__kernel void probe(__global int *x) { x[get_global_id(0)] += 41; }"
+_PROBE_ANSWER = 1 + 41
 
 
 def open_device(address: str, group: int, carveout: int | None = None) -> Any:
@@ -36,30 +39,41 @@ def probe(backend: str) -> None:
             device.build(_PROBE)
             buffer = device.upload(np.ones(1, np.int32))
             device.launch("probe", 1, buffer)
-            problem = None if device.download(buffer)[0] == 42 else "a kernel gave a wrong answer"
+            problem = (
+                None
+                if device.download(buffer)[0] == _PROBE_ANSWER
+                else "a kernel gave a wrong answer"
+            )
         except Exception as error:
             problem = f"it cannot build or run a kernel ({_reason(error)})"
         sys.stdout.write(json.dumps([address, name, kind, problem]) + "\n")
         sys.stdout.flush()
 
 
-def run(request: dict[str, Any], result: Path) -> None:
+def run(request: Request, result: Path) -> None:
     from counterd.npb.__main__ import gate
     from counterd.studies.dwarfs.measure import measure
     from counterd.studies.dwarfs.problems import base
 
-    dwarf = DWARFS[request["dwarf"]]
-    device = open_device(request["device"], request["work_group"], request["carveout"])
-    problem = base.create(dwarf.name, dwarf.sizes[SIZES.index(request["size"])])
+    dwarf = DWARFS[request.dwarf]
+    device = open_device(request.device, request.work_group, request.carveout)
+    problem = base.create(dwarf.name, dwarf.sizes[SIZES.index(request.size)])
     found = measure(
-        problem, base.source(dwarf.name), device, request["repeats"], request["at_least_s"], gate
+        problem, base.source(dwarf.name), device, request.repeats, request.at_least_s, gate
     )
     kernels = {
         kernel: n for n, kernel in enumerate(dict.fromkeys(x.kernel for x in found.launches))
     }
-    launches = [(kernels[kernel], *rest) for kernel, *rest in found.launches]
-    extra = {"launches": launches, "kernels": list(kernels), "work": float(problem.work)}
-    result.write_text(json.dumps(found._asdict() | extra), encoding="utf-8")
+    answer = Answer(
+        found.verified,
+        found.kernel_s,
+        found.transfer_s,
+        found.build_s,
+        float(problem.work),
+        list(kernels),
+        [(kernels[x.kernel], x.stream, x.start_ns, x.duration_ns) for x in found.launches],
+    )
+    result.write_text(json.dumps(plain(answer)), encoding="utf-8")
 
 
 def _reason(error: Exception) -> str:
@@ -74,6 +88,6 @@ if __name__ == "__main__":
         if sys.argv[1] == "probe":
             probe(sys.argv[2])
         else:
-            run(json.loads(sys.argv[2]), Path(sys.argv[3]))
+            run(Request(**json.loads(sys.argv[2])), Path(sys.argv[3]))
     except Exception as failure:
         sys.exit(_reason(failure))

@@ -15,11 +15,13 @@ import numpy as np
 from counterd.studies.explore.space import Space
 from counterd.studies.factors import Categorical, Factor, Floats
 
-# The prior logarithm of each kind's weight. Plain size is believed first.
+# The prior logarithm of each kind's weight. Plain size gets the most.
 PRIORS = {"size": 0.0, "logarithm": -1.0, "ramps": -1.5, "alignment": -1.5, "product": -2.5}
 MOST_RAMPS, RAMPS_IN_ALL = 32, 400
 MOST_IN_PRODUCTS = 8
 _TYPICAL = 1024
+_ALIKE = 0.98  # a logarithm that correlates so well with the plain size adds nothing
+_ALIGNMENT_BITS = 12
 
 
 class _Block(NamedTuple):
@@ -75,14 +77,14 @@ def _product(pair: list[int]) -> _Block:
 def _blocks_of(factor: Factor, index: int, typical: Floats, ramps: int) -> Iterator[_Block]:
     own = [index]
     if isinstance(factor, Categorical) and factor.count > 2:
-        yield _Block("size", lambda x: 1.0 * (x[:, own] == np.arange(factor.count)))
+        yield _Block("size", lambda x: (x[:, own] == np.arange(factor.count)).astype(float))
         return
     yield _Block("size", lambda x: np.clip(factor.position(x[:, own]), -0.5, 1.5))
     if factor.count <= 2:
         return
     knots = factor.grid(ramps + 1)
     yield _Block("ramps", lambda x: np.clip((x[:, own] - knots[:-1]) / np.diff(knots), 0, 1))
-    if knots[0] > 0 and np.corrcoef(np.log(typical), factor.position(typical))[0, 1] < 0.98:
+    if knots[0] > 0 and np.corrcoef(np.log(typical), factor.position(typical))[0, 1] < _ALIKE:
         yield _Block("logarithm", lambda x: np.log(np.maximum(x[:, own], knots[0] / 2)))
     if factor.whole:
         tests, first = np.unique(_alignment(np.unique(typical)[:, None]), axis=1, return_index=True)
@@ -93,5 +95,5 @@ def _blocks_of(factor: Factor, index: int, typical: Floats, ramps: int) -> Itera
 
 def _alignment(column: Floats) -> Floats:
     """Whether each number divides by 2, 4, ... 4096, and whether it is a power of two."""
-    divides = column % 2.0 ** np.arange(1, 13) == 0
+    divides = column % 2.0 ** np.arange(1, _ALIGNMENT_BITS + 1) == 0
     return np.hstack([divides, np.frexp(column)[0] == 0.5], dtype=float)

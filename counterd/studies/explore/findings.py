@@ -17,6 +17,10 @@ PAIRS_IN_ALL = 4000
 LEAST_CLIFF = 1.2  # as a ratio
 LEAST_PLAIN_CLIFF = 0.5  # in standard deviations of a response that has no ratios
 STEEPER = 3  # than the steps on both sides
+STEEPER_AT_END = 10  # than the step on its one side
+NARROW = 10  # the curve is at least so many times as wide as a cliff
+FEWEST_CLIFF_POINTS = 4
+NO_VARIATION = 1e-9
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,7 @@ def importance(model: Model) -> dict[str, float]:
         effects[name] = float(np.mean((model.scaled(moved) - level)[counted] ** 2))
     total = sum(effects.values())
     ranked = sorted(effects, key=lambda name: -effects[name])
-    return {name: effects[name] / total if total > 1e-9 else 0.0 for name in ranked}
+    return {name: effects[name] / total if total > NO_VARIATION else 0.0 for name in ranked}
 
 
 def curve(model: Model, name: str) -> Curve:
@@ -87,7 +91,7 @@ def curve(model: Model, name: str) -> Curve:
 def cliffs(model: Model, along: Curve) -> Iterator[Cliff]:
     """Large steps that stand out from the slope around them, and that last."""
     factor = model.space.factors[model.space.names.index(along.factor)]
-    if isinstance(factor, Categorical) or len(along.codes) < 4:
+    if isinstance(factor, Categorical) or len(along.codes) < FEWEST_CLIFF_POINTS:
         return
     if along.response.min() > 0 and model.scale.floor >= 0:
         level, least = np.log(along.response), np.log(LEAST_CLIFF)
@@ -98,16 +102,18 @@ def cliffs(model: Model, along: Curve) -> Iterator[Cliff]:
     for peak in np.argsort(-np.abs(steps)):
         rise = steps * np.sign(steps[peak])
         first = last = int(peak)
-        while first > 0 and rise[first - 1] > rise[peak] / 3:
+        while first > 0 and rise[first - 1] > rise[peak] / STEEPER:
             first -= 1
-        while last < len(steps) - 1 and rise[last + 1] > rise[peak] / 3:
+        while last < len(steps) - 1 and rise[last + 1] > rise[peak] / STEEPER:
             last += 1
         span = slice(first, last + 1)
         sides = [side for side in (steps[:first][-2:], steps[last + 1 :][:2]) if len(side)]
-        is_narrow = last - first < max(len(steps) // 10, 1) and not used[span].any()
+        is_narrow = last - first < max(len(steps) // NARROW, 1) and not used[span].any()
         used[span] = True
         # At an end of the range, the foot of a power law looks just the same.
-        is_inside = len(sides) == 2 or (bool(sides) and abs(sides[0][0]) < rise[peak] / 10)
+        is_inside = len(sides) == 2 or (
+            bool(sides) and abs(sides[0][0]) < rise[peak] / STEEPER_AT_END
+        )
         if (
             is_narrow
             and is_inside

@@ -85,7 +85,7 @@ class Loop:
                 "choose another file"
             )
         if _is_hopeless(stored, self._limits.runs):
-            return  # it ended with a complaint, whose cause may be mended now
+            return  # no run gave a value; the cause may be mended now, so all run again
         newest = {result.run.key: result for result in stored}
         stored = [r for r in newest.values() if self.study.space.holds(r.run.params)]
         stored.sort(key=lambda result: result.values["order"])

@@ -160,5 +160,5 @@ def _conformal_bound(scores: Floats, weights: Floats) -> float:
     most = 1 / (1 + weights @ weights)  # the largest of n scores bounds n fresh ones in n + 1
     if most < COVERAGE:
         return float(max(scores.max(), 1.645) * COVERAGE / most)
-    # No margin for chance: these are one process's misses, and the five together miss by less.
+    # These are single processes' errors. Their average errs less, so no margin is added.
     return float(np.interp(COVERAGE, np.cumsum(weights[order]), scores[order]))

@@ -24,6 +24,7 @@ _ROWS = 256
 
 
 _thread_pools = functools.cache(ThreadpoolController)
+PLAIN_PENALTY = 3.5  # off the log weight of all but plain sizes, in a process that prefers them
 
 
 def one_thread() -> Any:
@@ -83,7 +84,8 @@ class _Posterior:
     def __init__(self, features: Features, x: Floats, y: Floats, plain: bool = False) -> None:
         self.features, self.x, self.y = features, x, y
         blocks = features.priors - 1 - np.log(features.factors) + np.array([[0], [1.5], [0]])
-        blocks -= 3.5 * plain * (features.priors < 0)
+        if plain:
+            blocks -= np.where(features.priors < 0, PLAIN_PENALTY, 0)
         slopes = np.zeros(len(features.sizes))
         # Mean, standard deviation, and the step that the optimiser should find natural.
         priors = [

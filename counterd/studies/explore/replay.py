@@ -15,6 +15,7 @@ from counterd.studies.explore.space import Space, fresh, keys
 from counterd.studies.factors import Categorical, Factor, Floats, Levels
 
 _ROW_NUMBERS = ("column_1", "Unnamed: 0")  # the column that pandas and R save without a name
+_FEWEST_ROWS_WITH_SLIP, _ROWS_A_SLIP = 4, 1000
 
 
 class Replay(Space):
@@ -79,6 +80,6 @@ class Replay(Space):
 def _factor(table: pd.DataFrame, name: str) -> Factor:
     words = pd.to_numeric(table[name], errors="coerce").isna().sum()
     # A stray word or gap among numbers is a slip, which `numbers` names, and not a category.
-    if words <= (0 if len(table) < 4 else max(1, len(table) // 1000)):
+    if words <= (0 if len(table) < _FEWEST_ROWS_WITH_SLIP else max(1, len(table) // _ROWS_A_SLIP)):
         return Levels(name, np.unique(numbers(table, name)).tolist())
     return Categorical(name, sorted(table[name].astype(object).fillna("").unique(), key=str))

@@ -79,13 +79,13 @@ class Space:
         width = len(self.factors)
         taken = np.empty((0, width)) if taken is None else taken
         found = np.empty((0, width))
-        # Forty draws a configuration miss none of a small space.
+        # With forty draws for each configuration, none of a small space is missed.
         left, chunk = min(MAX_DRAWN_VALUES / width, 40 * self.size + 1000), 2 * count + 16
         while len(found) < count and left > 0:
             drawn = self.at(rng.random((chunk, width)))
             found = fresh(np.vstack([found, drawn[self.valid(drawn)]]), taken)
             left, chunk = left - chunk, min(4 * chunk, 500_000 // width)
-        # Tight constraints leave a thin sheet, which is easier to walk along than to hit.
+        # Under tight constraints, random draws are rarely valid but neighbours of valid ones are.
         while len(found) < count and len(known := np.vstack([found, taken])):
             near = fresh(self.near(rng, known, 20_000), known)
             if not len(near):

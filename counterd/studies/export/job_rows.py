@@ -4,15 +4,19 @@ import marshal
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import attrgetter
 from typing import Any
 
 from counterd.base.errors import CounterdError
-from counterd.report.judging import stored_verdict
+from counterd.report.judging import saved_verdict
+from counterd.store.layout import data_columns, job_tables, views
 from counterd.store.reader import Job
+from counterd.store.rows import JobInfo
 from counterd.store.writer import storable
 from counterd.verdict.counters import Counters
 
 _BATCH_ROWS = 4096
+_MOST_BYTES_IN_MEMORY = 16 << 20
 _FROM_VERDICT = ("label", "confidence", "basis", "elapsed_s", "cpu_seconds", "cpus_used")
 _FROM_INFO = ("cpus", "peak_memory", "exit_code", "finished", "started_at", "host", "user")
 
@@ -25,7 +29,7 @@ class Table:
     def __init__(self, name: str) -> None:
         self.name, self.length = name, 0
         self._types: dict[str, set[type]] = {}
-        self._spool = tempfile.SpooledTemporaryFile(1 << 24)  # noqa: SIM115
+        self._spool = tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
         self._sizes: list[int] = []
 
     @property
@@ -57,6 +61,9 @@ class Table:
 
 def table_of_jobs(jobs: Iterable[Job], name: str) -> Table:
     """Every table starts with `job`, the job's name, and `run`, which numbers the jobs from 1."""
+    known = [*_DERIVED, *sorted(["jobs", *job_tables(), *views()])]
+    if name not in known:
+        raise CounterdError(f"a job file has no table {name!r}; choose from: {', '.join(known)}")
     table = Table(name)
     for run, job in enumerate(jobs, 1):
         names, rows = _DERIVED[name](job) if name in _DERIVED else _stored(job, name)
@@ -65,13 +72,12 @@ def table_of_jobs(jobs: Iterable[Job], name: str) -> Table:
 
 
 def _summary(job: Job) -> Rows:
-    verdict = stored_verdict(job)
-    interference, metrics = verdict["interference"], verdict["metrics"]
-    row = {
-        **{key: verdict[key] for key in _FROM_VERDICT},
-        **{f"time_{key}": share for key, share in verdict["time"].items()},
-        "interference": interference["cause"],
-        "slowdown": interference["slowdown"],
+    verdict = saved_verdict(job)
+    row: dict[str, object] = {
+        **{key: getattr(verdict, key) for key in _FROM_VERDICT},
+        **{f"time_{key}": share for key, share in verdict.time._asdict().items()},
+        "interference": verdict.interference["cause"],
+        "slowdown": verdict.interference["slowdown"],
         **{key: getattr(job.info, key) for key in _FROM_INFO},
         "processor": processor_name(job),
         "command": job.info.command,
@@ -79,7 +85,7 @@ def _summary(job: Job) -> Rows:
     }
     taken = {"job", "run", *row}
     # A table may bring a metric of its own, which then stands among the counts as well.
-    for key, value in chain(verdict["counts"].items(), metrics.items()):
+    for key, value in chain(verdict.counts.items(), verdict.metrics.items()):
         row[f"event {key}" if key in taken else key] = value
     return list(row), [list(row.values())]
 
@@ -98,31 +104,30 @@ def _counts(job: Job) -> Rows:
 
 def _metrics(job: Job) -> Rows:
     names = ("value", "low", "high", "coverage", "shared")
-    metrics = stored_verdict(job)["metric_intervals"]
-    return ("metric", *names), [(name, *map(own.get, names)) for name, own in metrics.items()]
+    metrics = saved_verdict(job).metric_intervals
+    return ("metric", *names), [(name, *attrgetter(*names)(own)) for name, own in metrics.items()]
 
 
-def _listed(key: str, *names: str) -> Callable[[Job], Rows]:
-    return lambda job: (names, [list(map(item.get, names)) for item in stored_verdict(job)[key]])
+def _phases(job: Job) -> Rows:
+    names = ("start_s", "end_s", "label", "confidence")
+    return names, map(attrgetter(*names), saved_verdict(job).phases)
+
+
+def _hotspots(job: Job) -> Rows:
+    names = ("function", "library", "share")
+    return names, map(attrgetter(*names), saved_verdict(job).hotspots)
 
 
 def _stored(job: Job, name: str) -> Rows:
-    """Only what the file's own list names can reach the query."""
-    listing = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND ?1 IS NOT NULL"
-    tables = [table for (table,) in job.query(listing) if table.isidentifier()]
-    if name not in tables:
-        choices = ", ".join([*_DERIVED, *sorted(tables)])
-        raise CounterdError(f"{job.path} has no table {name!r}; choose from: {choices}")
-    key = "id" if name == "jobs" else "job"
-    names = [column for column in job.column_names(name) if column.isidentifier() and column != key]
-    selected = ", ".join(f"[{column}]" for column in names)
-    return names, job.query(f"SELECT {selected} FROM [{name}] WHERE {key} = ?1")
+    if name == "jobs":
+        return JobInfo._fields, [job.info]
+    return data_columns(name), job.table(name)
 
 
 _DERIVED: dict[str, Callable[[Job], Rows]] = {
     "summary": _summary,
     "counts": _counts,
     "metrics": _metrics,
-    "phases": _listed("phases", "start_s", "end_s", "label", "confidence"),
-    "hotspots": _listed("hotspots", "function", "library", "share"),
+    "phases": _phases,
+    "hotspots": _hotspots,
 }

@@ -1,4 +1,4 @@
-"""Which of the jobs that shared a node probably slowed which. For whoever can read them all."""
+"""Which of the jobs that shared a node probably slowed which."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from counterd.classifiers.core.temperament import TEMPERAMENT
+from counterd.classifiers.core.labels import sharing_of
 from counterd.store.reader import Job
 from counterd.studies.fleet.records import JobRecord, distinct, record_of, unpack_use
 from counterd.verdict.use import STEPS
@@ -16,6 +16,7 @@ from counterd.verdict.use import STEPS
 _MOST_SUSPECTS, _LEAST_SHARE = 3, 0.1
 _USUAL_PRESSURE = 0.4
 _STEP_EDGES = np.linspace(0, 1, STEPS + 1)
+_CPUS, _STORAGE = 0, 1  # the rows of a record's unpacked use
 
 
 class Suspect(NamedTuple):
@@ -77,19 +78,20 @@ class Neighbours:
             return []
         uses = host.uses(np.array(found), victim)
         total = float(uses.sum())
-        # A neighbour that barely ran did not do it, even if no other was recorded.
+        # A neighbour that barely ran is no culprit, even if it is the only one recorded.
         least = _LEAST_SHARE * max(total, 0.0 if victim.cause == "disk" else victim.lost_s)
         ranked = (-uses).argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
         return [(host.jobs[found[n]], float(uses[n]) / total) for n in ranked if uses[n] > least]
 
 
+def _pressure(label: str) -> float:
+    return sharing.pressure if (sharing := sharing_of(label)) else _USUAL_PRESSURE
+
+
 class _Host:
     def __init__(self, jobs: list[JobRecord]) -> None:
         self.jobs = sorted(jobs, key=lambda job: (job.start, job.uuid))
-        rows = [
-            (job.start, job.end, TEMPERAMENT.get(job.label, (0, _USUAL_PRESSURE))[1])
-            for job in self.jobs
-        ]
+        rows = [(job.start, job.end, _pressure(job.label)) for job in self.jobs]
         self._starts, self._ends, self._pressures = np.array(rows).T.copy()
         self._latest_ends = np.maximum.accumulate(self._ends)
         self._rates = unpack_use(self.jobs)
@@ -113,6 +115,6 @@ class _Host:
         starts, ends = self._starts[others, None], self._ends[others, None]
         edges = starts - victim.start + (ends - starts) * _STEP_EDGES
         so_far = np.interp(edges, np.ravel(episodes), slowed_s[1:])
-        rates = self._rates[others, int(victim.cause == "disk")]
+        rates = self._rates[others, _STORAGE if victim.cause == "disk" else _CPUS]
         uses: NDArray[np.float64] = ((so_far[:, 1:] - so_far[:, :-1]) * rates).sum(axis=1)
         return uses if victim.cause in ("cpu", "disk") else uses * self._pressures[others]

@@ -1,25 +1,26 @@
-"""A job in a few plain values: enough to count it and to blame it, with its file closed."""
+"""A job in a few plain values: all that the fleet view needs once its file is closed."""
 
 import base64
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from counterd.report.judging import stored_verdict
-from counterd.store.reader import Job, damaged
-from counterd.verdict.use import STEPS, use_over_time
+from counterd.report.judging import saved_verdict
+from counterd.report.verdict import Verdict
+from counterd.store.queries.overlaps import neighbours_on_other_cpus
+from counterd.store.reader import Job
+from counterd.store.service import PART
+from counterd.verdict.use import STEPS, saved_use
 
 _RECORDERS = ("run", "attach", "daemon")
 _SERIAL_NUMBER = re.compile(r"(?<=\w)(?:[-_. #]+\d+)+$")
 # What schedulers call a job that was given no name.
 _SAYS_NOTHING = re.compile(r"job(_\w+)?|\d[\w.\[\]]*|sbatch|wrap|interactive|STDIN|(ba|z)?sh")
-_LONGEST_NAME, _YEAR_3000 = 200, 32_503_680_000
-_LARGEST_HALF = 65_504
-_APART = "SELECT neighbour FROM overlaps WHERE job = ?1 GROUP BY 1 HAVING max(shared_cpus) = 0"
+_LONGEST_NAME = 200
+_LARGEST_FLOAT16 = 65_504
 
 
 class JobRecord(NamedTuple):
@@ -48,13 +49,6 @@ class JobRecord(NamedTuple):
     use: str  # packed, since an archive's are all in memory
 
 
-def record_of(job: Job) -> JobRecord:
-    try:
-        return _record(job, stored_verdict(job))
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise damaged(job.path, error) from error
-
-
 def distinct(records: Iterable[JobRecord]) -> list[JobRecord]:
     """Each job once. Of its copies, the one that saw most of it."""
     best: dict[str, JobRecord] = {}
@@ -65,44 +59,45 @@ def distinct(records: Iterable[JobRecord]) -> list[JobRecord]:
     return list(best.values())
 
 
-def _record(job: Job, verdict: Mapping[str, Any]) -> JobRecord:
-    info, part, slowed = job.info, job.facts.get("part"), verdict["interference"]
-    elapsed_s, used = _amount(info.elapsed_s or 0), verdict["cpus_used"]
-    start = _amount(info.started_at) if info.started_at else job.path.stat().st_mtime - elapsed_s
-    cause = str(slowed["cause"]) if slowed["detected"] else None
+def record_of(job: Job) -> JobRecord:
+    verdict = saved_verdict(job)
+    info, part, slowed = job.info, job.fact(PART), verdict.interference
+    elapsed_s, used = info.elapsed_s or 0, verdict.cpus_used
+    start = info.started_at if info.started_at else job.path.stat().st_mtime - elapsed_s
+    cause = slowed["cause"] if slowed["detected"] else None
     episodes = [each for each in slowed.get("when", ()) if each["cause"] == cause]
     # Ranks are often allowed on the same CPUs, and another tool's file tells no allotment.
     is_recorded = info.origin in _RECORDERS
-    holds_cores = is_recorded and info.cpus and not (part and part["kind"] == "rank")
+    holds_cores = is_recorded and info.cpus and not (part and part.kind == "rank")
     return JobRecord(
         str(job.path),
-        str(info.uuid),
-        f"{part['of']} {info.user}" if part else str(info.uuid),
+        info.uuid,
+        f"{part.of} {info.user}" if part else info.uuid,
         info.name[:_LONGEST_NAME].strip(),
         _application(job, verdict)[:_LONGEST_NAME],
-        None if info.user is None else str(info.user),
-        str(info.host) if is_recorded and info.started_at else None,
+        info.user,
+        info.host if is_recorded and info.started_at else None,
         start,
         start + elapsed_s,
         bool(info.started_at),
         info.finished,
-        str(verdict["label"]),
-        _amount(info.cpus) if holds_cores else None,
-        None if used is None else _amount(used),
+        verdict.label,
+        info.cpus if holds_cores else None,
+        used,
         slowed["detected"] is not None,
         cause,
-        _amount(slowed["slowdown"]) if cause else 1.0,
-        _amount(slowed["lost_s"]) if cause else 0.0,
-        [(_amount(each["start_s"]), _amount(each["end_s"])) for each in episodes],
-        [str(uuid) for (uuid,) in job.query(_APART)] if cause == "cpu" else [],
+        (slowed["slowdown"] or 1.0) if cause else 1.0,
+        (slowed["lost_s"] or 0.0) if cause else 0.0,
+        [(each["start_s"], each["end_s"]) for each in episodes],
+        neighbours_on_other_cpus(job) if cause == "cpu" else [],
         _packed_use(job) if is_recorded else "",
     )
 
 
 def _packed_use(job: Job) -> str:
-    use = job.facts.get("use") or use_over_time(job)
-    rates = np.array([use["cpus"], use["storage_mb_s"]], float).reshape(2, STEPS)
-    return base64.b64encode(rates.clip(0, _LARGEST_HALF).astype("<f2").tobytes()).decode()
+    use = saved_use(job)
+    rates = np.array([use.cpus, use.storage_mb_s], float).reshape(2, STEPS)
+    return base64.b64encode(rates.clip(0, _LARGEST_FLOAT16).astype("<f2").tobytes()).decode()
 
 
 def unpack_use(records: Sequence[JobRecord]) -> NDArray[np.float16]:
@@ -111,18 +106,11 @@ def unpack_use(records: Sequence[JobRecord]) -> NDArray[np.float16]:
     return np.frombuffer(packed, "<f2").reshape(-1, 2, STEPS)
 
 
-def _application(job: Job, verdict: Mapping[str, Any]) -> str:
+def _application(job: Job, verdict: Verdict) -> str:
     """Its name without a serial number or, where that says nothing, the program that it ran."""
     name = _SERIAL_NUMBER.sub("", job.info.name[:_LONGEST_NAME])
     if job.info.origin != "daemon" or not _SAYS_NOTHING.fullmatch(name):
         return name
-    files = [str(spot["library"]) for spot in verdict["hotspots"]]
+    files = [spot.library for spot in verdict.hotspots]
     programs = [file for file in files if ".so" not in file and not file.startswith("[")]
     return programs[0] if programs else "(unnamed)"
-
-
-def _amount(value: Any) -> float:
-    """SQLite enforces no types, and one wild number would spoil every total."""
-    if not (math.isfinite(value) and 0 <= value < _YEAR_3000):
-        raise ValueError(f"it holds the impossible number {value:g}")
-    return float(value)

@@ -21,6 +21,7 @@ from counterd.studies.fleet.records import JobRecord, distinct
 from counterd.studies.runner.executor import Executor
 
 _HOUR, _STEPS = 3600, 120
+_SHORTEST_LOAD_S = 0.01
 
 
 class Share(NamedTuple):
@@ -181,7 +182,7 @@ def _share(name: str | None, parts: Sequence[_Part]) -> Share:
 
 
 def _load(parts: Sequence[_Part], first: float, last: float) -> Load:
-    if not parts or last - first < 0.01:
+    if not parts or last - first < _SHORTEST_LOAD_S:
         return Load([], {})
     spans = defaultdict(list)
     for part in parts:

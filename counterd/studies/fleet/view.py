@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN, _FOLDED, _LONGEST_NAME = 10, 300, 40
+_LEAST_HOURS, _ROUNDS_TO_10 = 0.0001, 9.95
 
 
 class _Table(NamedTuple):
@@ -176,9 +177,9 @@ def _name(name: str | None) -> str:
 def _hours(hours: float | None) -> str | None:
     if hours is None:
         return None
-    if 0 < hours < 0.0001:
-        return "<0.0001"
-    return f"{hours:,.0f}" if hours >= 9.95 else f"{hours:.2g}"
+    if 0 < hours < _LEAST_HOURS:
+        return f"<{_LEAST_HOURS}"
+    return f"{hours:,.0f}" if hours >= _ROUNDS_TO_10 else f"{hours:.2g}"
 
 
 def _load(fleet: Fleet) -> "Figure":

@@ -94,10 +94,10 @@ def plan_interference(
     matrix = prediction.matrix
     placement = place(matrix.slowdown[np.ix_(kinds, kinds)], nodes)
     groups = sorted([*map(list, placement.together), *([job] for job in placement.alone)])
-    placed = {}
+    placed, parts = {}, (matrix.slowdown, matrix.low, matrix.high)
     for node, group in enumerate(groups):
         for job, other in zip(group, reversed(group), strict=True):
-            figures = [round(float(part[kinds[job], kinds[other]]), 4) for part in matrix[:3]]
+            figures = [round(float(part[kinds[job], kinds[other]]), 4) for part in parts]
             beside, figures = (None, [1.0] * 3) if other == job else (ids[other], figures)
             placed[job] = Placed(ids[job], names[job], node, beside, *figures)
     shared = [(kinds[a], kinds[b]) for pair in placement.together for a, b in (pair, pair[::-1])]

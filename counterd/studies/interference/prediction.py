@@ -12,11 +12,13 @@ import pandas as pd
 
 from counterd.base.errors import CounterdError
 from counterd.classifiers.interference.forecast import Forecast, forecast, most_telling
+from counterd.report.text import first_few
 from counterd.studies.interference.pairs import Table, measured, numbered, read_pairs
 from counterd.studies.interference.solo import Solo, profiles, read_solos
 
 MOST_JOBS = 2000
 MOST_LISTED_JOBS = 500
+_MOST_NAMED = 5
 
 
 class Pair(NamedTuple):
@@ -49,7 +51,8 @@ class Prediction:
                 f"{MOST_LISTED_JOBS}, or use `interference plan`, which takes {MOST_JOBS:,}"
             )
         ends = [(victim, corunner) for victim in names for corunner in names]
-        figures = [matrix.round(4).ravel().tolist() for matrix in self.matrix[:3]]
+        parts = self.matrix.slowdown, self.matrix.low, self.matrix.high
+        figures = [matrix.round(4).ravel().tolist() for matrix in parts]
         rows = zip(ends, *figures, self.matrix.measured.ravel().tolist(), strict=True)
         return [Pair(*pair, *rest) for pair, *rest in rows]
 
@@ -122,8 +125,8 @@ def predict_interference(
     elif profiled and min(known.victim.min(), known.corunner.min()) >= profiled:
         notes.append("No job in the pairs has a solo profile: check that the names agree.")
     if strangers := [job.name for job in roster.jobs[described:]]:
-        more = f" and {len(strangers) - 5:,} more" * (len(strangers) > 5)
-        notes.append(f"Taken for average jobs, being unknown: {', '.join(strangers[:5])}{more}.")
+        named = first_few(strangers, _MOST_NAMED)
+        notes.append(f"Taken for average jobs, being unknown: {named}.")
     return Prediction(roster.jobs, forecast(profiles(roster.jobs), known, seed), notes)
 
 

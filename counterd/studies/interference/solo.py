@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from counterd.base.errors import CounterdError
-from counterd.classifiers.core.temperament import TEMPERAMENT
+from counterd.classifiers.core.labels import sharing_of
 from counterd.classifiers.interference.factors import Floats
 from counterd.classifiers.interference.forecast import Profiles
 from counterd.inputs.tables.columns import column_key, numbers
@@ -25,6 +25,7 @@ NAME_COLUMNS = ("job", "name", "job_name", "application", "app", "workload", "be
 
 _TRAFFIC = [re.compile(words) for words in (r"bandwidth|^(mem|dram)?bw|dram", r"(llc|l3)m")]
 _HEAVY_BYTES_PER_S = 2e10
+_SURELY_BYTES_PER_S = 1e6  # a larger figure is in no other unit
 _WAITING = ("mpi_time", "mpi_share", "mpi", "communication")
 # How large a job is says little of what each of its cores does.
 _SIZE = re.compile(r"^n?(id|procs|processes|ranks|threads|cpus|cores|nodes)$|time|elapsed|seconds")
@@ -42,8 +43,8 @@ class Solo:
     aliases: tuple[str, ...] = ()  # what else a table of pairs may call it
 
     def __post_init__(self) -> None:
-        if math.isnan(self.sensitivity) and self.label in TEMPERAMENT:
-            self.sensitivity, self.pressure = TEMPERAMENT[self.label]
+        if math.isnan(self.sensitivity) and (sharing := sharing_of(self.label)):
+            self.sensitivity, self.pressure = sharing.sensitivity, sharing.pressure
 
 
 def read_solos(sources: Iterable[Table]) -> list[Solo]:
@@ -125,15 +126,17 @@ def _from_table(table: pd.DataFrame) -> list[Solo]:
 def _relative(traffic: Floats) -> Floats:
     """Against the heaviest job. Figures in bytes a second also tell when all of them are light."""
     most = float(np.nanmax(traffic)) or 1.0
-    return np.clip(traffic / (max(most, _HEAVY_BYTES_PER_S) if most > 1e6 else most), 0, 1)
+    return np.clip(
+        traffic / (max(most, _HEAVY_BYTES_PER_S) if most > _SURELY_BYTES_PER_S else most), 0, 1
+    )
 
 
 def _from_jobs(paths: list[Path]) -> list[Solo]:
     from counterd.inputs.jobs import open_jobs
-    from counterd.report.judging import stored_verdict
+    from counterd.report.judging import saved_verdict
 
     runs = [
-        (job.info, job.path, (verdict := stored_verdict(job))["label"], verdict["metrics"])
+        (job.info, job.path, (verdict := saved_verdict(job)).label, verdict.metrics)
         for job in open_jobs(paths)
         if job.info.origin != "timing"  # An experiment's file also holds runs that were only timed.
     ]
@@ -142,9 +145,12 @@ def _from_jobs(paths: list[Path]) -> list[Solo]:
     stems = Counter(path.stem for path in in_file)
     solos = []
     for info, path, label, metrics in runs:
-        name, aliases = info.name, (path.stem, path.name, os.fspath(path)) * (in_file[path] == 1)
-        if commands[name] > 1:  # two programs that are both called python, say
-            name = aliases[0 if stems[path.stem] == 1 else 2] if aliases else info.command or name
+        name, has_own_file = info.name, in_file[path] == 1
+        aliases = (path.stem, path.name, os.fspath(path)) if has_own_file else ()
+        if commands[name] > 1 and has_own_file:  # two programs that are both called python, say
+            name = path.stem if stems[path.stem] == 1 else os.fspath(path)
+        elif commands[name] > 1:
+            name = info.command or name
         features = {column_key(key): value for key, value in metrics.items() if value is not None}
         solos.append(Solo(name, label, features=features, aliases=aliases))
     return solos

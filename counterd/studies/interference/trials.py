@@ -35,6 +35,10 @@ class Ratio(NamedTuple):
     rounds: int
     tight: bool
 
+    @property
+    def figures(self) -> tuple[float, float, float]:
+        return self.slowdown, self.low, self.high
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -92,11 +96,13 @@ class Bench:
             try:
                 yield launch
             finally:
-                signal_session(launch.pid, signal.SIGCONT)  # or it could not hear SIGTERM
+                signal_session(
+                    launch.pid, signal.SIGCONT
+                )  # a stopped process cannot handle SIGTERM
 
 
 def portable_key(run: Run) -> str:
-    """A run's key that outlasts an upgrade or a move of counterd, whose own programs it runs."""
+    """A key that outlasts an upgrade or a move of counterd, whose own programs are run."""
     params = dict(run.params)
     for role in params.keys() & {"command", "beside"}:
         if isinstance(params[role], list | tuple) and len(params[role]) > _SHELL_WORDS:

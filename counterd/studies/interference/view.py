@@ -11,7 +11,7 @@ from counterd.base.outputs import Output
 from counterd.base.words import plural
 from counterd.report.page import Page, save_figure
 from counterd.report.spreadsheet import save_csv
-from counterd.report.text import fields, table
+from counterd.report.text import fields, first_few, table
 from counterd.studies.interference.planning import Plan
 from counterd.studies.interference.prediction import Pair, Prediction
 
@@ -26,6 +26,8 @@ Table = tuple[list[str], list[list[str]]]
 _MOST_IN_MATRIX = 10
 _WORST_PAIRS = 15
 _MOST_LINES = 40
+_MOST_NAMED = 6
+_WIDEST_HEADING = 100  # characters
 _KEY = "Slowdown of each row's job beside each column's; 1.00 is none."
 _MARKS = "Predictions are in brackets; in a large map, a dot marks a measurement."
 _BRACKETS = "Figures in brackets are predicted; the others were measured."
@@ -58,12 +60,12 @@ def plan_text(plan: Plan) -> str:
         rows.append(row + [""] * (5 - len(row)))
     planned, random, gain, low, high = plan.expected
     reach = f" ({100 * low:.1f} to {100 * high:.1f})" if low and high and low < high else ""
-    worst = list(plan.apart.items())[:6]
+    worst = list(plan.apart.items())[:_MOST_NAMED]
     facts = [
         ("Expected", f"mean slowdown {planned:.3f}, against {random:.3f} with random partners"),
         ("Gain", f"{100 * gain:.1f} points{reach}"),
-        ("Keep apart", [f"{name} from {_some(others)}" for name, others in worst]),
-        ("Waiting", _some(plan.waiting)),
+        ("Keep apart", [f"{name} from {first_few(others, _MOST_NAMED)}" for name, others in worst]),
+        ("Waiting", first_few(plan.waiting, _MOST_NAMED)),
         ("Measure next", _beside(plan.measure_next[:3])),
         ("Note", plan.notes),
     ]
@@ -142,7 +144,7 @@ def _curves(axes: "Axes", jobs: Sequence["Character"]) -> None:
     from counterd.report.plots import shorten
 
     for index, job in enumerate(jobs):
-        middle, low, high = np.array([ratio[:3] for ratio in job.curve.values()]).T
+        middle, low, high = np.array([ratio.figures for ratio in job.curve.values()]).T
         places = np.arange(len(middle)) + 0.25 * (index / len(jobs) - 0.5)
         bars = [middle - low, high - middle]
         axes.errorbar(places, middle, bars, marker="o", elinewidth=0.8, label=shorten(job.name))
@@ -154,7 +156,7 @@ def _curves(axes: "Axes", jobs: Sequence["Character"]) -> None:
 def _characters(jobs: Sequence["Character"]) -> Table:
     lower = list(jobs[0].curve)[:-1]
     rows = [
-        [job.name, job.label, _interval(*job.sensitivity[:3]), _interval(*job.pressure[:3])]
+        [job.name, job.label, _interval(*job.sensitivity.figures), _interval(*job.pressure.figures)]
         + [f"{job.curve[level].slowdown:.2f}" for level in lower]
         for job in jobs
     ]
@@ -164,7 +166,7 @@ def _characters(jobs: Sequence["Character"]) -> Table:
 def _matrix(prediction: Prediction) -> Table:
     matrix, names = prediction.matrix, prediction.names
     # Commands make long headings, so those are numbered.
-    short = max(map(len, names)) * len(names) <= 100
+    short = max(map(len, names)) * len(names) <= _WIDEST_HEADING
     rows = [
         [name if short else f"#{row + 1} {name}"]
         + [
@@ -193,7 +195,9 @@ def _worst(prediction: Prediction) -> Table:
         [
             names[victim],
             names[corunner],
-            _interval(*(part[victim, corunner] for part in matrix[:3])),
+            _interval(
+                *(part[victim, corunner] for part in (matrix.slowdown, matrix.low, matrix.high))
+            ),
             "measured" if matrix.measured[victim, corunner] else "predicted",
         ]
         for victim, corunner in zip(*np.divmod(worst, len(names)), strict=True)
@@ -207,7 +211,3 @@ def _interval(middle: float, low: float, high: float) -> str:
 
 def _beside(pairs: Sequence[tuple[str, str]]) -> str:
     return "; ".join(f"{victim} beside {corunner}" for victim, corunner in pairs)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)

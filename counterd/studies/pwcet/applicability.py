@@ -16,6 +16,7 @@ LONGEST_PERIOD, PERIOD_RUNS = 100, 50_000
 BDS_WINDOWS, BDS_RUNS = 4, 500  # its cost is quadratic
 DRIFT_WINDOWS = 10
 FEW_RUNS = 500
+INFINITE_MEAN_SHAPE = 1
 
 
 @dataclass(frozen=True)
@@ -88,9 +89,13 @@ def grade(checks: dict[str, Check], tail: Tail, times: Floats) -> tuple[str, str
     """`good`, `fair` or `poor`, and why."""
     runs, tied = len(times), int((times == times.max()).sum())
     failed = [one.meaning for one in checks.values() if not one.passed]
-    grave = [checks["goodness_of_fit"].meaning] * (not checks["goodness_of_fit"].passed)
-    grave += [f"{runs} runs are too few to show rare events"] * (runs < FEW_RUNS)
-    grave += ["a few runs are far slower than any usual tail allows"] * (tail.shape >= 1)
+    grave = []
+    if not checks["goodness_of_fit"].passed:
+        grave.append(checks["goodness_of_fit"].meaning)
+    if runs < FEW_RUNS:
+        grave.append(f"{runs} runs are too few to show rare events")
+    if tail.shape >= INFINITE_MEAN_SHAPE:
+        grave.append("a few runs are far slower than any usual tail allows")
     if tied >= max(FEWEST_PEAKS, tail.exceedances / 2):
         grave.append(f"{tied} runs tie for the slowest, so a timeout or the timer hides the tail")
     if grave:

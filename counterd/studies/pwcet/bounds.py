@@ -16,7 +16,8 @@ from counterd.studies.pwcet.maxima import BlockMaxima
 from counterd.studies.pwcet.pareto import Floats
 from counterd.studies.pwcet.peaks import Tail
 
-SMALLEST_PROBABILITY = 1e-18
+SMALLEST_PROBABILITY, LARGEST_PROBABILITY = 1e-18, 0.5
+LEAST_CONFIDENCE, MOST_CONFIDENCE = 0.5, 0.999
 FAR = 1000  # times rarer than once in the trace
 _MOSTLY_UNCERTAIN = 3  # a bound over both the slowest run and the best guess
 
@@ -94,8 +95,8 @@ class FittedTail:
             estimate = tail.threshold + float(
                 pareto.excess(tail.scale, tail.shape, probability / rate)
             )
-            scale, shape, weight, luck = self._plausible
-            excess = pareto.excess(scale, shape, probability / (rate * luck))
+            scale, shape, weight, rate_factor = self._plausible
+            excess = pareto.excess(scale, shape, probability / (rate * rate_factor))
             order = np.argsort(excess)
             top = excess[order[np.searchsorted(weight[order].cumsum(), self.confidence)]]
             upper = max(upper, tail.threshold + float(top))
@@ -133,10 +134,13 @@ class FittedTail:
 
 def check_options(probabilities: Sequence[float], confidence: float) -> None:
     for probability in probabilities or [0]:
-        if not SMALLEST_PROBABILITY <= probability <= 0.5:
+        if not SMALLEST_PROBABILITY <= probability <= LARGEST_PROBABILITY:
             raise CounterdError(
                 f"the probability is {probability:g}; give the chance that one run exceeds the "
-                f"bound, from {SMALLEST_PROBABILITY:g} to 0.5, such as 1e-6"
+                f"bound, from {SMALLEST_PROBABILITY:g} to {LARGEST_PROBABILITY}, such as 1e-6"
             )
-    if not 0.5 <= confidence <= 0.999:
-        raise CounterdError(f"the confidence is {confidence:g}; give one from 0.5 to 0.999")
+    if not LEAST_CONFIDENCE <= confidence <= MOST_CONFIDENCE:
+        raise CounterdError(
+            f"the confidence is {confidence:g}; "
+            f"give one from {LEAST_CONFIDENCE} to {MOST_CONFIDENCE}"
+        )

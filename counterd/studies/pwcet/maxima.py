@@ -11,6 +11,7 @@ from counterd.studies.pwcet.pareto import Floats
 
 FEWEST_BLOCKS = 10
 BLOCK_COUNTS = (30, 60, 120)
+SMALLEST_BLOCK = 3
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,6 @@ def fit_blocks(times: Floats, block: int) -> BlockMaxima:
 
 def choose(times: Floats) -> BlockMaxima | None:
     """The block size that fits best, or None when the runs are too few for blocks."""
-    sizes = {len(times) // count for count in BLOCK_COUNTS if len(times) // count >= 3}
+    sizes = {len(times) // count for count in BLOCK_COUNTS if len(times) // count >= SMALLEST_BLOCK}
     fits = [fit_blocks(times, size) for size in sorted(sizes)]
     return min(fits, key=lambda one: one.cramer_von_mises, default=None)

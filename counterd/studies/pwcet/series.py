@@ -7,8 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from counterd.base.errors import CounterdError
+from counterd.inputs.jobs import distinct_paths
 from counterd.inputs.tables.columns import find_column, group_rows, numbers
 from counterd.studies.measurements import LAUNCH_TIME, read_measurements
+from counterd.studies.pwcet.study import FEWEST_RUNS
 
 MOST_CONFIGURATIONS = 200
 _TIME = re.compile(r"time(?!_?stamp)|elapsed|duration|latency|cycles|(\b|_)[mun]?s(ec\w*)?\b", re.I)
@@ -25,9 +27,11 @@ def read_series(
     launches = True if kernel or LAUNCH_TIME in columns else None
     if columns and not launches and "solution_s" not in columns:
         launches = False
-    tables = {str(path): read_measurements(path, launches=launches) for path in paths}
+    tables = {
+        str(path): read_measurements(path, launches=launches) for path in distinct_paths(paths)
+    }
     if len(tables) > 1 and all(len(table) == 1 for table in tables.values()):
-        tables = {"": read_measurements(*paths, launches=launches)}  # a file a run
+        tables = {"": read_measurements(*paths, launches=launches)}  # each file is one run
     series = {}
     for file, table in tables.items():
         if kernel:
@@ -39,7 +43,10 @@ def read_series(
         keys = [find_column(table, name) for name in by] or _varying_settings(table)
         if not by and "settings" not in table.attrs:
             for name in table.columns:
-                if table[name].dtype == object and 1 < table[name].nunique() <= len(table) / 20:
+                if (
+                    table[name].dtype == object
+                    and 1 < table[name].nunique() <= len(table) / FEWEST_RUNS
+                ):
                     warn(f"all values of {name} count as one series; --by {name} compares them")
         for name, times in _split(table, columns, keys).items():
             series[f"{file} {name}".strip() if len(tables) > 1 else name] = times
@@ -60,7 +67,7 @@ def _split(table: pd.DataFrame, columns: Sequence[str], keys: list[str]) -> dict
     for part in [table.iloc[rows] for rows in groups] or [table]:
         words = [_word(key, part[key].iloc[0]) for key in keys]
         for column in chosen:
-            series[" ".join([*words, *[column] * (len(chosen) > 1)])] = part[[column]]
+            series[" ".join([*words, column] if len(chosen) > 1 else words)] = part[[column]]
     return series
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MOST_CURVES = 10
 _MOST_WARNINGS = 10
 _LOG_AXIS_SPAN = 10  # the largest value over the smallest
+_LEAST_WHOLE_ODDS, _MOST_WHOLE_ODDS = 100, 1e12
 
 
 def unit_of(column: str) -> str:
@@ -29,7 +30,8 @@ def _time(value: float | None) -> str | None:
 
 
 def _odds(probability: float) -> str:
-    return f"{1 / probability:,.0f}" if 1e-12 <= probability < 0.01 else f"{1 / probability:.3g}"
+    odds = 1 / probability
+    return f"{odds:,.0f}" if _LEAST_WHOLE_ODDS < odds <= _MOST_WHOLE_ODDS else f"{odds:.3g}"
 
 
 def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]]:

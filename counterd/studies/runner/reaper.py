@@ -16,7 +16,8 @@ def signal_session(session: int, number: int) -> None:
     # Not only the first process group: mpirun and shells with job control make their own.
     with contextlib.suppress(OSError):
         os.killpg(session, number)
-    for entry in os.listdir("/proc"):  # noqa: PTH208 (after every run, and far quicker)
+    # Not psutil: the reaper runs with the standard library alone.
+    for entry in os.listdir("/proc"):  # noqa: PTH208
         if entry.isdigit():
             try:
                 if os.getsid(pid := int(entry)) == session and os.getpgid(pid) != session:

@@ -15,6 +15,11 @@ from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, desig
 POOR_FIT = 0.15
 UNIMPORTANT = 0.35  # a useless term still gets about 0.27 from AIC's penalty of 2
 TRIED_POINTS = 2000
+WORTH_LISTING = 0.01  # a term's weight
+FEW_POINTS, SPARE_POINTS_TO_ADD = 5, 4
+LARGEST_EXPONENT = 100  # of a suggested 2^x
+# A jump, in typical errors of the fit: a small one is noise, and the fit has followed a huge one.
+NOISY_JUMP, MODELLED_JUMP, FREEDOM_TO_MODEL_JUMP = 2.5, 25, 3
 
 
 def label(term: Term) -> str:
@@ -28,7 +33,9 @@ def importance(law: Law, own: Sequence[Term]) -> dict[Term, float]:
         for term in fit.terms:
             totals[term] += weight
     ranked = sorted(totals.items(), key=lambda pair: -pair[1])
-    return {term: min(total, 1.0) for term, total in ranked if total >= 0.01 or term in own}
+    return {
+        term: min(total, 1.0) for term, total in ranked if total >= WORTH_LISTING or term in own
+    }
 
 
 def left_out_error(law: Law) -> float:
@@ -57,7 +64,8 @@ def warnings(law: Law) -> list[str]:
         )
     for place, factor in misfit.jumps(points):
         size = abs(np.log(factor)) / max(law.typical_error, 1e-12)
-        modelled, within_noise = law.freedom >= 3 and size > 25, size < 2.5
+        modelled = law.freedom >= FREEDOM_TO_MODEL_JUMP and size > MODELLED_JUMP
+        within_noise = size < NOISY_JUMP
         if place not in law.breaks and not modelled and not within_noise:
             found.append(
                 f"Between {place.variable} = {place.last_before:.10g} and {place.first_after:.10g} "
@@ -70,8 +78,10 @@ def warnings(law: Law) -> list[str]:
             f"No model fits well: the best misses by {law.typical_error:.0%}. The runs are noisy, "
             "a variable is missing, or the behaviour changes within the range."
         )
-    if len(points) < 5:
-        found.append(f"{len(points)} points are too few to settle a law; measure at least 5.")
+    if len(points) < FEW_POINTS:
+        found.append(
+            f"{len(points)} points are too few to settle a law; measure at least {FEW_POINTS}."
+        )
     found += [
         f"{name} is always {levels[0]:.10g}, so the models cannot say how it matters."
         for name, levels in points.levels.items()
@@ -99,12 +109,16 @@ def to_drop(law: Law, own: Sequence[Term]) -> list[str]:
 def to_add(law: Law, own: Sequence[Term]) -> str | None:
     """A term that was not a candidate and would improve the best model beyond chance."""
     points, best = law.points, law.fits[0]
-    if len(points) < len(best.terms) + 4:
+    if len(points) < len(best.terms) + SPARE_POINTS_TO_ADD:
         return None
     factors = [
         shape for name, values in points.levels.items() for shape in shapes_for(name, values)
     ]
-    factors += [Factor(f"2^{quote(k)}") for k, levels in points.levels.items() if levels[-1] < 100]
+    factors += [
+        Factor(f"2^{quote(k)}")
+        for k, levels in points.levels.items()
+        if levels[-1] < LARGEST_EXPONENT
+    ]
     linear = [(Factor(quote(name)),) for name in points.columns]
     bases = [(), *linear] if len(linear) > 1 else [()]
     extras = [Term((*base, factor)) for base in bases for factor in factors if (factor,) != base]

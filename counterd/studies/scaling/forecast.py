@@ -19,6 +19,8 @@ PROFILE = 16  # values of a variable from which its trend is taken
 # What is assumed until a series shows otherwise: each doubling beyond the measured range brings a
 # surprise of about 35%. The assumption counts for as much as two doublings of evidence.
 SURPRISE, SURPRISE_WEIGHT = 0.35, 2
+CLOSEST_PAIR = 2.5  # points closer than a doubling over this show only noise
+RECENT_DOUBLINGS = 3.1  # how far back the trend's own misses are counted
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,8 @@ def _corrected(law: Law, columns: Columns, inside: Columns, refuted: bool) -> tu
     mean, variance = law.average(columns)
     with np.errstate(all="ignore"):
         doubt = np.where(mean > 0, variance / mean**2, 0)
-    # If the models are right, a power law errs by `change - expected`: it gets its half of the
-    # say only while that is small beside what the models may get wrong.
+    # If the models are right, a power law errs by `change - expected`: it gets half of the
+    # weight only while that is small beside the models' own uncertainty.
     allowed = 9 * (error + doubt)
     share = 0.5 * allowed / (allowed + (0 if refuted else (change - expected) ** 2))
     centre = edge + np.where(
@@ -146,7 +148,7 @@ def _trend(u: Floats, y: Floats, target: Floats | float) -> Floats:
     One odd measurement cannot move a median. A point's weight halves with each doubling back.
     """
     i, j = np.triu_indices(len(u), 1)
-    apart = u[j] - u[i] >= min(DOUBLING, u[-1] - u[0]) / 2.5  # closer pairs show only noise
+    apart = u[j] - u[i] >= min(DOUBLING, u[-1] - u[0]) / CLOSEST_PAIR
     i, j = i[apart], j[apart]
     ends = y[:, j] + (y[:, j] - y[:, i]) / (u[j] - u[i]) * np.subtract.outer(target, u[j])
     order = np.argsort(ends, axis=1)
@@ -168,7 +170,7 @@ def _surprise(u: Floats, y: Floats) -> tuple[Floats, float]:
     squares, weights = np.full(len(y), SURPRISE_WEIGHT * SURPRISE**2), float(SURPRISE_WEIGHT)
     for k in range(2, len(u)):
         known = int((u <= u[k] - step).sum())
-        if known >= 2 and u[k] >= u[-1] - 3.1 * DOUBLING:
+        if known >= 2 and u[k] >= u[-1] - RECENT_DOUBLINGS * DOUBLING:
             miss = _trend(u[:known], y[:, :known], u[k]) - y[:, k]
             weight = min((u[k] - u[k - 1]) / DOUBLING, 1)
             squares += weight * miss**2 / _growth(u[k] - u[known - 1])

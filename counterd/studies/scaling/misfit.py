@@ -15,6 +15,10 @@ EXACT = 0.002
 CLOSE = 0.05
 POINTS_PER_TERM = 30
 SMALLEST_JUMP = 1.5
+FEWEST_REPEATS, FREEDOM_TO_VOUCH = 3, 4
+FEWEST_JUMP_LEVELS, MOST_JUMP_LEVELS = 4, 100
+LEVELS_FOR_MEDIAN = 6  # with no more, the jump itself would be the median change of slope
+JUMP_OVER_NOISE = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,7 @@ def lack_of_fit(law: Law) -> LackOfFit:
     if law.typical_error < EXACT and law.freedom >= 2:
         return LackOfFit(False, "the fit is all but exact", None)
     tests = {}
-    if points.run_variance and (repeats := (points.runs - 1).sum()) >= 3:
+    if points.run_variance and (repeats := (points.runs - 1).sum()) >= FEWEST_REPEATS:
         # The median of three or more runs varies pi/2 times as much as their mean.
         noise = points.run_variance * np.mean(np.where(points.runs > 2, np.pi / 2, 1) / points.runs)
         tests["F test against repeated runs"] = special.fdtrc(
@@ -56,7 +60,7 @@ def vouched_for(law: Law, lack: LackOfFit) -> bool:
     if lack.found or law.breaks:
         return False
     if lack.found is None:
-        return law.freedom >= 4 and law.typical_error < CLOSE / 2
+        return law.freedom >= FREEDOM_TO_VOUCH and law.typical_error < CLOSE / 2
     # A search among many shapes can bend a pattern out of the errors of a few noisy points.
     plenty = len(law.points) >= POINTS_PER_TERM * len(law.fits[0].terms)
     return plenty or law.typical_error < CLOSE or bool(law.points.runs.min() > 1)
@@ -67,7 +71,7 @@ def jumps(points: Points) -> list[tuple[Break, float]]:
     found = []
     for name, levels in points.levels.items():
         # On more values a jump gets a segment of its own.
-        if not 4 <= len(levels) <= 100 or not points.positive:
+        if not FEWEST_JUMP_LEVELS <= len(levels) <= MOST_JUMP_LEVELS or not points.positive:
             continue
         others = [values for other, values in points.columns.items() if other != name]
         order = np.lexsort([points.columns[name], *others])
@@ -88,7 +92,9 @@ def jumps(points: Points) -> list[tuple[Break, float]]:
         beside[0, 0] = 0  # a flat start is only a fixed cost
         excess = (slopes - np.clip(slopes, beside.min(axis=0), beside.max(axis=0))) * widths
         at = int(np.argmax(np.abs(excess)))
-        noise = np.quantile(np.abs(np.diff(slopes) * widths[1:]), 0.5 if len(levels) > 6 else 0)
-        if abs(excess[at]) > max(np.log(SMALLEST_JUMP), 4 * noise):
+        noise = np.quantile(
+            np.abs(np.diff(slopes) * widths[1:]), 0.5 if len(levels) > LEVELS_FOR_MEDIAN else 0
+        )
+        if abs(excess[at]) > max(np.log(SMALLEST_JUMP), JUMP_OVER_NOISE * noise):
             found.append((Break(name, *levels[at : at + 2].tolist()), float(np.exp(excess[at]))))
     return found

@@ -13,6 +13,7 @@ MOST_TERMS = 6
 MOST_LISTED = 1000
 SEARCH_POINTS = 1500
 SIGNED_GAIN = 9  # a third of the error
+POINTS_TO_RULE_OUT_SLOPE = 7
 DECISIVE = 10  # a difference in AICc that leaves the loser essentially no support
 
 Choice = tuple[int, ...]  # a shape for each variable; 0 leaves the variable out
@@ -27,7 +28,7 @@ def all_subsets(points: Points, terms: Sequence[Term]) -> list[Candidate]:
 def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
     """Sums of products of shapes, and of the user's own terms."""
     points = points.at_most(SEARCH_POINTS)
-    # Costs add up, and models with negative coefficients extrapolate badly: they must earn a place.
+    # Models with negative coefficients extrapolate badly, so they must fit much better to count.
     costs = _search(points, own, signed=False) if points.y.min() >= 0 else []
     spare = len(points) - 3
     largest = (
@@ -83,7 +84,8 @@ def _search(
         if not found or _score(found[0], points, own) > best - 1:
             return kept
         best, most = _score(found[0], points, own), _picked(found[0].terms, own)
-        most = max(most, len(points) < 7)  # so few points cannot rule out a slope
+        if len(points) < POINTS_TO_RULE_OUT_SLOPE:
+            most = max(most, 1)
         kept = [one for one in found if _picked(one.terms, own) <= most]
         if complete:
             return kept

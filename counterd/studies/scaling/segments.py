@@ -18,6 +18,8 @@ MOST_SEGMENTS = 4
 FEWEST_LEVELS = 3  # of the split variable, on each side
 SCANNED = 12  # places tried before looking closer
 GOOD_ENOUGH = 0.01
+# One split of a staircase may not pay alone, so the search goes on while the squared error falls.
+WORTHWHILE_RSS = 0.8  # of what it was
 
 
 class Break(NamedTuple):
@@ -79,7 +81,7 @@ def candidates(points: Points, own: Sequence[Term]) -> tuple[list[tuple[Term, ..
         segments, breaks = min(options, key=lambda option: _score(option[0]))
         if _score(segments) < best:
             best, chosen = _score(segments), (segments, breaks)
-        elif _rss(segments) > 0.8 * before:  # one split of a staircase may gain too little alone
+        elif _rss(segments) > WORTHWHILE_RSS * before:
             break
     segments, breaks = chosen
     each = math.floor(256 ** (1 / len(segments)))

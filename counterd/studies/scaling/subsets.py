@@ -45,7 +45,7 @@ class Regression:
     def solve(self, subsets: Subsets) -> tuple[Floats, Floats, Floats]:
         """Each subset's inverse Gram matrix, coefficients and residual sum of squares."""
         gram = self.gram[subsets[:, :, None], subsets[:, None, :]]
-        gram += 1e-15 * np.eye(subsets.shape[1])  # rounding can let in two terms that are one
+        gram += 1e-15 * np.eye(subsets.shape[1])  # rounding can let in two collinear terms
         moments = self.moments[subsets]
         coefficients = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
         rss = np.maximum(self.total - (coefficients * moments).sum(axis=1), self.floor)

@@ -39,6 +39,7 @@ class Term(NamedTuple):
 
 CONSTANT = Term()
 
+LEVELS_FOR_STEPS = 8  # fewer values cannot tell a staircase from its curve
 # Simplest first: of shapes that fit alike, the earliest is kept.
 # fmt: off
 SHAPES = (
@@ -59,7 +60,12 @@ def shapes_for(name: str, values: Floats) -> list[Factor]:
     """The shapes that these values of a variable allow, and can tell apart."""
     levels, least = len(np.unique(values)), values.min()
     shapes = list(SHAPES[: {1: 0, 2: 2, 3: 8}.get(levels, len(SHAPES))])
-    if levels >= 8 and least >= 1 and not (values % 1).any() and (np.log2(values) % 1).any():
+    if (
+        levels >= LEVELS_FOR_STEPS
+        and least >= 1
+        and not (values % 1).any()
+        and (np.log2(values) % 1).any()
+    ):
         shapes.append(("ceil(log2(x))", ""))  # the depth of a tree
     if least < 1:
         shapes = [shape for shape in shapes if "log" not in shape[0]]

@@ -11,7 +11,7 @@ import pandas as pd
 from counterd.base.outputs import Output
 from counterd.inputs.tables.columns import find_column
 from counterd.report import text
-from counterd.studies.scaling.fitted import FittedModels, Series, Summary
+from counterd.studies.scaling.fitted import FEWEST_POINTS, FittedModels, Series, Summary
 from counterd.studies.scaling.forecast import Prediction
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ def _panel(axes: "Axes", series: Series, y: str) -> None:
     if others:
         rest = np.column_stack([points.columns[other] for other in others])
         line = np.unique(rest, axis=0, return_inverse=True)[1].ravel()
-    full = np.flatnonzero(np.bincount(line) >= 3)
+    full = np.flatnonzero(np.bincount(line) >= FEWEST_POINTS)
     if not len(full):
         _agreement(axes, series, y)
         return

@@ -37,8 +37,8 @@ class _Belief:
         y = self.scale.forward(values)
         kernel = tune(features, x, y, SEARCH_STEPS if search else TUNING_STEPS, plain=search)[0]
         self.process = Process(kernel, x, y)
-        # Runs still going are as good as chosen, and doubt about a place that failed is no reason
-        # to return. Both come last, and are never offered.
+        # Running and failed configurations count as chosen, so that their surroundings are not
+        # sampled for their uncertainty. Both come last, and are never offered.
         self.points = np.vstack([candidates, history.points[np.isnan(history.values)][-MOST_OPEN:]])
         self.x = features(self.points)
         self.mean, self.variance, self._explained = self.process.explain(self.x)

@@ -16,6 +16,8 @@ class LaunchSeries(NamedTuple):
     launches: int
     total_s: float
     kernel: int
+    shared_bytes: int | None
+    carveout_percent: int | None
 
 
 def launch_series(job: Job) -> list[LaunchSeries]:
@@ -25,7 +27,16 @@ def launch_series(job: Job) -> list[LaunchSeries]:
         SELECT kernel, count(*), total(duration_ns) / 1e9 FROM gpu_launches
         WHERE job = ?1 GROUP BY kernel ORDER BY 3 DESC"""
     return [
-        LaunchSeries(row.name, row[4:7], row[7:10], launches, total_s, number)
+        LaunchSeries(
+            row.name,
+            (row.grid_x, row.grid_y, row.grid_z),
+            (row.block_x, row.block_y, row.block_z),
+            launches,
+            total_s,
+            number,
+            row.shared_bytes,
+            row.carveout_percent,
+        )
         for number, launches, total_s in job.query(query)
         if (row := kernels.get(number))
     ]
