@@ -75,7 +75,7 @@ def save(calibration: Calibration) -> Path:
 
 
 def check_writable() -> None:
-    """Before minutes of measuring."""
+    """To be called before minutes are spent on measuring."""
     data_folder().mkdir(parents=True, exist_ok=True)
     if not os.access(data_folder(), os.W_OK):
         raise CounterdError(f"cannot write to {data_folder()}; set XDG_DATA_HOME to another folder")

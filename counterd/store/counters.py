@@ -54,9 +54,8 @@ def add_events(writer: JobWriter, rows: list[EventRow]) -> int:
     """Returns the number of their first group: a resumed job may have had other events before."""
     first = 0
     if writer.id is not None:
-        earlier = Job(writer.store.connection, writer.id, writer.store.path).rows(
-            "events", EventRow
-        )
+        saved = Job(writer.store.connection, writer.id, writer.store.path)
+        earlier = saved.rows("events", EventRow)
         if earlier and earlier != rows:
             first = earlier[-1].grp + 1
     moved = [
@@ -71,17 +70,18 @@ def add_events(writer: JobWriter, rows: list[EventRow]) -> int:
 
 def summed_readings(job: Job, group: int, slots: Sequence[int], size: int) -> list[list[Block]]:
     """For each slot, its blocks of `size` ticks. SQLite adds them, ten times as fast as Python."""
-    where = "FROM readings WHERE job = ?1 AND grp = ?2"
-    timed = has_times(job, group)
-    if timed:
+    # `places` says, for each slot, which of the columns fill the fields of its Block.
+    if has_times(job, group):
         columns = ["total(enabled_ns)", "total(enabled_ns * (running_ns > 0))", "total(running_ns)"]
         columns += [f"total(v{slot} * (1.0 * enabled_ns / running_ns))" for slot in slots]
+        places = [(0, 1, 2, total) for total in range(3, len(columns))]
     else:
-        columns = [f"count(v{slot}), total(v{slot})" for slot in slots]
-    query = f"SELECT {', '.join(columns)} {where} AND tick >= ?3 AND tick < ?3 + {size}"
+        columns = [f"{function}(v{slot})" for slot in slots for function in ("count", "total")]
+        places = [(ticks, ticks, ticks, ticks + 1) for ticks in range(0, len(columns), 2)]
+    query = f"""SELECT {", ".join(columns)} FROM readings
+        WHERE job = ?1 AND grp = ?2 AND tick >= ?3 AND tick < ?3 + {size}"""
     starts = range(0, tick_count(job), size)
     rows = [row for start in starts for row in job.query(query, group, start)]
-    places = [(0, 1, 2, 3 + n) if timed else (2 * n,) * 3 + (2 * n + 1,) for n in range(len(slots))]
     return [list(map(Block._make, map(itemgetter(*place), rows))) for place in places]
 
 

@@ -45,13 +45,13 @@ class JobFile(Store):
 
     @classmethod
     def create(cls, path: Path, *, overwrite: bool = False) -> Self:
-        """Claim the name. Raises FileExistsError, so that a caller can try the next one."""
+        """Claim the name. Raises FileExistsError if it is taken."""
         check_sqlite()
         _check_plain(path)
         if overwrite:
             path = Path(os.path.realpath(path)) if path.is_symlink() else path
             remove(path)
-        _inode(Path(f"{path}-journal"))  # a name that leaves SQLite no room is refused
+        _inode(Path(f"{path}-journal"))  # raises if the name is too long for SQLite's suffix
         path.touch(PRIVATE, exist_ok=False)
         return cls(path)
 
@@ -150,7 +150,7 @@ class JobFile(Store):
 
     def _connect(self) -> Connection:
         try:
-            if _inode(self._destination) != self._inode:  # as by `make clean`
+            if _inode(self._destination) != self._inode:  # the job removed or replaced it
                 self._live = _new_local_file()
             elif not is_local(self._live.parent):
                 self._live = Path(shutil.copy(self._destination, _new_local_file()))

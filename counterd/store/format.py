@@ -21,8 +21,12 @@ class StoreError(CounterdError):
     """A job file cannot be read or written."""
 
 
-def damaged(path: Path, cause: Exception | str) -> StoreError:
-    return StoreError(f"{path} is damaged ({cause}); copy it again from where it was recorded")
+class DamagedError(StoreError):
+    """A job file holds what no version of counterd writes."""
+
+
+def damaged(path: Path, cause: Exception | str) -> DamagedError:
+    return DamagedError(f"{path} is damaged ({cause}); copy it again from where it was recorded")
 
 
 def cannot_write(path: Path, cause: Exception) -> StoreError:

@@ -54,6 +54,12 @@ class SampleRow(NamedTuple):
     integer_math: float | None = None
 
 
+class StoredProfile(NamedTuple):
+    kernel: int
+    launches: float  # how many it stands for
+    metrics: dict[tuple[str, str], float]  # by name and unit
+
+
 class GpuTables:
     """Numbers one job's devices, kernels and launches as it meets them."""
 
@@ -64,7 +70,8 @@ class GpuTables:
         self._kernels: dict[Kernel, int] = {}
         if writer.id is not None:  # the daemon resumes jobs
             for row in writer.job().rows("gpu_devices", DeviceRow):
-                self._devices[_identity(Device(*row[1:]))] = row.device
+                device = Device(row.uuid, row.instance, row.name, row.number)
+                self._devices[_identity(device)] = row.device
 
     def device(self, device: Device) -> int:
         key = _identity(device)
@@ -114,17 +121,17 @@ class GpuTables:
         self.writer.insert("gpu_metrics", ("profile", "name", "unit", "value"), metrics)
 
 
-def read_profiles(job: Job) -> list[tuple[int, float, dict[tuple[str, str], float]]]:
-    """Each profile's kernel, the launches that it stands for, and its metrics."""
+def read_profiles(job: Job) -> list[StoredProfile]:
     query = "SELECT profile, kernel, launches FROM gpu_profiles WHERE job = ?1"
-    profiles: dict[int, tuple[int, float, dict[tuple[str, str], float]]] = {
-        profile: (kernel, launches, {}) for profile, kernel, launches in job.query(query)
+    profiles = {
+        profile: StoredProfile(kernel, launches, {})
+        for profile, kernel, launches in job.query(query)
     }
     query = "SELECT profile, name, unit, value FROM gpu_metrics WHERE job = ?1"
     keys: dict[tuple[str, str], tuple[str, str]] = {}  # one copy of each name, for all profiles
     for profile, name, unit, value in job.query(query):
         key = name, unit
-        profiles[profile][2][keys.setdefault(key, key)] = value
+        profiles[profile].metrics[keys.setdefault(key, key)] = value
     return list(profiles.values())
 
 

@@ -11,6 +11,7 @@ from counterd.base.errors import CounterdError, internal_error
 from counterd.bootstrap import python_command
 from counterd.store.files import JobFile
 from counterd.store.format import (
+    DamagedError,
     StoreError,
     cannot_write,
     check_header,
@@ -19,6 +20,7 @@ from counterd.store.format import (
     damaged,
     version_of,
 )
+from counterd.store.identity import IDENTITY, PAUSE
 from counterd.store.layout import job_tables
 from counterd.store.versions import FORMAT_VERSION
 
@@ -34,9 +36,14 @@ def open_live(path: Path) -> JobFile:
     if path.exists() and path.stat().st_size and _checked_version(path) < FORMAT_VERSION:
         _migrate_in_subprocess(path)
     file = JobFile.extend(path)
-    with file.transaction():  # opens it, or says why it cannot be written
-        pass
+    file.commit()  # opens it, or says why it cannot be written
     file.connection.execute(f"PRAGMA journal_size_limit = {_LONGEST_LOG_BYTES}")
+    try:
+        for job in file.jobs():  # what a daemon needs to take a job over
+            _ = job.info, job.tick_ends, job.fact(IDENTITY), job.fact(PAUSE)
+    except DamagedError as error:
+        file.abandon()
+        raise UnusableError(error) from error
     return file
 
 

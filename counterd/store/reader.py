@@ -46,7 +46,7 @@ class Job:
     """
 
     def __init__(
-        self, connection: Connection, job_id: int, path: Path, *, is_own: bool = True
+        self, connection: Connection, job_id: int, path: Path, *, is_own: bool = False
     ) -> None:
         self.connection, self.id, self.path = connection, job_id, path
         self._is_own = is_own
@@ -188,7 +188,7 @@ def read_jobs(path: Path) -> list[Job]:
         raise damaged(path, error) from error
 
 
-def jobs_in(connection: Connection, path: Path, *, are_own: bool = True) -> list[Job]:
+def jobs_in(connection: Connection, path: Path, *, are_own: bool) -> list[Job]:
     ids = connection.execute("SELECT id FROM jobs ORDER BY id").fetchall()
     return [Job(connection, job_id, path, is_own=are_own) for (job_id,) in ids]
 

@@ -43,7 +43,7 @@ class Store:
 
     def jobs(self) -> list[Job]:
         self.commit()
-        return jobs_in(self.connection, self.path)
+        return jobs_in(self.connection, self.path, are_own=True)
 
     def merge(self, job: Job) -> "JobWriter":
         """Copy in a job of another file, unless its finished copy is here already."""
@@ -148,7 +148,7 @@ class JobWriter:
         """Commit, and read this job back."""
         self.store.commit()
         assert self.id is not None
-        return Job(self.store.connection, self.id, self.store.path)
+        return Job(self.store.connection, self.id, self.store.path, is_own=True)
 
     @property
     def waiting_rows(self) -> int:

@@ -12,7 +12,8 @@ import pytest
 
 from benchmarks.node_rig import Rig, until
 from counterd.collectors.cgroup import hierarchies, locate
-from counterd.store.live import UnusableError, open_live
+from counterd.service.live import LiveStore
+from counterd.store.live import open_live
 from counterd.store.reader import read_jobs
 from counterd.store.versions import FORMAT_VERSION
 from tests.store.conftest import FORMAT_1
@@ -82,8 +83,16 @@ def test_the_live_database_is_migrated_with_what_its_log_holds(tmp_path):
     assert execute(live, "PRAGMA user_version") == [(FORMAT_VERSION,)]
 
 
-def test_a_live_database_of_a_later_version_is_not_written(tmp_path):
+@pytest.mark.parametrize(
+    "change",
+    [
+        f"PRAGMA user_version = {FORMAT_VERSION + 1}",
+        "UPDATE facts SET value = '[]' WHERE key = 'service'",
+        "UPDATE jobs SET started_at = 'soon'",
+    ],
+)
+def test_a_live_database_that_cannot_be_taken_over_is_set_aside(tmp_path, change):
     live, _ = left_by_the_old_daemon(tmp_path)
-    execute(live, f"PRAGMA user_version = {FORMAT_VERSION + 1}")
-    with pytest.raises(UnusableError, match="upgrade counterd"):
-        open_live(live)
+    execute(live, change)
+    assert LiveStore(live).left_over == []
+    assert len(execute(live.with_suffix(".damaged"), "SELECT * FROM jobs")) == 3

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 64 << 20
 MAX_ROWS = 1_000_000
+MAX_NUMBERS = 4_000_000
+_HEADER_WITHIN_CHARACTERS, _HEADER_WITHIN_LINES = 100_000, 50
+_LONGEST_NAME = 200
 
 # Names of columns, without case or punctuation, the likelier first.
 _EVENT = ("event", "eventname", "events", "counter", "countername", "metric", "metricname")
@@ -50,13 +53,14 @@ class _Cell(NamedTuple):
 
 
 def find_header(text: str) -> set[str]:
-    """The cells of a header that names events, if any. It spares other files pandas."""
-    lines = [line.strip("# ") for line in text[:100_000].split("\n") if line.strip(',;|\t" ')][:50]
+    """The cells of a header that names events, if any. Without pandas, as most files have none."""
+    start = text[:_HEADER_WITHIN_CHARACTERS].split("\n")
+    lines = [line.strip("# ") for line in start if line.strip(',;|\t" ')][:_HEADER_WITHIN_LINES]
     for index, line in enumerate(lines):
         separator = r"[,;|\t]" if re.search(r"[,;|\t]", line) else r" +"
         cells = re.split(separator, line)
         below = [row for row in lines[index + 1 : index + 4] if re.search(r"\d", row)]
-        if len(cells) < 2 or "{" in line or '":' in line or max(map(len, cells)) > 200:
+        if len(cells) < 2 or "{" in line or '":' in line or max(map(len, cells)) > _LONGEST_NAME:
             continue
         if not any(len(re.split(separator, row)) >= len(cells) - 1 > 0 for row in below):
             continue
@@ -79,12 +83,13 @@ def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
     from counterd.inputs.tables.files import read_table
 
     table = read_table(path, text=source.text(MAX_BYTES))
-    if max(len(table), table.select_dtypes("number").size // 4) > MAX_ROWS:
+    if len(table) > MAX_ROWS or table.select_dtypes("number").size > MAX_NUMBERS:
         raise FormatError(
-            f"it has more than {MAX_ROWS:,} rows or {4 * MAX_ROWS:,} numbers; split it"
+            f"it has more than {MAX_ROWS:,} rows or {MAX_NUMBERS:,} numbers; split it"
         )
     columns = {_key(name): str(name) for name in reversed(table.columns)}
-    if len(header & columns.keys()) < 2 - ("" in header):
+    least_known = 1 if "" in header else 2  # a nameless column gets a name when it is read
+    if len(header & columns.keys()) < least_known:
         raise FormatError(
             "the first row under its header does not fit; "
             "give it plain numbers, and the same separator as the header"

@@ -16,7 +16,7 @@ from counterd.collectors import cache_probe, limits, machine
 from counterd.npb.output import read_output
 from counterd.npb.problems import KERNELS, NpbError, memory_needed
 from counterd.npb.programs import OFFICIAL_KERNELS, official_program, title_of
-from counterd.report.judging import stored_verdict
+from counterd.report.judging import saved_verdict
 from counterd.store import calibrations
 from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
@@ -95,7 +95,7 @@ def reference_from(run: Run) -> Reference:
     problem = None if result.status in ("ok", "timeout") else result.problem
     if result.ok and not _verified(result.stdout):
         problem = "it did not verify"
-    profile = stored_verdict(job)["profile"] if job else {}
+    profile = saved_verdict(job).profile if job else {}
     if problem or not tells_programs_apart(profile):
         why = problem or "it gave too few timer samples and no counts"
         raise CounterdError(f"{kernel} ({variant}) is left out: {why}")
