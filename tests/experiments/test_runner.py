@@ -102,7 +102,7 @@ def test_an_experiment_resumes_and_interleaves(tmp_path):
 
 
 def test_runs_reach_a_network_file_system_as_they_finish(tmp_path, monkeypatch):
-    for module in ("store.files", "experiments.journal"):
+    for module in ("store.files", "studies.runner.journal"):
         monkeypatch.setattr(f"counterd.{module}.is_local", lambda folder: folder != tmp_path)
     monkeypatch.setattr("counterd.studies.runner.journal._COPYING_SHARE", 1)
     with Experiment(tmp_path / "study.db") as experiment:

@@ -186,6 +186,12 @@ def test_an_export_into_the_folder_of_its_jobs_can_be_repeated(name):
     assert [counterd.export("jobs", f"jobs/{name}") for _ in range(2)] == [1, 1]
 
 
+def test_a_prediction_into_the_folder_of_its_jobs_can_be_repeated():
+    Path("jobs").mkdir()
+    shutil.copy("job.db", "jobs")
+    assert len({run("interference predict jobs -o jobs/pairs.csv") for _ in range(2)}) == 1
+
+
 def test_pages_from_python_are_private_too():
     counterd.write_report("job.db", "job.html")
     counterd.write_fleet_report(counterd.fleet("job.db"), "fleet.html")

@@ -202,8 +202,13 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
 def _check(
     outputs: Sequence[Path], inputs: Sequence[Path | None], *, private: bool = False
 ) -> list[Output]:
+    from counterd.studies.interference.view import is_saved_prediction
+
     kinds = {".csv": CSV, **PLOT_KINDS}
-    return [check_output(path, kinds, inputs, private=private) for path in outputs]
+    return [
+        check_output(path, kinds, inputs, private=private, is_earlier_output=is_saved_prediction)
+        for path in outputs
+    ]
 
 
 def _show(

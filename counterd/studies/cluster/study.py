@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 from threadpoolctl import threadpool_limits
 
@@ -112,7 +113,7 @@ def _table(members: Sequence[Member]) -> tuple[pd.DataFrame, list[str]]:
     return table[[name for name in TRAITS if name in table and name not in unused]], remarks
 
 
-def _comparable_parts(table: pd.DataFrame) -> list[np.ndarray[Any, np.dtype[np.bool_]]]:
+def _comparable_parts(table: pd.DataFrame) -> list[NDArray[np.bool_]]:
     """Masks of the rows that are linked by the columns that they share."""
     present = table.notna().to_numpy()
     _, part_of_column = connected_components(present.T @ present)

@@ -10,20 +10,24 @@ import os
 import signal
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from counterd.base.plain import plain
 from counterd.studies.dwarfs.catalogue import DWARFS, SIZES
 from counterd.studies.dwarfs.messages import Answer, Request
 
+if TYPE_CHECKING:
+    from counterd.studies.dwarfs.devices.base import Device
+
 _PROBE = "__kernel void probe(__global int *x) { x[get_global_id(0)] += 41; }"
 _PROBE_ANSWER = 1 + 41
 
 
-def open_device(address: str, group: int, carveout: int | None = None) -> Any:
+def open_device(address: str, group: int, carveout: int | None = None) -> "Device":
     backend, _, place = address.partition(":")
     module = importlib.import_module(f"counterd.studies.dwarfs.devices.{backend}")
-    return module.DEVICE(place, group, carveout)
+    device: Device = module.DEVICE(place, group, carveout)
+    return device
 
 
 def probe(backend: str) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
 from counterd.studies.explore.model import Model
@@ -140,7 +141,7 @@ def regions(space: Space, trials: Sequence[Trial]) -> list[Region]:
     fitted = DecisionTreeClassifier(max_depth=3, min_samples_leaf=4, ccp_alpha=0.02, random_state=0)
     tree: Any = fitted.fit(x, labels).tree_
 
-    def walk(node: int, rows: Any, conditions: dict[object, str]) -> list[Region]:
+    def walk(node: int, rows: NDArray[np.bool_], conditions: dict[object, str]) -> list[Region]:
         names, counts = np.unique(labels[rows], return_counts=True)
         share, where = (
             counts.max() / counts.sum(),

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from counterd.base.outputs import Output
 from counterd.base.words import percent, plural
@@ -14,7 +15,7 @@ from counterd.studies.explore.findings import Curve
 from counterd.studies.explore.model import Prediction
 from counterd.studies.explore.outcome import BEST_SHOWN, LEAST_IMPORTANCE, Outcome
 from counterd.studies.explore.space import Configuration
-from counterd.studies.factors import Categorical, Levels, as_text
+from counterd.studies.factors import Categorical, Floats, Levels, as_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -175,7 +176,7 @@ def draw(found: Outcome) -> "Figure":
     return drawing
 
 
-def _draw_runs(found: Outcome, axes: "Axes", places: Sequence[float]) -> None:
+def _draw_runs(found: Outcome, axes: "Axes", places: ArrayLike) -> None:
     from counterd.report.colours import MUTED, colours
 
     trials = found.study.trials
@@ -212,8 +213,9 @@ def _draw_curve(found: Outcome, axes: "Axes", curve: Curve) -> None:
     factor = space.factors[index]
     is_listed = isinstance(factor, Categorical | Levels) and factor.count <= _MOST_TICKS
 
-    def place(codes: Any) -> Any:
-        return factor.position(np.asarray(codes, float)) if is_listed else codes
+    def place(codes: ArrayLike) -> Floats:
+        values = np.asarray(codes, float)
+        return factor.position(values) if is_listed else values
 
     _draw_runs(found, axes, place(found.study.history().points[:, index]))
     style = "D" if isinstance(factor, Categorical) else "-"

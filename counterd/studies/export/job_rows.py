@@ -1,11 +1,10 @@
-"""Verdicts and stored series of many jobs as one flat table."""
+"""Verdicts and stored series of many jobs as the rows of one table."""
 
 import marshal
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Any
 
 from counterd.base.errors import CounterdError
 from counterd.report.judging import saved_verdict
@@ -20,7 +19,7 @@ _MOST_BYTES_IN_MEMORY = 16 << 20
 _FROM_VERDICT = ("label", "confidence", "basis", "elapsed_s", "cpu_seconds", "cpus_used")
 _FROM_INFO = ("cpus", "peak_memory", "exit_code", "finished", "started_at", "host", "user")
 
-Rows = tuple[Sequence[str], Iterable[Sequence[Any]]]  # the columns' names, and the rows
+Rows = tuple[Sequence[str], Iterable[Sequence[object]]]  # the columns' names, and the rows
 
 
 class Table:
@@ -40,7 +39,7 @@ class Table:
             for name, found in self._types.items()
         }
 
-    def extend(self, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    def extend(self, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         types, rest = [self._types.setdefault(name, set()) for name in names], iter(rows)
         while batch := list(islice(rest, _BATCH_ROWS)):
             columns = list(zip(*batch, strict=True))
@@ -49,7 +48,7 @@ class Table:
             self._sizes.append(self._spool.write(marshal.dumps((tuple(names), columns))))
             self.length += len(batch)
 
-    def rows(self) -> Iterator[Sequence[Any]]:
+    def rows(self) -> Iterator[Sequence[object]]:
         """Can be read once."""
         with self._spool as spool:
             spool.seek(0)

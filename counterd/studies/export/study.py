@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from counterd.base.errors import CounterdError
 from counterd.base.escapes import spreadsheet_safe
@@ -65,7 +65,7 @@ def _is_export(path: Path) -> bool:
         return bool(_EXPORT_START.match(file.read(HEAD_BYTES)))
 
 
-def _batches(table: Table) -> Iterator[list[Sequence[Any]]]:
+def _batches(table: Table) -> Iterator[list[Sequence[object]]]:
     """Columns, some thousands of rows at a time."""
     rows = table.rows()
     while batch := list(islice(rows, _BATCH_ROWS)):
@@ -73,7 +73,7 @@ def _batches(table: Table) -> Iterator[list[Sequence[Any]]]:
 
 
 def _write_csv(table: Table, file: BinaryIO) -> None:
-    def write(rows: Iterable[Iterable[Any]]) -> None:
+    def write(rows: Iterable[Iterable[object]]) -> None:
         text = io.StringIO()
         csv.writer(text).writerows(rows)
         file.write(text.getvalue().encode(errors="backslashreplace"))
@@ -83,8 +83,8 @@ def _write_csv(table: Table, file: BinaryIO) -> None:
         for index, kind in enumerate(table.columns.values()):
             if kind is str:
                 cells = columns[index]
-                safe = {c: spreadsheet_safe(c) for c in set(cells) if isinstance(c, str)}
-                columns[index] = list(map(safe.get, cells, cells))
+                safe = {c: spreadsheet_safe(c) if isinstance(c, str) else c for c in set(cells)}
+                columns[index] = list(map(safe.__getitem__, cells))
         write(zip(*columns, strict=True))
 
 

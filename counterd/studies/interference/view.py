@@ -1,6 +1,7 @@
 """Slowdown matrices and plans, as text, as a table and as a page."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -89,6 +90,12 @@ def prediction_document(prediction: Prediction) -> dict[str, object]:
         "measure_next": prediction.measure_next(),
         "notes": prediction.notes,
     }
+
+
+def is_saved_prediction(path: Path) -> bool:
+    header = f"{','.join(Pair._fields)}\n".encode()
+    with path.open("rb") as file:
+        return file.read(len(header)) == header
 
 
 def save(output: Output, prediction: Prediction, jobs: Sequence["Character"] = ()) -> None:

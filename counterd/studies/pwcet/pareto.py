@@ -3,8 +3,6 @@
 scipy fits one sample at a time, which is too slow for a bootstrap.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
@@ -32,17 +30,17 @@ def fit(excesses: Floats, zooms: int = 8) -> tuple[Floats, Floats]:
     return (shape / ratio)[rows, best] * largest[:, 0], shape[rows, best]
 
 
-def excess(scale: Any, shape: Any, share: Any) -> Floats:
+def excess(scale: Floats | float, shape: Floats | float, share: Floats | float) -> Floats:
     """The excess that this share of all excesses exceeds."""
     return np.asarray(scale * special.boxcox(1 / np.asarray(share), shape))
 
 
-def _log_survival(excesses: Any, scale: Any, shape: Any) -> Floats:
+def _log_survival(excesses: Floats | float, scale: Floats | float, shape: Floats | float) -> Floats:
     shape = np.where(shape == 0, 1e-12, shape)
     return np.asarray(-np.log1p(np.maximum(shape * excesses / scale, 1e-15 - 1)) / shape)
 
 
-def log_likelihood(excesses: Floats, scale: Any, shape: Any) -> Floats:
+def log_likelihood(excesses: Floats, scale: Floats | float, shape: Floats | float) -> Floats:
     scale, shape = np.asarray(scale)[..., None], np.asarray(shape)[..., None]
     terms = (1 + shape) * _log_survival(excesses, scale, shape) - np.log(scale)
     return np.asarray(terms.sum(axis=-1))

@@ -41,7 +41,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: NDArray[Any]) -> Self:
+    def take(self, rows: NDArray[np.bool_] | NDArray[np.intp]) -> Self:
         columns = {name: values[rows] for name, values in self.columns.items()}
         arrays = {name: getattr(self, name)[rows] for name in ("y", "unit", "runs", "scatter")}
         return replace(self, columns=columns, **arrays)
