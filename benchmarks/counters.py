@@ -92,11 +92,13 @@ def simulated_day(folder):
     assert job.tick_ends  # the verdict has read these already
     start = time.process_time()
     counters = Counters(job)
-    findings = [counters.finding(first, first + DAY // 400) for first in range(0, DAY, DAY // 400)]
-    assert counters.metrics and counters.counts and all(findings)
+    diagnoses = [
+        counters.diagnosis(first, first + DAY // 400) for first in range(0, DAY, DAY // 400)
+    ]
+    assert counters.metrics and counters.counts and all(diagnoses)
     seconds = time.process_time() - start
     size = f"{DAY:,} ticks of {len(counters.counts)} events"
-    print(f"{size}, 400 findings: {seconds:.2f} s (target 0.5)")
+    print(f"{size}, 400 diagnoses: {seconds:.2f} s (target 0.5)")
 
 
 if __name__ == "__main__":

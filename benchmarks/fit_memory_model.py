@@ -18,12 +18,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from counterd.classifiers.core.counter_rules import classify_counters
+from counterd.classifiers.core.diagnosis import CONFIDENT
+from counterd.classifiers.core.labels import LABELS, Family, belongs_to
 from counterd.classifiers.core.memory_model import PARAMETERS, MemoryModel
 from counterd.classifiers.core.metrics import Processor, compute_metrics
 from counterd.collectors.counters.tables import load_table
 
 UNFITTED = "polybench-throttle"
-MEMORY_LABELS = {"memory", "memory-bandwidth", "memory-latency", "cache"}
+MEMORY_LABELS = {label for label in LABELS if belongs_to(label, Family.MAIN_MEMORY, Family.CACHE)}
 SHAPES = list(itertools.product([0.1, 0.15, 0.2, 0.25], [1, 2, 4], [0.5, 1, 2, 4]))
 
 
@@ -129,8 +131,8 @@ def main():
     for name, held in cases.groupby("set"):
         model = fit(fitted_on[fitted_on.set != name])
         found = [classify_counters(c.measured, c.processor, model=model) for c in held.itertuples()]
-        said = np.array([finding.label in MEMORY_LABELS for finding in found])
-        confident = np.array([finding.confidence >= 0.8 for finding in found])
+        said = np.array([diagnosis.label in MEMORY_LABELS for diagnosis in found])
+        confident = np.array([diagnosis.confidence >= CONFIDENT for diagnosis in found])
         scores[name] = {
             "counterd": balanced_accuracy_score(held.truth, said),
             "IPC < 1": balanced_accuracy_score(

@@ -19,10 +19,13 @@ from statistics import fmean, median
 from benchmarks.interference_stages import SECOND, STAGES
 from counterd.collectors.cgroup import cgroup_folders
 from counterd.report.judging import judge
+from counterd.store.history import EARLIER_RUNS
+from counterd.store.reader import Job
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import Launch
 from counterd.studies.runner.runs import Run
-from counterd.verdict.node_activity import Surroundings
+from counterd.verdict.counters import Counters
+from counterd.verdict.node_activity import NodeActivity
 
 CAUSES = {"cpu": {"cpu"}, "own": set(), "memory": {"cache", "memory-bandwidth"}, "disk": {"disk"}}
 SEEDING_RUNS = 2
@@ -116,6 +119,13 @@ def report(group, scored, title):
         )
 
 
+class WithoutHistory(Job):
+    """A job as if it were the first run of its command."""
+
+    def fact(self, fact):
+        return None if fact is EARLIER_RUNS else super().fact(fact)
+
+
 def main(group, folder):
     prepare(folder)
     known, first, crowds = [], [], []
@@ -123,9 +133,10 @@ def main(group, folder):
         for result, truth in list(stage(group, folder, experiment, quota)):
             beside, job = result.run.params["beside"], experiment.job(result)
             known.append((beside, truth, judge(job).interference))
-            job.facts.pop("earlier_runs", None)
-            first.append((beside, truth, judge(job).interference))
-            crowds += [] if beside else [(Surroundings(job).crowd, abs(truth - 1))]
+            alone = WithoutHistory(job.connection, job.id, job.path)
+            first.append((beside, truth, judge(alone).interference))
+            if not beside:
+                crowds.append((NodeActivity(job, Counters(job)).crowd, abs(truth - 1)))
             said = "".join(
                 "{detected!s:7}{cause!s:18}{slowdown!s:8}".format(**found)
                 for *_, found in (known[-1], first[-1])

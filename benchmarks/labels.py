@@ -13,7 +13,7 @@ from pathlib import Path
 
 import counterd
 from benchmarks.programs import FOLDER, build
-from counterd.classifiers.core.finding import CONFIDENT
+from counterd.classifiers.core.diagnosis import CONFIDENT
 
 PYTHON_LOOP = """import time, numpy as np
 r = np.random.default_rng(0)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _OUTSIDE = 0.1  # the chance outside an interval, and that of any false change among many
+_NO_NOISE = 1e-12
 
 
 class Mean(NamedTuple):
@@ -40,10 +41,10 @@ def ratio(before: Mean, after: Mean) -> Ratio:
     noise = [side if side.runs > 1 else repeated[0] for side in sides]
     parts = [n.variance / n.value**2 / side.runs for n, side in zip(noise, sides, strict=True)]
     error = math.sqrt(sum(parts))
-    if error < 1e-12:
+    if error < _NO_NOISE:
         return Ratio(value, value, value, float(math.isclose(value, 1)))
     freedom: float = repeated[0].runs - 1
-    if len(repeated) == 2:
+    if len(repeated) == len(sides):
         freedom = error**4 / sum(p**2 / (s.runs - 1) for p, s in zip(parts, sides, strict=True))
 
     from scipy.special import stdtr, stdtrit

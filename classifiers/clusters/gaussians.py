@@ -13,6 +13,8 @@ Floats = NDArray[np.float64]
 MOST_STEPS = 50
 TOLERANCE = 1e-3  # of the log-likelihood of one row
 PRIOR_ROWS = 2  # a group's own spread starts from the shared one, with this weight
+LEAST_ROWS = 0.5  # a group with less weight than this in a column has no values there
+LEAST_LOG_ODDS = -60  # denormal numbers are slow
 
 
 class Rows:
@@ -41,7 +43,7 @@ class Mixture(NamedTuple):
         """The probability of each group for each row, and the log-likelihood."""
         logs = self.log_densities(rows)
         peak = logs.max(axis=0)
-        odds = np.exp(np.maximum(logs - peak, -60))  # denormal numbers are slow
+        odds = np.exp(np.maximum(logs - peak, LEAST_LOG_ODDS))
         total = odds.sum(axis=0)
         return odds / total, float(np.sum(peak + np.log(total)))
 
@@ -67,7 +69,8 @@ def maximise(rows: Rows, membership: Floats, floor: float, shared_spread: bool) 
     scatter = np.maximum(squares - means * sums, 0)
     pooled = scatter.sum(axis=0) / (counts.sum(axis=0) + unseen)
     own = (scatter + PRIOR_ROWS * pooled) / (counts + PRIOR_ROWS)
-    variances = np.where(counts > 0.5, np.maximum(pooled if shared_spread else own, floor), 1.0)
+    spread = np.maximum(pooled if shared_spread else own, floor)
+    variances = np.where(counts > LEAST_ROWS, spread, 1.0)
     return Mixture(membership.mean(axis=1), means, variances, shared_spread)
 
 

@@ -16,6 +16,7 @@ from counterd.classifiers.clusters.gaussians import Floats, Mixture, Rows, fit_m
 
 STARTS = 4
 PATIENCE = 3  # numbers of groups tried beyond the best one
+LONELY_SHARE, LONELY_BESIDE = 0.001, 3  # a tiny group: of all rows, and times below the median
 MOST_LONELY = 0.15  # where more rows than this stand alone, that is no oddity
 RESAMPLED_SHARE = 0.632  # the share of distinct rows in a bootstrap sample
 FALSE_OUTLIERS = 0.01  # expected in a whole set that has none
@@ -101,7 +102,8 @@ class MixtureGroups(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         squares = (scaled - means) ** 2 / variances
         chance = chdtrc(np.maximum((~np.isnan(squares)).sum(axis=1), 1), np.nansum(squares, axis=1))
         sizes = np.bincount(self.labels_)[self.labels_]
-        lonely = (sizes <= max(1, len(scaled) / 1000)) & (np.median(sizes) >= 3 * sizes)
+        lonely = sizes <= max(1, LONELY_SHARE * len(scaled))
+        lonely &= np.median(sizes) >= LONELY_BESIDE * sizes
         lonely &= lonely.mean() <= MOST_LONELY
         return np.asarray(lonely | (chance < FALSE_OUTLIERS / len(scaled)))
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from counterd.classifiers.clusters.gaussians import Floats
 
-CLEAR, MOST_PHRASES = 0.5, 4
+CLEAR, FEWEST_PHRASES, MOST_PHRASES = 0.5, 2, 4
+LACK_WEIGHT = 0.6  # what a group has says more than what it lacks
 
 
 def group_means(values: Floats, labels: Sequence[int]) -> Floats:
@@ -32,14 +33,13 @@ def name_groups(means: Floats, words: Sequence[tuple[str, str]]) -> list[str]:
     A name is empty if nothing sets its group apart.
     """
     gaps = np.nan_to_num(contrasts(means))
-    # What a group has says more than what it lacks.
-    weights = np.where(gaps > 0, gaps, -0.6 * gaps)
+    weights = np.where(gaps > 0, gaps, -LACK_WEIGHT * gaps)
     phrases = []
     for gap, weight in zip(gaps, weights, strict=True):
         chosen = [c for c in np.argsort(-weight, kind="stable") if abs(gap[c]) >= CLEAR]
         phrases.append(list(dict.fromkeys(words[c][int(gap[c] < 0)] for c in chosen)))
-    lengths = [2] * len(phrases)
-    for _ in range(MOST_PHRASES - 2):
+    lengths = [FEWEST_PHRASES] * len(phrases)
+    for _ in range(MOST_PHRASES - FEWEST_PHRASES):
         starts = [frozenset(each[:n]) for each, n in zip(phrases, lengths, strict=True)]
         uses = Counter(starts)
         lengths = [n + (uses[start] > 1) for start, n in zip(starts, lengths, strict=True)]

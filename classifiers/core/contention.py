@@ -9,6 +9,10 @@ Cause = Literal["cpu", "cache", "memory-bandwidth", "disk", "hypervisor"]
 _WRITE_OVERHEAD, _JOURNAL_BYTES_PER_WAIT = 1.1, 32 << 10
 _WRITEBACK_HALF_LIFE_S = 30
 _LEAST_DISK_SHARE = 0.15
+# A disk may be the job's if it saw these shares of the job's reads and of its wait.
+_READS_SEEN, _WAIT_SEEN = 0.5, 0.25
+# The bounds of a loss, as multiples of it.
+_LOW, _LOW_FOR_DISK, _HIGH, _HIGH_FOR_STEAL = 0.9, 0.25, 1.05, 1.1
 
 
 class DiskUse(NamedTuple):
@@ -67,6 +71,10 @@ class Loss(NamedTuple):
     low_s: float
     high_s: float
 
+    def part(self, start_s: float, end_s: float, share: float) -> "Loss":
+        amounts = share * self.lost_s, share * self.low_s, share * self.high_s
+        return Loss(self.cause, start_s, end_s, *amounts)
+
 
 def cpu_loss(span: Span) -> Loss:
     """Run-queue wait, less what the job would have caused itself, within what others took."""
@@ -85,7 +93,7 @@ def cpu_loss(span: Span) -> Loss:
     # Threads that wait for each other all lose what the slowest loses.
     in_step = min(likely * min(span.ready, span.cpus), (span.wall_s + likely) / 2)
     low = min(likely, lost(max(span.ready, span.threads)))
-    return Loss("cpu", span.start_s, span.end_s, likely, 0.9 * low, max(in_step, 1.05 * likely))
+    return Loss("cpu", span.start_s, span.end_s, likely, _LOW * low, max(in_step, _HIGH * likely))
 
 
 def hypervisor_loss(span: Span) -> Loss:
@@ -93,8 +101,8 @@ def hypervisor_loss(span: Span) -> Loss:
     stolen_s = span.steal_s * span.cpu_s / max(span.busy_s, span.cpu_s, 1e-9)
     threads = min(max(1.0, (span.cpu_s + stolen_s) / span.wall_s), span.cpus)
     likely = stolen_s / threads
-    high = min(1.1 * stolen_s, (span.wall_s + likely) / 2)
-    return Loss("hypervisor", span.start_s, span.end_s, likely, 0.9 * likely, max(high, likely))
+    high = min(_HIGH_FOR_STEAL * stolen_s, (span.wall_s + likely) / 2)
+    return Loss("hypervisor", span.start_s, span.end_s, likely, _LOW * likely, max(high, likely))
 
 
 def disk_losses(spans: Iterable[Span]) -> Iterator[Loss]:
@@ -108,12 +116,12 @@ def disk_losses(spans: Iterable[Span]) -> Iterator[Loss]:
         unwritten *= 0.5 ** (max(0.0, span.start_s - last_s) / _WRITEBACK_HALF_LIFE_S)
         unwritten += _WRITE_OVERHEAD * span.write_bytes
         last_s = span.end_s
-        own_writes = unwritten and unwritten + _JOURNAL_BYTES_PER_WAIT * span.switches
+        own_writes = unwritten + _JOURNAL_BYTES_PER_WAIT * span.switches if unwritten else 0.0
         shares = [_others_share(disk, span, own_writes) for disk in likely_disks(span)]
         unwritten -= min(unwritten, max((disk.write_bytes for disk in span.disks), default=0))
         if shares and span.read_bytes + own_writes and min(shares)[0] >= _LEAST_DISK_SHARE:
             likely, most = (span.disk_wait_s * share for share in min(shares))
-            yield Loss("disk", span.start_s, span.end_s, likely, likely / 4, most)
+            yield Loss("disk", span.start_s, span.end_s, likely, _LOW_FOR_DISK * likely, most)
 
 
 def likely_disks(span: Span) -> list[DiskUse]:
@@ -121,7 +129,8 @@ def likely_disks(span: Span) -> list[DiskUse]:
     return [
         disk
         for disk in span.disks
-        if disk.read_bytes >= span.read_bytes / 2 and disk.queue_s >= span.disk_wait_s / 4
+        if disk.read_bytes >= _READS_SEEN * span.read_bytes
+        and disk.queue_s >= _WAIT_SEEN * span.disk_wait_s
     ]
 
 

@@ -2,23 +2,39 @@
 
 from collections.abc import Mapping
 
-from counterd.classifiers.core.counter_evidence import describe
-from counterd.classifiers.core.finding import Finding, Label
+from counterd.classifiers.core import evidence
+from counterd.classifiers.core.counter_evidence import main_figures
+from counterd.classifiers.core.diagnosis import GUESS, INFERRED, LIKELY, MEASURED, Diagnosis
+from counterd.classifiers.core.evidence import Evidence, Observation
+from counterd.classifiers.core.labels import Label
+from counterd.classifiers.core.memory_level import memory_level
 from counterd.classifiers.core.memory_model import USUAL_WIDTH, MemoryModel, shipped_model
 from counterd.classifiers.core.metrics import Measured, Processor
 
 Metrics = Mapping[str, float]
 
-# The share of the pipeline from which each cause of stalls names the job.
+# The share of the pipeline from which each cause of stalls names the job. A cause's strength is
+# its share over this.
 _MEMORY, _FRONTEND, _BRANCH = 0.3, 0.3, 0.2
-_TIED = 0.9
+_NEGLIGIBLE_STALLS = _MEMORY / 2
+_TIED = 0.9  # the second strength over the first
+_NEAR_LIMIT, _NEAR_LIMITS_MARGIN = 0.75, 0.1  # two causes this strong make a slow job mixed
+# Shares of the pipeline that do useful work.
+_MOSTLY_RETIRING, _LITTLE_RETIRING, _RETIRING_OF_NO_MARGIN = 0.7, 0.4, 0.3
 _USUAL_MEMORY_PART = 0.65  # of the back end's stalls
+_MANY_L1_MISSES = 5.0  # in 1,000 instructions
 _MISPREDICT_CYCLES, _ICACHE_MISS_CYCLES = 18, 6
+_RESTART_PART = 0.5  # front-end stalls that follow mispredictions, over bad speculation
 _FEWEST_INSTRUCTIONS, _PLENTY_OF_INSTRUCTIONS = 3e6, 1e8
-# Lines from memory in 1,000 cycles of one core. Misses that wait for each other cannot pass the
-# first; dependent loads with the most overlap that cores allow stay under the second.
-_SERIAL_LINES, _STREAM_LINES = 6, 45
-_NEGLIGIBLE_PKI = 0.3
+
+# Confidence, and the factors by which doubts lower it.
+_AT_NO_MARGIN, _PER_MARGIN = 0.55, 0.8
+_FROM_BRANCH_MISSES, _MOST_ADDED_BY_MODEL = 0.85, 0.33
+_UNKNOWN_WIDTH, _UNKNOWN_CACHE_LEVEL, _DOUBTFUL_COUNTS = 0.85, 0.9, 0.8
+
+# How much a signal matters, and the strength from which a cause's signals are wanted.
+_DECISIVE, _CONFIRMING, _DESCRIPTIVE, _BACKGROUND = 4.0, 3.0, 2.0, 1.5
+_SUSPECT, _SUSPECT_BACKEND = 0.7, 0.6
 _TOP_DOWN = (
     *("slots", "retiring_slots", "frontend_slots", "bad_speculation_slots", "backend_slots"),
     *("issued_slots", "ops_retired", "frontend_stalls"),
@@ -30,54 +46,56 @@ def classify_counters(
     processor: Processor,
     instructions: float | None = None,
     model: MemoryModel | None = None,
-) -> Finding | None:
+) -> Diagnosis | None:
     """None if nothing was counted that bears on a label."""
     metrics, model = measured.metrics, model or shipped_model()
-    evidence = [*describe(metrics, processor), *measured.refused]
+    figures = (*main_figures(metrics, processor), *measured.refused)
     if instructions is not None and instructions < _FEWEST_INSTRUCTIONS:
-        reason = f"only {instructions:,.0f} instructions were counted, too few to judge"
-        return Finding("unknown", 0.0, "counters", (reason, *evidence))
-    if not evidence:
+        too_few = evidence.TooFewInstructions(instructions)
+        return Diagnosis("unknown", 0.0, "counters", (too_few, *figures))
+    if not figures:
         return None
     label, margin = _choose(_strengths(metrics, processor, model), metrics, processor)
     if label == "unknown":
-        reason = "a label needs cycles and instructions, or top-down shares, and has neither"
+        reason = Observation.NO_CYCLES_OR_TOP_DOWN
         if measured.refused:
-            reason = "some counts are impossible, and the rest do not give a label"
-        return Finding(label, 0.0, "counters", (reason, *evidence))
+            reason = Observation.TOO_MANY_IMPOSSIBLE_COUNTS
+        return Diagnosis(label, 0.0, "counters", (reason, *figures))
     confidence, caveats = _weigh(label, metrics, processor, model)
-    confidence = min(confidence, 0.55 + 0.8 * margin)
+    confidence = min(confidence, _AT_NO_MARGIN + _PER_MARGIN * margin)
     if processor.width is None and not metrics.keys() & {"backend_bound", "memory_bound"}:
-        confidence = min(0.85 * confidence, 0.75)
+        confidence = min(_UNKNOWN_WIDTH * confidence, INFERRED)
     if measured.refused or (instructions or _PLENTY_OF_INSTRUCTIONS) < _PLENTY_OF_INSTRUCTIONS:
-        confidence *= 0.8
+        confidence *= _DOUBTFUL_COUNTS
     if label == "memory":
-        label, why, sure = _memory_level(metrics, processor)
-        caveats += [why] if why else []
-        confidence = confidence if sure else min(confidence, 0.75)
-    return Finding(label, round(confidence, 2), "counters", (*evidence, *caveats))
+        label, why, is_inferred = memory_level(metrics, processor)
+        if why is not None:
+            caveats.append(why)
+        if is_inferred:
+            confidence = min(confidence, INFERRED)
+    return Diagnosis(label, round(confidence, 2), "counters", (*figures, *caveats))
 
 
 def _weigh(
     label: Label, metrics: Metrics, processor: Processor, model: MemoryModel
-) -> tuple[float, list[str]]:
+) -> tuple[float, list[Evidence]]:
     """The most confidence that this kind of evidence deserves, and what the reader should know."""
     if label == "branch":
-        return 0.95 if "bad_speculation" in metrics else 0.85, []
+        return MEASURED if "bad_speculation" in metrics else _FROM_BRANCH_MISSES, []
     if label == "frontend":
-        return 0.95 if metrics.keys() & {"frontend_bound", "frontend_stall_share"} else 0.6, []
+        is_measured = metrics.keys() & {"frontend_bound", "frontend_stall_share"}
+        return MEASURED if is_measured else LIKELY, []
     room = model.room(metrics, processor.width) or 0.0
-    if "memory_bound" in metrics or room < _MEMORY / 2:
-        return 0.95, []
+    if "memory_bound" in metrics or room < _NEGLIGIBLE_STALLS:
+        return MEASURED, []
     share = model.share(metrics, processor.width)
     if share is None:
-        caveat = "no cache misses were counted, so the part of the stalls due to memory is a guess"
-        return (0.75, []) if room < _MEMORY else (0.5, [caveat])
-    most = 0.5 + 0.33 * abs(2 * model.probability(share) - 1)
-    caveats = [f"by the fitted model, about {share:.0%} of the pipeline waits for memory"]
+        return (INFERRED, []) if room < _MEMORY else (GUESS, [Observation.NO_CACHE_MISSES_COUNTED])
+    most = GUESS + _MOST_ADDED_BY_MODEL * abs(2 * model.probability(share) - 1)
+    caveats: list[Evidence] = [evidence.ModelledStalls(share)]
     if processor.guessed_cache_level:
-        most *= 0.9
-        caveats.append("the processor is not known: cache-misses may be L2 or last-level misses")
+        most *= _UNKNOWN_CACHE_LEVEL
+        caveats.append(Observation.CACHE_LEVEL_GUESSED)
     return most, caveats
 
 
@@ -92,7 +110,9 @@ def _strengths(metrics: Metrics, processor: Processor, model: MemoryModel) -> di
         strengths["memory"] = share / model.threshold
     elif room is not None:
         # A job that hardly leaves L1 cannot be waiting for memory.
-        usual = _USUAL_MEMORY_PART * min(metrics.get("l1_mpki", 5.0) / 5, 1.0)
+        usual = _USUAL_MEMORY_PART * min(
+            metrics.get("l1_mpki", _MANY_L1_MISSES) / _MANY_L1_MISSES, 1.0
+        )
         strengths["memory"] = usual * room / _MEMORY
     if "bad_speculation" in metrics:
         strengths["branch"] = metrics["bad_speculation"] / _BRANCH
@@ -103,7 +123,8 @@ def _strengths(metrics: Metrics, processor: Processor, model: MemoryModel) -> di
         frontend = metrics["icache_mpki"] * per_cycle * _ICACHE_MISS_CYCLES
     if frontend is not None:
         # After each wrong guess the front end starts again, which is the branch's fault.
-        restarts = 0.5 * _BRANCH * strengths.get("branch", 0) * (strengths.get("branch", 0) >= 1)
+        branch = strengths.get("branch", 0.0)
+        restarts = _RESTART_PART * _BRANCH * branch if branch >= 1 else 0.0
         strengths["frontend"] = max(frontend - restarts, 0.0) / _FRONTEND
     return strengths
 
@@ -116,74 +137,36 @@ def _choose(
     first, second = [*map(strengths.__getitem__, ranked), 0.0, 0.0][:2]
     width = processor.width or USUAL_WIDTH
     retiring = metrics.get("retiring", metrics.get("ipc", 0.0) / width)
-    if "memory" not in strengths and first < 1 and retiring < 0.7:
-        return "unknown", 0.0
-    if first >= 1 and retiring < 0.7:
+    if retiring >= _MOSTLY_RETIRING:
+        return "compute", retiring - _RETIRING_OF_NO_MARGIN
+    if first >= 1:
         if second >= max(1.0, _TIED * first):
             return "mixed", 0.0
         return ranked[0], first - max(1.0, second)
-    if retiring >= 0.7:
-        return "compute", retiring - 0.3
-    if second > 0.75 and retiring < 0.4:
-        return "mixed", 0.1
+    if "memory" not in strengths:
+        return "unknown", 0.0
+    if second > _NEAR_LIMIT and retiring < _LITTLE_RETIRING:
+        return "mixed", _NEAR_LIMITS_MARGIN
     return "compute", 1 - first
-
-
-def _memory_level(metrics: Metrics, processor: Processor) -> tuple[Label, str, bool]:
-    """Which part of the memory system, why, and whether that was measured or only inferred."""
-    for name, title in (("mcdram_gb_s", "MCDRAM"), ("dram_gb_s", "DRAM")):
-        if metrics.get(name, 0.0) > 0.6 * processor.peaks.get(name, float("inf")):
-            return "memory-bandwidth", f"{title} is near the most that it can deliver", True
-    if _stays_in_cache(metrics):
-        return "cache", "few of the loads that wait go beyond the last-level cache", True
-    if "mem_bandwidth" in metrics or "mem_latency" in metrics:
-        streaming = metrics.get("mem_bandwidth", 0.0) > metrics.get("mem_latency", 0.0)
-        return "memory-bandwidth" if streaming else "memory-latency", "", True
-    fills = metrics.get("llc_fills_pki", metrics.get("socket_lines_pki"))
-    if fills is not None and metrics.get("llc_fills_pki") and "llc_mpki" in metrics:
-        waited = min(metrics["llc_mpki"] / metrics["llc_fills_pki"], 1.0)
-        why = f"loads waited for {waited:.0%} of the lines from memory; the rest were prefetched"
-        if waited > 0.5:
-            return "memory-latency", why, True
-        if waited < 0.25 and fills * metrics.get("ipc", 0.0) > _SERIAL_LINES:
-            return "memory-bandwidth", why, True
-    if fills is None or "ipc" not in metrics or processor.guessed_cache_level:
-        return "memory", "", True
-    lines = fills * metrics["ipc"]
-    why = f"a core moves {lines * 0.064:.2g} bytes a cycle from memory"
-    if lines > _STREAM_LINES:
-        return "memory-bandwidth", f"{why}, as only streaming does", False
-    # Where the peak is known and far away, even many misses at once are a matter of latency.
-    if lines < _SERIAL_LINES or metrics.keys() & processor.peaks.keys() - {"ipc", "ghz"}:
-        return "memory-latency", f"{why}, too few to fill the bus", False
-    return "memory", "", True
-
-
-def _stays_in_cache(metrics: Metrics) -> bool:
-    if "llc_fills_pki" in metrics:
-        return metrics["llc_fills_pki"] < _NEGLIGIBLE_PKI
-    if "llc_mpki" in metrics:  # few loads may wait while the prefetchers fill the bus
-        return metrics["llc_mpki"] < _NEGLIGIBLE_PKI / 10
-    # L1-bound is left out: it also holds full fill buffers, which streaming from memory causes.
-    in_caches = metrics.get("l2_bound", 0.0) + metrics.get("l3_bound", 0.0)
-    return in_caches > max(2 * metrics.get("dram_bound", 0.0), metrics.get("memory_bound", 1) / 2)
 
 
 def relevance(metrics: Metrics, processor: Processor) -> dict[str, float]:
     """How much each signal matters now, where 1 is the least. It follows the stalls downwards."""
     model = shipped_model()
     strengths = _strengths(metrics, processor, model)
-    weights = dict.fromkeys(_TOP_DOWN, 4.0)
+    weights = dict.fromkeys(_TOP_DOWN, _DECISIVE)
     room = model.room(metrics, processor.width)
-    if room is None or room > 0.6 * _MEMORY:
-        weights |= dict.fromkeys(("memory_stalls", "execution_stalls", "llc_fills"), 4.0)
-    if strengths.get("memory", 0.0) > 0.7:
-        weights |= dict.fromkeys(("llc_misses", "llc_miss_stalls", "l2_misses", "l2_fills"), 4.0)
-        weights |= dict.fromkeys(("l1_misses", "dtlb_misses"), 1.5)
-    if strengths.get("branch", 0.0) > 0.7:
-        weights["branch_misses"] = 3.0
-    if strengths.get("frontend", 0.0) > 0.7:
-        weights |= dict.fromkeys(("icache_misses", "itlb_misses"), 3.0)
+    if room is None or room > _SUSPECT_BACKEND * _MEMORY:
+        weights |= dict.fromkeys(("memory_stalls", "execution_stalls", "llc_fills"), _DECISIVE)
+    if strengths.get("memory", 0.0) > _SUSPECT:
+        weights |= dict.fromkeys(
+            ("llc_misses", "llc_miss_stalls", "l2_misses", "l2_fills"), _DECISIVE
+        )
+        weights |= dict.fromkeys(("l1_misses", "dtlb_misses"), _BACKGROUND)
+    if strengths.get("branch", 0.0) > _SUSPECT:
+        weights["branch_misses"] = _CONFIRMING
+    if strengths.get("frontend", 0.0) > _SUSPECT:
+        weights |= dict.fromkeys(("icache_misses", "itlb_misses"), _CONFIRMING)
     if max(strengths.values(), default=1.0) < 1:
-        weights |= dict.fromkeys(("flops", "vector_ops"), 2.0)
+        weights |= dict.fromkeys(("flops", "vector_ops"), _DESCRIPTIVE)
     return weights

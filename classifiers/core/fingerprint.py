@@ -13,6 +13,10 @@ from counterd.classifiers.core.traits import Profile
 FEWEST_SAMPLES = 10
 _ALLOWED, _ALLOWED_PER_DOUBLING = 1.17, 0.07  # in spreads
 _NOISIEST_SAMPLES = 40  # fewer samples than this earn no more allowance
+# Among the instructions around a sample.
+_MANY_FLOATS, _MANY_BRANCHES, _MANY_STORES, _FEW_INTEGERS = 8, 3, 4, 2
+_LINE_BYTES, _KIB = 64, 1024
+_MOST_BLOCKS_PER_SAMPLE = 10  # bounds the code's size where no two samples share a block
 
 
 class Spot(NamedTuple):
@@ -74,7 +78,7 @@ def fingerprint(spots: Sequence[Spot]) -> dict[str, float]:
     for spot in spots:
         for name, value in _features(spot).items():
             sums[name] += value * spot.time / time
-    sizes = {"code_lines": _code_size(spots, 64), "code_kib": _code_size(spots, 1024)}
+    sizes = {"code_lines": _code_size(spots, _LINE_BYTES), "code_kib": _code_size(spots, _KIB)}
     return sums | sizes | {"samples": round(samples)}
 
 
@@ -106,13 +110,13 @@ def _features(spot: Spot) -> dict[str, float]:
         "near_load": spot.load / spot.total,
         "near_store": spot.store / spot.total,
         "amid_no_float": spot.floating + spot.divide == 0,
-        "amid_floats": spot.floating >= 8,
+        "amid_floats": spot.floating >= _MANY_FLOATS,
         "amid_divides": spot.divide > 0,
         "amid_no_branch": spot.branch == 0,
-        "amid_branches": spot.branch >= 3,
+        "amid_branches": spot.branch >= _MANY_BRANCHES,
         "amid_no_store": spot.store == 0,
-        "amid_stores": spot.store >= 4,
-        "amid_few_integers": spot.integer <= 2,
+        "amid_stores": spot.store >= _MANY_STORES,
+        "amid_few_integers": spot.integer <= _FEW_INTEGERS,
     }
 
 
@@ -127,4 +131,6 @@ def _code_size(spots: Sequence[Spot], block_bytes: int) -> float:
     square = sum(blocks.values()) ** 2
     with_itself = sum(spot.squares for spot in spots) / square
     shared = sum(time**2 for time in blocks.values()) / square - with_itself
-    return max(0.0, -math.log2(max(shared / (1 - with_itself), with_itself / 10)))
+    return max(
+        0.0, -math.log2(max(shared / (1 - with_itself), with_itself / _MOST_BLOCKS_PER_SAMPLE))
+    )

@@ -3,11 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from counterd.classifiers.core.finding import Label
+from counterd.classifiers.core.diagnosis import GUESS, MEASURED
+from counterd.classifiers.core.labels import Label
 
 # The thresholds of Nsight Compute's speed-of-light rule, 2025.3 and 2026.1.
 SATURATED, UNDERUSED, BALANCED = 0.8, 0.6, 0.1
-ESTIMATE_CONFIDENCE = 0.7
+_FEW_SMS = 0.5  # of the multiprocessors, while a kernel runs
+# Degrees of confidence.
+ESTIMATE_CONFIDENCE, _BORDERLINE, _CLEARLY_BUSIER, _CLEARLY_UNDERUSED = 0.7, 0.7, 0.85, 0.9
 
 Reason = Literal[
     "saturated_compute",
@@ -56,10 +59,10 @@ def activity_limit(means: Mapping[str, float]) -> Limit:
     if not busy or not pipes or "dram" not in means:
         return UNKNOWN
     compute, memory = min(max(pipes) / busy, 1), min(means["dram"] / busy, 1)
-    few_sms = means.get("sm_active", busy) < busy / 2
+    few_sms = means.get("sm_active", busy) < _FEW_SMS * busy
     limit = as_estimate(_speed_of_light(compute, memory, 0 if few_sms else None))
     # A kernel that saturates a cache looks the same as one that waits.
-    return limit._replace(confidence=0.5) if limit.reason == "latency" else limit
+    return limit._replace(confidence=GUESS) if limit.reason == "latency" else limit
 
 
 def as_estimate(limit: Limit) -> Limit:
@@ -91,11 +94,11 @@ def _speed_of_light(compute: float, memory: float, waves: float | None) -> Limit
     reason: Reason
     if peak >= SATURATED:
         reason = "saturated_compute" if larger == "compute" else "saturated_memory"
-        confidence = 0.95 if gap >= BALANCED else 0.7
+        confidence = MEASURED if gap >= BALANCED else _BORDERLINE
     elif peak < UNDERUSED:
         label = "gpu-latency"
         reason = "small_grid" if waves is not None and waves < 1 else "latency"
-        confidence = 0.9 if peak < UNDERUSED - BALANCED else 0.7
+        confidence = _CLEARLY_UNDERUSED if peak < UNDERUSED - BALANCED else _BORDERLINE
     else:
-        reason, confidence = (larger, 0.85) if gap >= BALANCED else ("balanced", 0.5)
+        reason, confidence = (larger, _CLEARLY_BUSIER) if gap >= BALANCED else ("balanced", GUESS)
     return Limit(label, confidence, reason, compute, memory)

@@ -1,4 +1,4 @@
-"""The dwarfs that a GPU kernel's counters are nearest to. It is a resemblance and no finding."""
+"""The dwarfs that a GPU kernel's counters are nearest to. It is a resemblance and no diagnosis."""
 
 import json
 import math
@@ -7,10 +7,30 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from counterd.classifiers.core.resemblance import Closeness
+
 # Shares that both ncu and nvprof give, so one distance serves every card and tool.
 FEATURES = ("compute", "memory", "dram", "l2", "occupancy", "issue", "l1_hits", "l2_hits", "lanes")
 SHIPPED = Path(__file__).with_suffix(".json")
+DISTANCES: dict[Closeness, float] = {"close": 0.08, "somewhat like": 0.16}
 _FEWEST_FEATURES = 3
+
+# As in "The Landscape of Parallel Computing Research: A View from Berkeley".
+DWARF_TITLES = {
+    "dense": "Dense linear algebra",
+    "sparse": "Sparse linear algebra",
+    "spectral": "Spectral methods",
+    "nbody": "N-body methods",
+    "structured": "Structured grids",
+    "unstructured": "Unstructured grids",
+    "montecarlo": "MapReduce and Monte Carlo",
+    "logic": "Combinational logic",
+    "graph": "Graph traversal",
+    "dynamic": "Dynamic programming",
+    "backtrack": "Backtrack, branch and bound",
+    "graphical": "Graphical models",
+    "fsm": "Finite state machines",
+}
 
 Reference = tuple[str, Mapping[str, float]]
 

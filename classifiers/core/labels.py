@@ -65,11 +65,13 @@ LABELS: dict[Label, LabelRow] = {
         "#0072b2",
         "Limited by computation",
         advice=(
-            "work on the hottest functions: a better algorithm, a tuned library, vector instructions",
+            "work on the hottest functions: a better algorithm, a tuned library,"
+            " vector instructions",
             "more cores should help, if the work can be split",
         ),
         measure_next="a run on twice the cores, to see whether it scales",
         sharing=Sharing(sensitivity=0.15, pressure=0.15),
+        seen_in_samples="are in arithmetic, or in loads that the nearest caches serve",
     ),
     "memory-bandwidth": LabelRow(
         Family.MAIN_MEMORY,
@@ -126,7 +128,9 @@ LABELS: dict[Label, LabelRow] = {
         "#7fd1c7",
         "Limited by fetching and decoding instructions",
         advice=("shrink the hot code: try profile-guided and link-time optimisation",),
-        measure_next="a build with profile-guided optimisation, beside this run in `counterd compare`",
+        measure_next=(
+            "a build with profile-guided optimisation, beside this run in `counterd compare`"
+        ),
         sharing=Sharing(sensitivity=0.3, pressure=0.1),
     ),
     "sync": LabelRow(
@@ -192,7 +196,9 @@ LABELS: dict[Label, LabelRow] = {
         Family.UNCLEAR,
         "#e3e6ea",
         "Not known",
-        measure_next="a run of a second or more, where `counterd doctor` finds timer samples or counters",
+        measure_next=(
+            "a run of a second or more, where `counterd doctor` finds timer samples or counters"
+        ),
     ),
 }
 

@@ -3,17 +3,26 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from counterd.base.words import duration, percent, size
-from counterd.classifiers.core import sampling
-from counterd.classifiers.core.finding import CONFIDENT, Finding, Label
-from counterd.classifiers.core.sampling import ramp
-from counterd.classifiers.core.tally import Caches, Tally
+from counterd.classifiers.core import evidence, sampling
+from counterd.classifiers.core.diagnosis import GUESS, LIKELY, Diagnosis, ramp
+from counterd.classifiers.core.evidence import Caches, Evidence, Observation
+from counterd.classifiers.core.labels import Family, Label, belongs_to
+from counterd.classifiers.core.tally import Tally
 
 _SHORTEST_S = 0.05
 _STORAGE_BYTES_PER_SYSTEM_S = 20e6  # from here on, the kernel's time is put down to storage
 _STREAM_BYTES_PER_S = 5e6  # from here on, sleep is put down to the data being moved
 _FAULTS_PER_CPU_S, _SMALL_PROCESS_BYTES = 30_000, 16 << 20  # as when processes start all the time
-_MEMORY: tuple[Label, ...] = ("memory", "memory-latency", "memory-bandwidth")
+# Shares of the job's own time.
+_WAITS_FOR_STORAGE, _WORTH_TELLING, _MAJORITY, _MOSTLY_ASLEEP = 0.2, 0.2, 0.5, 0.8
+_DOUBTFUL_SHARE, _CERTAIN_SHARE = 0.55, 0.85
+_TIED = 0.9  # the second share over the first
+_MOSTLY_STREAMING = 0.5  # of the time in input and output
+_NOTABLE_WAITING = 0.25  # of samples; locks and MPI also spend time in the kernel
+_DISPUTED = 0.65  # the most confidence where counters and samples disagree
+
+# The parts of a job's own time, by the label that each gives. Its own code needs other evidence.
+PARTS: dict[str, Label | None] = {"user": None, "kernel": "kernel", "io": "io", "idle": "idle"}
 
 
 class Time(NamedTuple):
@@ -64,7 +73,7 @@ def total(times: Sequence[Time]) -> Time:
 def own_shares(time: Time, samples: Tally) -> dict[str, float]:
     """The job's own time as `user` code, `kernel`, `io` and `idle`."""
     seconds = {"user": time.user, "kernel": time.system, "io": time.io, "idle": time.asleep}
-    waits_for_storage = time.io - time.streaming > 0.2 * time.own
+    waits_for_storage = time.io - time.streaming > _WAITS_FOR_STORAGE * time.own
     if sampling.is_waiting(samples):
         seconds["user"] += seconds.pop("kernel")  # futex, yield and copy calls on its behalf
     elif waits_for_storage or time.storage_bytes > _STORAGE_BYTES_PER_SYSTEM_S * time.system_cpu_s:
@@ -73,96 +82,89 @@ def own_shares(time: Time, samples: Tally) -> dict[str, float]:
 
 
 def judge(
-    time: Time, samples: Tally, counted: Finding | None, caches: Caches | None, resident: float
-) -> Finding:
+    time: Time, samples: Tally, counted: Diagnosis | None, caches: Caches | None, resident: float
+) -> Diagnosis:
     """`counted` is what hardware counters say; `resident` is the peak memory, in bytes."""
     if time.own < _SHORTEST_S:
-        if counted:
-            return counted
-        reason = f"{duration(time.own)} of its own time is too short to judge"
-        return Finding("unknown", 0.0, "accounting", (reason,))
+        return counted or Diagnosis("unknown", 0.0, "accounting", (evidence.TooShort(time.own),))
     shares = own_shares(time, samples)
     first, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
-    told = tuple(_evidence(p, shares[p], time) for p in (first, second) if shares[p] > 0.2)
-    if shares[first] < 0.5 or shares[second] > 0.9 * shares[first]:
-        return Finding("mixed", 0.5, "accounting", told)
-    confidence = ramp(shares[first], 0.55, 0.85)
-    if first != "user":
-        if first == "io" and time.streaming > time.io / 2 and not time.storage_bytes:
-            confidence = min(confidence, 0.6)
-        if first == "kernel" and samples.share("sync", "communication") > 0.25:
-            confidence = min(confidence, 0.6)
-        return Finding(_LABELS[first], confidence, "accounting", told)
+    told = tuple(
+        _evidence(part, shares[part], time)
+        for part in (first, second)
+        if shares[part] > _WORTH_TELLING
+    )
+    if shares[first] < _MAJORITY or shares[second] > _TIED * shares[first]:
+        return Diagnosis("mixed", GUESS, "accounting", told)
+    confidence = ramp(shares[first], _DOUBTFUL_SHARE, _CERTAIN_SHARE)
+    if label := PARTS[first]:
+        is_streaming = time.streaming > _MOSTLY_STREAMING * time.io and not time.storage_bytes
+        is_waiting = samples.waiting_share > _NOTABLE_WAITING
+        if (label == "io" and is_streaming) or (label == "kernel" and is_waiting):
+            confidence = min(confidence, LIKELY)
+        return Diagnosis(label, confidence, "accounting", told)
     found = _own_code(samples, counted, caches, resident)
     # A process that lives less than a scheduler tick draws no sample, and is booked as all user.
     fault_rate = time.faults / (time.user_cpu_s + time.system_cpu_s or 1)
     is_unsampled = samples.samples < max(sampling.LEAST_SAMPLES, time.user_cpu_s)
     is_unsampled &= resident < _SMALL_PROCESS_BYTES
     if is_unsampled and found.basis != "counters" and fault_rate > _FAULTS_PER_CPU_S:
-        reason = f"it takes {fault_rate:,.0f} page faults a CPU second, as short-lived processes do"
-        return Finding("kernel", 0.6, "accounting", (reason,))
-    evidence = (
+        return Diagnosis("kernel", LIKELY, "accounting", (evidence.FaultRate(fault_rate),))
+    reasons = (
         (*told, *found.evidence) if found.basis == "accounting" else (*found.evidence, *told[1:])
     )
-    return found._replace(confidence=min(found.confidence, confidence), evidence=evidence)
+    return found._replace(evidence=reasons).at_most(confidence)
 
 
-_LABELS: dict[str, Label] = {"kernel": "kernel", "io": "io", "idle": "idle"}
+def judge_totals(
+    elapsed_s: float, user_s: float, system_s: float, counted: Diagnosis | None
+) -> Diagnosis | None:
+    """For another tool's file, with only the totals of CPU time. None if they add nothing."""
+    time = split_time(elapsed_s, user_s, system_s, wait_s=0, disk_s=0, storage=0, moved=0)
+    found = judge(time, Tally(), counted, caches=None, resident=0)
+    # Such a file cannot tell sleep from waiting for a CPU.
+    if time.asleep > _MOSTLY_ASLEEP * time.own and found.label == "idle":
+        reason = evidence.UnexplainedWait(running=1 - time.asleep / time.own)
+        return found._replace(evidence=(reason,)).at_most(LIKELY)
+    return found if found.label == "kernel" or (counted and found.basis == "counters") else None
 
 
 def _own_code(
-    samples: Tally, counted: Finding | None, caches: Caches | None, resident: float
-) -> Finding:
+    samples: Tally, counted: Diagnosis | None, caches: Caches | None, resident: float
+) -> Diagnosis:
     sampled = sampling.judge(samples, caches)
     # To counters, a thread that spins looks like one that works.
-    if sampled.label in ("sync", "communication"):
+    if belongs_to(sampled.label, Family.WAITING_FOR_PEERS):
         return sampled
     if counted is not None and counted.label != "unknown":
-        return counted if sampled.label in ("unknown", "mixed") else _reconcile(counted, sampled)
+        is_unclear = belongs_to(sampled.label, Family.UNCLEAR)
+        return counted if is_unclear else _reconcile(counted, sampled)
     if sampled.label != "unknown" or (samples.samples and not samples.share("undecoded")):
         return sampled
     if caches and 0 < resident < caches.last:
-        reason = (
-            f"its {size(resident)} of memory fit the last-level cache, which rules out main memory;"
-            " nothing here tells computing from cache or branch stalls"
-        )
-        return Finding("compute", 0.5, "accounting", (reason,))
-    reason = "without timer samples or counters, computing cannot be told from waiting on memory"
-    return Finding("unknown", 0.0, "accounting", sampled.evidence if samples.samples else (reason,))
+        return Diagnosis("compute", GUESS, "accounting", (evidence.FitsCache(resident),))
+    reasons = sampled.evidence if samples.samples else (Observation.NO_SAMPLES_OR_COUNTERS,)
+    return Diagnosis("unknown", 0.0, "accounting", reasons)
 
 
-def _reconcile(counted: Finding, sampled: Finding) -> Finding:
-    evidence = (*counted.evidence, *sampled.evidence)
-    if counted.label == sampled.label or (counted.label in _MEMORY and sampled.label == "memory"):
-        return counted._replace(
-            confidence=max(counted.confidence, sampled.confidence), evidence=evidence
-        )
-    if counted.label == "memory" and sampled.label in (*_MEMORY, "cache"):
-        return sampled._replace(basis="counters", evidence=evidence)
-    # Samples cannot see the front end, and see mispredictions only in part.
-    if counted.label in ("frontend", "branch") and sampled.label == "compute":
+def _reconcile(counted: Diagnosis, sampled: Diagnosis) -> Diagnosis:
+    reasons = (*counted.evidence, *sampled.evidence)
+    counters_say_more = belongs_to(counted.label, Family.MAIN_MEMORY) and sampled.label == "memory"
+    if counted.label == sampled.label or counters_say_more:
+        confidence = max(counted.confidence, sampled.confidence)
+        return counted._replace(confidence=confidence, evidence=reasons)
+    if counted.label == "memory" and belongs_to(sampled.label, Family.MAIN_MEMORY, Family.CACHE):
+        return sampled._replace(basis="counters", evidence=reasons)
+    if belongs_to(counted.label, Family.INSTRUCTION_SUPPLY) and sampled.label == "compute":
         return counted
-    if counted.confidence <= 0.5 < sampled.confidence:  # a guess from few events
+    if counted.confidence <= GUESS < sampled.confidence:  # too few events were counted
         return sampled
-    stronger = max(counted, sampled, key=lambda finding: finding.confidence)
-    return stronger._replace(
-        confidence=min(stronger.confidence, CONFIDENT - 0.15),
-        evidence=(
-            *evidence,
-            f"counters point to {counted.label}, timer samples to {sampled.label}",
-        ),
-    )
+    stronger = max(counted, sampled, key=lambda diagnosis: diagnosis.confidence)
+    dispute = evidence.Disagreement(counted.label, sampled.label)
+    return stronger._replace(evidence=(*reasons, dispute)).at_most(_DISPUTED)
 
 
-def _evidence(part: str, share: float, time: Time) -> str:
-    start = f"{percent(share)} of its own time"
-    if part == "user":
-        return f"{start} is spent running its own code"
-    if part == "kernel":
-        return f"{start} is spent in the kernel: system calls and page faults"
-    if part == "idle":
-        return f"{start} is spent asleep, with little or no data moving"
-    if not time.storage_bytes:
-        return f"{start} is spent waiting on devices, pipes or the network"
-    rate = size(time.storage_bytes / time.own)
-    return f"{start} is spent on storage, which moved {size(time.storage_bytes)} at {rate}/s"
+def _evidence(part: str, share: float, time: Time) -> Evidence:
+    if part == "io" and time.storage_bytes:
+        return evidence.StorageTime(share, time.storage_bytes, time.storage_bytes / time.own)
+    return evidence.ShareOfTime(PARTS[part], share)

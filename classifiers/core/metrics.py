@@ -4,49 +4,66 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from counterd.classifiers.core import evidence
+from counterd.classifiers.core.evidence import MemoryKind, Refusal
 from counterd.classifiers.core.signals import OFF_CORE, name_key
 
 LEVEL_ONE = ("retiring", "frontend_bound", "bad_speculation", "backend_bound")
 _LEVEL_ONE_SLOTS = ("retiring_slots", "frontend_slots", "bad_speculation_slots", "backend_slots")
+WHOLE_PIPELINE = (*LEVEL_ONE, "smt_contention")
 SHARES = (
-    *LEVEL_ONE,
-    *("smt_contention", "memory_bound", "l2_bound", "l3_bound", "dram_bound"),
+    *WHOLE_PIPELINE,
+    *("memory_bound", "l2_bound", "l3_bound", "dram_bound"),
     *("mem_bandwidth", "mem_latency"),
 )
+BANDWIDTHS: dict[str, MemoryKind] = {"mcdram_gb_s": "MCDRAM", "dram_gb_s": "DRAM"}
+LINE_BYTES = 64
 
-# metric: numerator, denominator, factor, and the most that it can be
+
+class _Ratio(NamedTuple):
+    above: str
+    below: str
+    factor: float
+    most: float  # more is impossible
+
+
 _RATIOS = {
-    "l1_mpki": ("l1_misses", "instructions", 1000, 4000),
-    "l2_mpki": ("l2_misses", "instructions", 1000, 4000),
-    "l2_fills_pki": ("l2_fills", "instructions", 1000, 16000),
-    "llc_mpki": ("llc_misses", "instructions", 1000, 4000),
-    "llc_fills_pki": ("llc_fills", "instructions", 1000, 16000),
-    "icache_mpki": ("icache_misses", "instructions", 1000, 2000),
-    "dtlb_mpki": ("dtlb_misses", "instructions", 1000, 4000),
-    "itlb_mpki": ("itlb_misses", "instructions", 1000, 2000),
-    "branch_mpki": ("branch_misses", "instructions", 1000, 1000),
-    "branch_miss_share": ("branch_misses", "branches", 1, 1),
-    "branch_share": ("branches", "instructions", 1, 1.2),
-    "load_share": ("loads", "instructions", 1, 16),
-    "store_share": ("stores", "instructions", 1, 16),
-    "stall_share": ("execution_stalls", "cycles", 1, 1.5),
-    "frontend_stall_share": ("frontend_stalls", "cycles", 1, 1.1),
-    "memory_stall_share": ("memory_stalls", "cycles", 1, 1.5),
-    "dram_bound": ("llc_miss_stalls", "cycles", 1, 1.1),
-    "gflops": ("flops", "seconds", 1e-9, 1e6),
-    "double_gflops": ("double_flops", "seconds", 1e-9, 1e6),
-    "fill_gb_s": ("llc_fills", "seconds", 64e-9, 1e4),
-    "dram_gb_s": ("dram_bytes", "seconds", 1e-9, 1e4),
-    "mcdram_gb_s": ("mcdram_bytes", "seconds", 1e-9, 1e3),
-    "package_watts": ("package_joules", "seconds", 1, 1e4),
-    "dram_watts": ("dram_joules", "seconds", 1, 1e4),
-    "ghz": ("cycles", "cpu_seconds", 1e-9, 8),
+    "l1_mpki": _Ratio("l1_misses", "instructions", 1000, 4000),
+    "l2_mpki": _Ratio("l2_misses", "instructions", 1000, 4000),
+    "l2_fills_pki": _Ratio("l2_fills", "instructions", 1000, 16000),
+    "llc_mpki": _Ratio("llc_misses", "instructions", 1000, 4000),
+    "llc_fills_pki": _Ratio("llc_fills", "instructions", 1000, 16000),
+    "icache_mpki": _Ratio("icache_misses", "instructions", 1000, 2000),
+    "dtlb_mpki": _Ratio("dtlb_misses", "instructions", 1000, 4000),
+    "itlb_mpki": _Ratio("itlb_misses", "instructions", 1000, 2000),
+    "branch_mpki": _Ratio("branch_misses", "instructions", 1000, 1000),
+    "branch_miss_share": _Ratio("branch_misses", "branches", 1, 1),
+    "branch_share": _Ratio("branches", "instructions", 1, 1.2),
+    "load_share": _Ratio("loads", "instructions", 1, 16),
+    "store_share": _Ratio("stores", "instructions", 1, 16),
+    "stall_share": _Ratio("execution_stalls", "cycles", 1, 1.5),
+    "frontend_stall_share": _Ratio("frontend_stalls", "cycles", 1, 1.1),
+    "memory_stall_share": _Ratio("memory_stalls", "cycles", 1, 1.5),
+    "dram_bound": _Ratio("llc_miss_stalls", "cycles", 1, 1.1),
+    "gflops": _Ratio("flops", "seconds", 1e-9, 1e6),
+    "double_gflops": _Ratio("double_flops", "seconds", 1e-9, 1e6),
+    "fill_gb_s": _Ratio("llc_fills", "seconds", 64e-9, 1e4),
+    "dram_gb_s": _Ratio("dram_bytes", "seconds", 1e-9, 1e4),
+    "mcdram_gb_s": _Ratio("mcdram_bytes", "seconds", 1e-9, 1e3),
+    "package_watts": _Ratio("package_joules", "seconds", 1, 1e4),
+    "dram_watts": _Ratio("dram_joules", "seconds", 1, 1e4),
+    "ghz": _Ratio("cycles", "cpu_seconds", 1e-9, 8),
 }
 # Any real program has some of these. A code that the PMU does not know opens and reads 0.
 _NEVER_ZERO = ("branches", "branch_misses", "loads", "l1_misses", "l2_fills", "llc_fills")
 _ENOUGH_FOR_ZERO = 1e8
 _PEAKS = {"ipc": 12.0, "ghz": 6.5}
-_SLACK = 0.1  # shares from different turns need not add up exactly
+# Shares from different turns need not add up exactly. Lower levels come from subtractions, and
+# stray further.
+_SLACK, _LOWER_LEVEL_SLACK = 0.1, 0.3
+_LEAST_TOTAL, _MOST_TOTAL = 0.4, 1.3
+_INFLATED = 2  # times the cycles that fit in the time
+_BUSY_CYCLES_PER_S = 0.5e9
 _SYNONYMS = {
     "fe_bound": "frontend_bound",
     "front_end": "frontend_bound",
@@ -76,7 +93,7 @@ class Processor(NamedTuple):
 
 class Measured(NamedTuple):
     metrics: dict[str, float]
-    refused: list[str]
+    refused: list[Refusal]
 
 
 def ready_metric(name: str) -> str | None:
@@ -92,7 +109,7 @@ def compute_metrics(
     signals: Mapping[str, float], processor: Processor, ready: Mapping[str, float] | None = None
 ) -> Measured:
     """`signals` may hold `seconds` and `cpus` too. `ready` metrics fill in what they lack."""
-    refused: list[str] = []
+    refused: list[Refusal] = []
     usable = _usable_signals(signals, processor, refused)
     metrics = dict(ready or {})
     cycles, instructions = usable.get("cycles"), usable.get("instructions")
@@ -107,9 +124,9 @@ def compute_metrics(
     metrics |= _top_down(usable)
     _settle_shares(metrics, refused)
     for name, value in list(metrics.items()):
-        most = _RATIOS[name][3] if name in _RATIOS else _peak(processor, "ipc")
+        most = _RATIOS[name].most if name in _RATIOS else _peak(processor, "ipc")
         if not 0 <= value <= most:
-            refused.append(f"{name} is {metrics.pop(name):.3g}, which is impossible")
+            refused.append(evidence.ImpossibleMetric(name, metrics.pop(name)))
     _split_backend(metrics)
     _add_socket_traffic(metrics, usable, processor, refused)
     return Measured(metrics, refused)
@@ -120,13 +137,14 @@ def _peak(processor: Processor, name: str) -> float:
 
 
 def _usable_signals(
-    signals: Mapping[str, float], processor: Processor, refused: list[str]
+    signals: Mapping[str, float], processor: Processor, refused: list[Refusal]
 ) -> dict[str, float]:
     usable = dict(signals)
     cycles, instructions = usable.get("cycles"), usable.get("instructions")
-    both = cycles is not None and instructions is not None and cycles + instructions > 0
-    if both and not 0 < (instructions or 0) <= _peak(processor, "ipc") * (cycles or 0):
-        refused.append(f"{instructions:.3g} instructions in {cycles:.3g} cycles are impossible")
+    if cycles is None or instructions is None or cycles + instructions <= 0:
+        return usable
+    if not 0 < instructions <= _peak(processor, "ipc") * cycles:
+        refused.append(evidence.ImpossibleIpc(instructions, cycles))
         return {name: usable[name] for name in usable.keys() & {*OFF_CORE, "seconds"}}
     return usable
 
@@ -154,20 +172,13 @@ def _top_down(signals: Mapping[str, float]) -> dict[str, float]:
     return shares
 
 
-def _settle_shares(metrics: dict[str, float], refused: list[str]) -> None:
+def _settle_shares(metrics: dict[str, float], refused: list[Refusal]) -> None:
     """Check the top-down shares, and give the last of level 1 what the others leave."""
-    whole = [*LEVEL_ONE, "smt_contention"]
     missing = [name for name in LEVEL_ONE if name not in metrics]
-    total = sum(metrics.get(name, 0.0) for name in whole)
-    # Lower levels come from subtractions, and stray further.
-    wild = [
-        name
-        for name in SHARES
-        if abs(metrics.get(name, 0) - 0.5) > 0.5 + _SLACK * (1 if name in whole else 3)
-    ]
-    if wild or total > 1 + 3 * _SLACK or (not missing and total < 0.5 - _SLACK):
-        what = f"{wild[0]} is {metrics[wild[0]]:.0%}" if wild else f"they add up to {total:.0%}"
-        refused.append(f"the top-down shares are impossible: {what}")
+    total = sum(metrics.get(name, 0.0) for name in WHOLE_PIPELINE)
+    wild = next((name for name in SHARES if name in metrics and _strays(name, metrics[name])), None)
+    if wild or total > _MOST_TOTAL or (not missing and total < _LEAST_TOTAL):
+        refused.append(evidence.ImpossibleShares(wild, metrics[wild] if wild else total))
         for name in SHARES:
             metrics.pop(name, None)
         return
@@ -175,6 +186,11 @@ def _settle_shares(metrics: dict[str, float], refused: list[str]) -> None:
         metrics[missing[0]] = 1 - total
     for name in metrics.keys() & SHARES:
         metrics[name] = min(max(metrics[name], 0.0), 1.0)
+
+
+def _strays(name: str, share: float) -> bool:
+    slack = _SLACK if name in WHOLE_PIPELINE else _LOWER_LEVEL_SLACK
+    return share < -slack or share > 1 + slack
 
 
 def _split_backend(metrics: dict[str, float]) -> None:
@@ -188,20 +204,19 @@ def _split_backend(metrics: dict[str, float]) -> None:
 
 
 def _add_socket_traffic(
-    metrics: dict[str, float], signals: Mapping[str, float], cpu: Processor, refused: list[str]
+    metrics: dict[str, float], signals: Mapping[str, float], cpu: Processor, refused: list[Refusal]
 ) -> None:
     """Lines moved by the whole socket for each 1,000 instructions of a job that kept it busy."""
     seconds, cycles = signals.get("seconds"), signals.get("cycles")
     if not seconds or not cycles or "ipc" not in metrics:
         return
     possible = signals.get("cpus", float("inf")) * seconds * _peak(cpu, "ghz") * 1e9
-    if cycles > 2 * possible:
+    if cycles > _INFLATED * possible:
         # likwid-perfctr can give each thread the count of all. Their ratios still hold.
-        refused.append(
-            f"the cores' totals are {cycles / possible:.0f} times what fits in the time, "
-            "so only their ratios are used"
-        )
+        refused.append(evidence.InflatedTotals(cycles / possible))
         cycles = possible
     traffic = max(metrics.get("dram_gb_s", 0.0), metrics.get("mcdram_gb_s", 0.0)) * 1e9
-    if traffic and cycles > 0.5e9 * seconds:
-        metrics["socket_lines_pki"] = 1000 * traffic / 64 * seconds / (cycles * metrics["ipc"])
+    if traffic and cycles > _BUSY_CYCLES_PER_S * seconds:
+        metrics["socket_lines_pki"] = (
+            1000 * traffic / LINE_BYTES * seconds / (cycles * metrics["ipc"])
+        )

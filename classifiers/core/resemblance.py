@@ -6,18 +6,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from counterd.classifiers.core.diagnosis import Basis
 from counterd.classifiers.core.fingerprint import has_fingerprint, mismatch
 from counterd.classifiers.core.traits import RANKED, TRAITS, Profile, coordinates
 
 SHIPPED = Path(__file__).with_name("references")
 SAME_COUNTS, FEWEST_COUNTS = 0.1, 3  # without fingerprints: the largest gap, and over how many
 
-_CLOSENESS = ((0.35, "very close"), (0.55, "close"), (0.9, "somewhat like"), (math.inf, "far"))
+Closeness = Literal["very close", "close", "somewhat like", "far"]
+_DISTANCES: dict[Closeness, float] = {"very close": 0.35, "close": 0.55, "somewhat like": 0.9}
+_T_DEGREES = 4
 _ENOUGH_TRAITS, _COST_OF_IGNORANCE = 6, 1.0
 PATTERNS = "dwarf/"  # these stand for a kind of computation, which no job can be
-_BASES = ("accounting", "gpu", "counters", "sampling")  # from the least telling
+OFFICIAL = "official"  # how the variant of an official NPB program's profile begins
+_BASES: tuple[Basis, ...] = ("accounting", "gpu", "counters", "sampling")  # least telling first
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,9 @@ class Reference:
 class Resemblance(NamedTuple):
     name: str
     distance: float
-    closeness: str
+    closeness: Closeness
     title: str
-    basis: str  # the most telling kind of evidence that both had
+    basis: Basis  # the most telling kind of evidence that both had
 
 
 def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Resemblance]:
@@ -60,7 +64,7 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
     telling = {name: found for name, found in best.items() if _BASES[-found[0]] != "accounting"}
     nearest = sorted((telling or best).items(), key=lambda item: item[1][1])
     return [
-        Resemblance(name, round(distance, 3), _closeness(distance), title, _BASES[-basis])
+        Resemblance(name, round(distance, 3), closeness(distance), title, _BASES[-basis])
         for name, (basis, distance, title) in nearest
     ]
 
@@ -102,13 +106,14 @@ def _distance(
     theirs, spreads = reference.coordinates, reference.spreads
     for name in shared:
         spread = spreads.get(name, 1.0)
-        cost += 5 * math.log1p(((job[name] - theirs[name]) / spread) ** 2 / 4)
+        gap = (job[name] - theirs[name]) / spread
+        cost += (_T_DEGREES + 1) * math.log1p(gap**2 / _T_DEGREES)
         cost += 2 * math.log(spread / narrowest[name]) if name in spreads else 0
     return math.sqrt(cost / max(len(shared), _ENOUGH_TRAITS))
 
 
-def _closeness(distance: float) -> str:
-    return next(words for limit, words in _CLOSENESS if distance < limit)
+def closeness(distance: float, limits: Mapping[Closeness, float] = _DISTANCES) -> Closeness:
+    return next((grade for grade, limit in limits.items() if distance < limit), "far")
 
 
 def pack(references: Sequence[Reference]) -> dict[str, Any]:

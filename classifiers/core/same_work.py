@@ -9,17 +9,23 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 from counterd.classifiers.core.contention import Cause, Loss
+from counterd.classifiers.core.multiplexing import NINETY_PERCENT
 
 # In busy CPUs of other work.
 CROWDED, _QUIET, _QUIET_SHARE = 0.35, 0.15, 0.3
 
-_Z90 = 1.645
 _USUAL_SPREAD, _USUAL_WEIGHT = 0.03, 2  # of repeated runs' times, until several show their own
 _LEAST_BLOCKS, _LEAST_LIGHT_SAMPLES = 2, 30
 _LEAST_CROWDED_RUNS = 3
 _LEAST_HEAVY_SHARE = 0.1
 _SAME_CODE, _SAME_AMOUNT = 0.8, 0.1
 _MORE_MISSES = 1.2
+_USUAL_DISK_SPREAD = 0.09
+_SURE_PART = 0.5  # of a loss against crowded runs, the part that its lower bound must reach
+_SIGNIFICANT_ERRORS = 3
+_LEAST_EXPLAINED = 0.2  # of a slowdown's logarithm, the part that samples must put down to memory
+# Differences too small to tell two pieces of work apart.
+_RUN_SLACK_KB, _BLOCK_SLACK_KB, _MOVED_SLACK_BYTES, _MIX_SLACK = 4096, 1024, 1 << 20, 1e-3
 
 
 class Work(NamedTuple):
@@ -55,8 +61,16 @@ class Ratio(NamedTuple):
     value: float
     error: float  # of its logarithm
 
+    @property
+    def low(self) -> float:
+        return self.value * math.exp(-NINETY_PERCENT * self.error)
+
+    @property
+    def high(self) -> float:
+        return self.value * math.exp(NINETY_PERCENT * self.error)
+
     def loss(self, cause: Cause, start_s: float, end_s: float, spent_s: float) -> Loss:
-        ratios = (self.value * math.exp(z * self.error) for z in (0, -_Z90, _Z90))
+        ratios = self.value, self.low, self.high
         return Loss(cause, start_s, end_s, *(spent_s * (1 - 1 / ratio) for ratio in ratios))
 
 
@@ -87,12 +101,12 @@ def against_earlier(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Los
     Where the node is never quiet, a run much slower than the usual one still shows a loss.
     """
     work = run.work
-    alike = [past for past in earlier if _alike(past.work.memory_kb, work.memory_kb, slack=4096)]
+    alike = [p for p in earlier if _alike(p.work.memory_kb, work.memory_kb, _RUN_SLACK_KB)]
     alike = [past for past in alike if past.work.cpu_s and work.cpu_s]
     if quiet := [past for past in alike if _is_quiet_beside(past.work.crowd, work.crowd)]:
         return _loss_against(run, quiet, usual_cause)
     loss = _loss_against(run, alike, usual_cause) if len(alike) >= _LEAST_CROWDED_RUNS else None
-    return loss if loss and loss.low_s > loss.lost_s / 2 > 0 else None
+    return loss if loss and loss.low_s > _SURE_PART * loss.lost_s > 0 else None
 
 
 def _loss_against(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Loss | None:
@@ -109,10 +123,11 @@ def _loss_against(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Loss 
                 ratio = ratio._replace(value=1.0)  # whatever changed, it was not the memory
         if by_samples and abs(math.log(ratio.value)) < _USUAL_SPREAD:
             # A job that runs for a set time does less work instead.
-            ratio = by_samples if math.log(by_samples.value) > 3 * by_samples.error else ratio
-        elif by_samples and by_samples.value * math.exp(_Z90 * by_samples.error) < ratio.value**0.2:
+            if math.log(by_samples.value) > _SIGNIFICANT_ERRORS * by_samples.error:
+                ratio = by_samples
+        elif by_samples and by_samples.high < ratio.value**_LEAST_EXPLAINED:
             ratio = by_samples  # the rest of its code took longer too: it had more to do
-        elif not any(_alike(p.moved_bytes, run.moved_bytes, slack=1 << 20) for p in earlier):
+        elif not any(_alike(p.moved_bytes, run.moved_bytes, _MOVED_SLACK_BYTES) for p in earlier):
             return None
     cause = _cause([work], quiet, usual_cause)
     return ratio.loss(cause, work.start_s, work.end_s, work.cpu_s / work.threads)
@@ -127,7 +142,7 @@ def disk_against_earlier(run: Run, earlier: Sequence[Run]) -> Loss | None:
     ]
     if not waits or not run.disk_wait_s:
         return None
-    ratio = _against(run.disk_wait_s, waits, usual_spread=3 * _USUAL_SPREAD)
+    ratio = _against(run.disk_wait_s, waits, usual_spread=_USUAL_DISK_SPREAD)
     return ratio.loss("disk", run.work.start_s, run.work.end_s, run.disk_wait_s)
 
 
@@ -151,10 +166,10 @@ def _phases(blocks: Sequence[Work]) -> list[list[Work]]:
 
 
 def _same_phase(first: Work, second: Work) -> bool:
-    if not _alike(first.memory_kb, second.memory_kb, slack=1024):
+    if not _alike(first.memory_kb, second.memory_kb, _BLOCK_SLACK_KB):
         return False
     events = first.mix.keys() & second.mix.keys()
-    if not all(_alike(first.mix[event], second.mix[event], slack=1e-3) for event in events):
+    if not all(_alike(first.mix[event], second.mix[event], _MIX_SLACK) for event in events):
         return False
     if not (first.samples and second.samples):
         return bool(events)

@@ -3,87 +3,99 @@
 import math
 from collections import defaultdict
 
-from counterd.base.words import percent, size
-from counterd.classifiers.core.finding import Finding, Label
-from counterd.classifiers.core.tally import Caches, Tally
+from counterd.classifiers.core import evidence
+from counterd.classifiers.core.diagnosis import GUESS, INFERRED, Diagnosis, ramp
+from counterd.classifiers.core.evidence import Caches, Evidence, Observation
+from counterd.classifiers.core.labels import Family, Label, belongs_to
+from counterd.classifiers.core.tally import Tally
 
 LEAST_SAMPLES = 30
 
-# The share of samples from which each cause is the limit.
+# The share of samples from which each cause is the limit. A cause's score is its share over this.
+_WAITING_SHARE = 0.35
 _THRESHOLDS: dict[Label, float] = {
-    "communication": 0.35,
-    "sync": 0.35,
+    "communication": _WAITING_SHARE,
+    "sync": _WAITING_SHARE,
     "memory": 0.4,
     "cache": 0.4,
     "branch": 0.27,
 }
-_GUESSED = 0.75  # the most confidence in what rests on a hint
+_SURE_ABOVE_THRESHOLD = 0.35
+_SCORE_WORTH_TELLING, _SCORE_NEAR_LIMIT = 0.45, 0.9
+_TIED = 0.8  # the second score over the first
+_COMPUTE_MARGINS = 0.1, 0.75  # below the nearest limit: doubtful, and certain
+_WORST_DEVIATION = 0.5  # of a share, from one sample
+_MOSTLY_UNDECODED, _MOSTLY_GUESSED, _FULL_OF_BRANCHES = 0.5, 0.5, 0.4
+_CLEAR_PATTERN, _SURE_PATTERN = 0.1, 0.4  # how far the scattered part is from a half
+_PATTERN_WORTH_TELLING = 0.25
+_FEWEST_WAITING_SAMPLES, _WAITING_DEVIATION = 4, 0.7
+_MOST_OVER_RARER_SIDE = 4  # a branch is blamed for at most this many times its rarer side
+_SCATTERED_ENTRY_WEIGHT, _ONE_SIDED_WEIGHT = 0.9, 0.4
 
 
-def judge(samples: Tally, caches: Caches | None) -> Finding:
+def judge(samples: Tally, caches: Caches | None) -> Diagnosis:
     if samples.samples < LEAST_SAMPLES and not is_waiting(samples):
-        return _unknown(
-            f"only {samples.samples} timer samples fell in its own code: too few to judge"
-        )
-    shares: dict[Label, float] = {
-        "communication": samples.share("communication"),
-        "sync": samples.share("sync"),
-        "memory": samples.share("irregular", "strided"),
-        "cache": samples.share("cache"),
-        "branch": _misprediction_share(samples),
-    }
-    if shares["memory"] > shares["cache"]:  # data beyond the caches pushes the rest out too
-        shares["memory"], shares["cache"] = shares["memory"] + shares["cache"], 0.0
+        return Diagnosis("unknown", 0.0, "sampling", (evidence.TooFewSamples(samples.samples),))
+    shares = _shares(samples)
     scores = {cause: share / _THRESHOLDS[cause] for cause, share in shares.items()}
     first, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    evidence = tuple(
+    reasons = tuple(
         _evidence(cause, shares[cause], samples, caches)
         for cause in (first, second)
-        if scores[cause] > 0.45
+        if scores[cause] > _SCORE_WORTH_TELLING
     )
-    error = math.sqrt(0.25 / samples.samples)
-    if scores[first] < 1 and (samples.share("undecoded") > 0.5 or caches is None):
-        return _unknown("its instructions could not be examined here", *evidence)
-    if scores[first] < 0.9:
-        confidence = ramp(1 - scores[first] - error, 0.1, 0.75)
-        # Mispredictions can hide in code that is full of branches.
-        most = _GUESSED if samples.share("branchy") > 0.4 else 1.0
-        working = percent(1 - min(1, sum(shares.values())))
-        evidence = (
-            f"{working} of samples are in arithmetic, or in loads that the nearest caches serve",
-            *evidence,
-        )
-        return Finding("compute", min(confidence, most), "sampling", evidence)
-    if scores[first] < 1 or scores[second] > max(1, 0.8 * scores[first]):
-        return Finding("mixed", 0.5, "sampling", evidence)
-    confidence = ramp(shares[first] - error, _THRESHOLDS[first], _THRESHOLDS[first] + 0.35)
-    if first == "branch" or (
-        first in ("memory", "cache") and samples.share("guessed") > shares[first] / 2
-    ):
-        confidence = min(confidence, _GUESSED)
-    label = first
-    if first == "memory":
-        irregular = samples.share("irregular") / samples.share("irregular", "strided")
-        if abs(irregular - 0.5) > 0.1:
-            label = "memory-latency" if irregular > 0.5 else "memory-bandwidth"
-            confidence = min(confidence, ramp(abs(irregular - 0.5), 0.1, 0.4))
-    return Finding(label, confidence, "sampling", evidence)
+    error = _WORST_DEVIATION / math.sqrt(samples.samples)
+    if scores[first] < 1 and (samples.share("undecoded") > _MOSTLY_UNDECODED or caches is None):
+        return Diagnosis("unknown", 0.0, "sampling", (Observation.CODE_NOT_DECODED, *reasons))
+    if scores[first] < _SCORE_NEAR_LIMIT:
+        confidence = ramp(1 - scores[first] - error, *_COMPUTE_MARGINS)
+        if samples.share("branchy") > _FULL_OF_BRANCHES:  # mispredictions can hide there
+            confidence = min(confidence, INFERRED)
+        working = evidence.ShareOfSamples("compute", 1 - min(1, sum(shares.values())))
+        return Diagnosis("compute", confidence, "sampling", (working, *reasons))
+    if scores[first] < 1 or scores[second] > max(1, _TIED * scores[first]):
+        return Diagnosis("mixed", GUESS, "sampling", reasons)
+    threshold = _THRESHOLDS[first]
+    confidence = ramp(shares[first] - error, threshold, threshold + _SURE_ABOVE_THRESHOLD)
+    found = Diagnosis(first, confidence, "sampling", reasons)
+    is_reach_guessed = samples.share("guessed") > _MOSTLY_GUESSED * shares[first]
+    waits_for_data = belongs_to(first, Family.MAIN_MEMORY, Family.CACHE)
+    if belongs_to(first, Family.INSTRUCTION_SUPPLY) or (waits_for_data and is_reach_guessed):
+        found = found.at_most(INFERRED)
+    return _by_pattern(found, samples) if first == "memory" else found
 
 
 def is_waiting(samples: Tally) -> bool:
     """Whether it is mostly in locks or MPI. Threads that wait in the kernel give few samples."""
-    error = 0.7 / math.sqrt(samples.samples or 1)
+    error = _WAITING_DEVIATION / math.sqrt(samples.samples or 1)
     calls_to_wait = samples.time["waiting_calls"] >= samples.time["other_calls"]
     return (
         calls_to_wait
-        and samples.samples >= 4
-        and samples.share("sync", "communication") - error > 0.35
+        and samples.samples >= _FEWEST_WAITING_SAMPLES
+        and samples.waiting_share - error > _WAITING_SHARE
     )
 
 
-def ramp(value: float, doubtful: float, certain: float) -> float:
-    """A confidence that rises from 0.5 at one value to 0.97 at another."""
-    return 0.5 + 0.47 * min(1.0, max(0.0, (value - doubtful) / (certain - doubtful)))
+def _shares(samples: Tally) -> dict[Label, float]:
+    memory, cache = samples.share("irregular", "strided"), samples.share("cache")
+    if memory > cache:  # data beyond the caches pushes the rest out too
+        memory, cache = memory + cache, 0.0
+    return {
+        "communication": samples.share("communication"),
+        "sync": samples.share("sync"),
+        "memory": memory,
+        "cache": cache,
+        "branch": _misprediction_share(samples),
+    }
+
+
+def _by_pattern(found: Diagnosis, samples: Tally) -> Diagnosis:
+    """Scattered accesses wait for memory's latency, and sequential ones for its bandwidth."""
+    lead = samples.share("irregular") / samples.share("irregular", "strided") - 0.5
+    if abs(lead) <= _CLEAR_PATTERN:
+        return found
+    found = found._replace(label="memory-latency" if lead > 0 else "memory-bandwidth")
+    return found.at_most(ramp(abs(lead), _CLEAR_PATTERN, _SURE_PATTERN))
 
 
 def _misprediction_share(samples: Tally) -> float:
@@ -94,37 +106,28 @@ def _misprediction_share(samples: Tally) -> float:
     sides: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])
     for (library, branch, taken), time in samples.landings.items():
         sides[library, branch][taken] += time
-    both = sum(min(sum(pair), 4 * min(pair)) for pair in sides.values()) / samples.time["all"]
+    blamed = sum(min(sum(pair), _MOST_OVER_RARER_SIDE * min(pair)) for pair in sides.values())
+    both = blamed / samples.time["all"]
     # Likewise a computed jump or call: one target alone is predictable.
     entered = samples.entries.total()
     scattered = (
         entered - sum(time**2 for time in samples.entries.values()) / (entered or 1)
     ) / samples.time["all"]
     one_side = max(0.0, samples.share("forward_landing") - both)
-    return min(samples.share("landing"), both + 0.9 * scattered + 0.4 * one_side)
+    likely = both + _SCATTERED_ENTRY_WEIGHT * scattered + _ONE_SIDED_WEIGHT * one_side
+    return min(samples.share("landing"), likely)
 
 
-def _evidence(cause: str, share: float, samples: Tally, caches: Caches | None) -> str:
-    start = f"{percent(share)} of samples"
-    if cause == "communication":
-        return f"{start} are inside the MPI library, busy polling included"
-    if cause == "sync":
-        return f"{start} are in locks, atomic operations or waits for other threads"
-    if cause == "branch":
-        return f"{start} land just after branches that go either way, as mispredictions do"
-    assert caches is not None
-    last = f"{'holds about' if caches.probed else 'is advertised as'} {size(caches.last)}"
-    if cause == "cache":
-        return (
-            f"{start} wait on about {size(samples.reach('cache'))} of data: more than a core's own"
-            f" {size(caches.private)}, within the last-level cache, which {last}"
+def _evidence(cause: Label, share: float, samples: Tally, caches: Caches | None) -> Evidence:
+    if caches and cause == "cache":
+        return evidence.CacheWaits(share, samples.reach("cache"), caches)
+    if caches and cause == "memory":
+        least = _PATTERN_WORTH_TELLING * samples.share("irregular", "strided")
+        return evidence.MemoryWaits(
+            share,
+            samples.reach("irregular", "strided"),
+            caches,
+            scattered=samples.share("irregular") > least,
+            sequential=samples.share("strided") > least,
         )
-    kinds = (("irregular", "scattered"), ("strided", "sequential"))
-    both = samples.share("irregular", "strided")
-    words = " and ".join(word for kind, word in kinds if samples.share(kind) > both / 4)
-    reach = size(samples.reach("irregular", "strided"))
-    return f"{start} wait on {words} accesses over about {reach}; the last-level cache {last}"
-
-
-def _unknown(*reasons: str) -> Finding:
-    return Finding("unknown", 0.0, "sampling", reasons)
+    return evidence.ShareOfSamples(cause, share)

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from counterd.classifiers.core.evidence import Caches
+
 _MPI_LIBRARY = re.compile(
     r"lib(mpi|mpich|pmpi|open-pal|open-rte|pmix|uc[pts]|ucc|fabric|psm2?|hcoll|nccl|ibverbs|mlx5)"
     r"([._-]|fort|cxx).*|mca_\w+\.so|libmca_.*"
@@ -19,8 +21,11 @@ _THREAD_FUNCTION = re.compile(
     r"|gomp_\w*(barrier|mutex|sem)|__kmp_\w*(wait|barrier|yield)|blas_thread_server|exec_blas_async_wait"
 )
 
-_BRANCHY = 0.15
-_NOTABLE_MPI = 0.12
+WAITING_CAUSES = ("sync", "communication")
+_BRANCHY = 0.15  # of the instructions around a sample
+_NOTABLE_MPI, _STANDS_STILL = 0.12, 0.25  # of a stretch's samples
+# Sizes of data, over that of a cache, that cannot be placed in it or beyond it with certainty.
+_NEAR_PROBED, _NEAR_ADVERTISED, _CLEARLY_BEYOND_LAST, _CLEARLY_BEYOND_PRIVATE = 0.6, 0.2, 1.6, 2
 
 
 class Code(NamedTuple):
@@ -37,18 +42,16 @@ class Code(NamedTuple):
     falls_from: int | None = None
     branch_density: float = 0.0
 
+    @property
+    def waits_for(self) -> str | None:
+        return waiting_for(self.library, self.function, self.caller)
+
 
 class Hit(NamedTuple):
     code: Code
     samples: int
     reach: float | None = None
     reach_is_bound: bool = False
-
-
-class Caches(NamedTuple):
-    private: float
-    last: float
-    probed: bool
 
 
 @dataclass
@@ -73,7 +76,13 @@ class Tally:
     def share(self, *causes: str) -> float:
         return sum(self.time[cause] for cause in causes) / (self.time["all"] or 1)
 
+    @property
+    def waiting_share(self) -> float:
+        """In waits for other threads or ranks."""
+        return self.share(*WAITING_CAUSES)
+
     def reach(self, *causes: str) -> float:
+        """The typical size of the data that these samples touch, in bytes."""
         return 2 ** (sum(self.log_reach[c] for c in causes) / sum(self.time[c] for c in causes))
 
 
@@ -82,12 +91,12 @@ def tally(
 ) -> Tally:
     """Sort one short stretch's samples by cause. Together they stand for `user_us`."""
     result = Tally(samples=sum(hit.samples for hit in hits))
-    in_mpi = sum(hit.samples for hit in hits if waiting_for(*hit.code[:3]) == "communication")
+    in_mpi = sum(hit.samples for hit in hits if hit.code.waits_for == "communication")
     for hit in hits:
         code, time = hit.code, max(1, round(user_us * hit.samples / result.samples))
         result.time["all"] += time
         result.functions[code.library, code.function] += time
-        cause = waiting_for(code.library, code.function, code.caller)
+        cause = code.waits_for
         # MPI polls through the C library, often from too deep for the caller to be known.
         is_stray = code.caller is None and _SYSTEM_LIBRARY.match(code.library)
         if is_stray and in_mpi > _NOTABLE_MPI * result.samples:
@@ -111,13 +120,16 @@ def _count_access(
     reach = min(hit.reach or math.inf, resident)
     is_bound = hit.reach is None or hit.reach_is_bound
     # An upper bound proves little, unless the program clearly stands still there.
-    if not caches.private < reach < math.inf or (is_bound and hit.samples <= result.samples / 4):
+    is_weak = is_bound and hit.samples <= _STANDS_STILL * result.samples
+    if is_weak or not caches.private < reach < math.inf:
         return None
     reach = max(reach, min(footprint, resident))
     cause = "cache" if reach <= caches.last else str(hit.code.pattern)
     result.log_reach[cause] += round(time * math.log2(reach))
-    is_borderline = (0.6 if caches.probed else 0.2) < reach / caches.last < 1.6
-    result.time["guessed"] += time * (is_bound or is_borderline or reach < 2 * caches.private)
+    near = _NEAR_PROBED if caches.probed else _NEAR_ADVERTISED
+    is_borderline = near < reach / caches.last < _CLEARLY_BEYOND_LAST
+    if is_bound or is_borderline or reach < _CLEARLY_BEYOND_PRIVATE * caches.private:
+        result.time["guessed"] += time
     return cause
 
 
@@ -129,13 +141,15 @@ def waiting_for(library: str, function: str | None, caller: str | None) -> str |
         return "communication"
     if any(map(_THREAD_LIBRARY.fullmatch, names)) or _THREAD_FUNCTION.match(function or ""):
         return "sync"
-    return "sync" if (function or "").endswith("sched_yield") and len(names) == 2 else None
+    is_called_by_library = ".so" in library and ".so" in (caller or "")
+    return "sync" if (function or "").endswith("sched_yield") and is_called_by_library else None
 
 
 def _count_landing(result: Tally, code: Code, time: int) -> None:
     if code.kind == "divide":
         return
-    result.time["branchy"] += time * (code.kind != "float" and code.branch_density > _BRANCHY)
+    if code.kind != "float" and code.branch_density > _BRANCHY:
+        result.time["branchy"] += time
     if code.entered_indirectly:
         result.entries[code.library, code.place] += time
     for branch, taken in ((code.jumps_from, True), (code.falls_from, False)):
@@ -144,4 +158,5 @@ def _count_landing(result: Tally, code: Code, time: int) -> None:
     if code.entered_indirectly or code.jumps_from or code.falls_from:
         result.time["landing"] += time
         is_loop_head = (code.jumps_from or 0) >= code.place
-        result.time["forward_landing"] += time * (not is_loop_head and not code.entered_indirectly)
+        if not is_loop_head and not code.entered_indirectly:
+            result.time["forward_landing"] += time

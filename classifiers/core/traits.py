@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from counterd.classifiers.core.finding import Basis
+from counterd.classifiers.core.diagnosis import Basis
 
 Profile = Mapping[str, float]  # a trait that was not measured is absent
 
@@ -13,9 +13,6 @@ Profile = Mapping[str, float]  # a trait that was not measured is absent
 class Trait(NamedTuple):
     basis: Basis
     scale: Callable[[float], float]
-    title: str
-    much: str
-    little: str
 
 
 def linear(unit: float) -> Callable[[float], float]:
@@ -31,71 +28,46 @@ def doublings(unit: float, negligible: float) -> Callable[[float], float]:
     return lambda value: math.log2(max(value, 0) + negligible) / unit
 
 
-def _more_or_less(basis: Basis, scale: Callable[[float], float], noun: str) -> Trait:
-    much, little = ("many", "few") if noun.endswith("s") else ("much", "little")
-    return Trait(basis, scale, noun, f"{much} {noun}", f"{little} {noun}")
-
-
-def _time(basis: Basis, unit: float, title: str, much: str, little: str) -> Trait:
-    return Trait(basis, linear(unit), title, much, little)
-
-
 # Of two traits that say the same, clustering keeps the earlier.
 TRAITS = {
-    "asleep": _time("accounting", 0.25, "asleep", "often asleep", "always busy"),
-    "io": _time("accounting", 0.25, "input and output", "waits for I/O", "little I/O"),
-    "kernel": _time("accounting", 0.25, "in the kernel", "busy in the kernel", "few system calls"),
-    "sync": _time("accounting", 0.25, "locks, barriers", "waits for its threads", "few locks"),
-    "communication": _time("accounting", 0.25, "in MPI", "waits in MPI", "little communication"),
-    "gpu_compute": _time("gpu", 0.25, "GPU arithmetic", "computes on a GPU", "little GPU work"),
-    "gpu_memory": _time("gpu", 0.25, "GPU memory", "streams GPU memory", "little GPU traffic"),
-    "gpu_latency": _time("gpu", 0.25, "GPU latency", "underuses its GPU", "few GPU stalls"),
-    "streaming": _time("sampling", 0.25, "streams memory", "streams memory", "little streaming"),
-    "scattered": _time(
-        "sampling", 0.25, "scattered access", "scattered memory access", "orderly memory access"
-    ),
-    "cached": _time(
-        "sampling",
-        0.4,
-        "shared cache",
-        "works in the shared cache",
-        "little use of the shared cache",
-    ),
-    "near_float": _more_or_less("sampling", root(0.18), "floating point"),
-    "near_branch": _more_or_less("sampling", root(0.12), "branches"),
-    "on_divide": _more_or_less("sampling", root(0.3), "divisions"),
-    "code_lines": Trait(
-        "sampling", linear(2.5), "size of hot code", "long loop bodies", "tight loops"
-    ),
-    "near_integer": _more_or_less("sampling", root(0.22), "integer work"),
-    "near_load": _more_or_less("sampling", root(0.2), "loads"),
-    "near_store": _more_or_less("sampling", root(0.2), "stores"),
-    "llc_fills_pki": _more_or_less("counters", doublings(1.5, 0.5), "memory traffic"),
-    "socket_lines_pki": _more_or_less("counters", doublings(1.5, 0.5), "memory traffic"),
-    "llc_mpki": _more_or_less("counters", doublings(1.5, 0.2), "waits for memory loads"),
-    "ipc": Trait(
-        "counters",
-        doublings(0.8, 0.1),
-        "IPC",
-        "many instructions a cycle",
-        "few instructions a cycle",
-    ),
-    "l2_fills_pki": _more_or_less("counters", doublings(1.5, 1), "traffic beyond L2"),
-    "l2_mpki": _more_or_less("counters", doublings(1.5, 0.5), "L2 misses"),
-    "l1_mpki": _more_or_less("counters", doublings(1.5, 2), "L1 misses"),
-    "dtlb_mpki": _more_or_less("counters", doublings(2, 0.3), "TLB misses"),
-    "icache_mpki": _more_or_less("counters", doublings(2, 1), "instruction misses"),
-    "branch_mpki": _more_or_less("counters", doublings(1.5, 0.5), "mispredicted branches"),
-    "branch_share": _more_or_less("counters", root(0.07), "branches"),
-    "load_share": _more_or_less("counters", root(0.1), "loads"),
-    "store_share": _more_or_less("counters", root(0.1), "stores"),
-    "vector_share": _more_or_less("counters", linear(0.4), "vector operations"),
-    "stall_share": _more_or_less("counters", linear(0.2), "stalls"),
-    "memory_bound": _more_or_less("counters", linear(0.2), "stalls on memory loads"),
-    "backend_bound": _more_or_less("counters", linear(0.2), "back-end stalls"),
-    "frontend_bound": _more_or_less("counters", linear(0.15), "front-end stalls"),
-    "bad_speculation": _more_or_less("counters", linear(0.12), "work thrown away"),
-    "retiring": _more_or_less("counters", linear(0.2), "useful work a cycle"),
+    "asleep": Trait("accounting", linear(0.25)),
+    "io": Trait("accounting", linear(0.25)),
+    "kernel": Trait("accounting", linear(0.25)),
+    "sync": Trait("accounting", linear(0.25)),
+    "communication": Trait("accounting", linear(0.25)),
+    "gpu_compute": Trait("gpu", linear(0.25)),
+    "gpu_memory": Trait("gpu", linear(0.25)),
+    "gpu_latency": Trait("gpu", linear(0.25)),
+    "streaming": Trait("sampling", linear(0.25)),
+    "scattered": Trait("sampling", linear(0.25)),
+    "cached": Trait("sampling", linear(0.4)),
+    "near_float": Trait("sampling", root(0.18)),
+    "near_branch": Trait("sampling", root(0.12)),
+    "on_divide": Trait("sampling", root(0.3)),
+    "code_lines": Trait("sampling", linear(2.5)),
+    "near_integer": Trait("sampling", root(0.22)),
+    "near_load": Trait("sampling", root(0.2)),
+    "near_store": Trait("sampling", root(0.2)),
+    "llc_fills_pki": Trait("counters", doublings(1.5, 0.5)),
+    "socket_lines_pki": Trait("counters", doublings(1.5, 0.5)),
+    "llc_mpki": Trait("counters", doublings(1.5, 0.2)),
+    "ipc": Trait("counters", doublings(0.8, 0.1)),
+    "l2_fills_pki": Trait("counters", doublings(1.5, 1)),
+    "l2_mpki": Trait("counters", doublings(1.5, 0.5)),
+    "l1_mpki": Trait("counters", doublings(1.5, 2)),
+    "dtlb_mpki": Trait("counters", doublings(2, 0.3)),
+    "icache_mpki": Trait("counters", doublings(2, 1)),
+    "branch_mpki": Trait("counters", doublings(1.5, 0.5)),
+    "branch_share": Trait("counters", root(0.07)),
+    "load_share": Trait("counters", root(0.1)),
+    "store_share": Trait("counters", root(0.1)),
+    "vector_share": Trait("counters", linear(0.4)),
+    "stall_share": Trait("counters", linear(0.2)),
+    "memory_bound": Trait("counters", linear(0.2)),
+    "backend_bound": Trait("counters", linear(0.2)),
+    "frontend_bound": Trait("counters", linear(0.15)),
+    "bad_speculation": Trait("counters", linear(0.12)),
+    "retiring": Trait("counters", linear(0.2)),
 }
 # These say as much of the machine as of the program. Their order among programs carries over,
 # so each has a twin: its rank, from 0 to 1, among the NPB profiles of the same machine.

@@ -31,6 +31,8 @@ _TWIN = 0.05
 _LOADING = 0.5  # a fully sensitive job beside a fully pressing one: exp(0.5 ** 2) = 1.28
 _INTERCEPT_PRECISION, _PROFILE_PRECISION = 0.1, 0.3
 
+_PAIR_VISITS, _FEWEST_SWEEPS, _MOST_SWEEPS, _SWEEPS_PER_CHAIN = 4e6, 45, 900, 200
+
 
 class Measured(NamedTuple):
     """Slowdowns of ordered pairs, each pair at most once. Jobs are numbered from 0."""
@@ -53,8 +55,8 @@ class Draws(NamedTuple):
 def draw(design: Floats, measured: Measured, rng: np.random.Generator) -> Draws:
     """`design` has a row for each job: its guessed sensitivity and pressure, then any features."""
     # Few pairs leave several explanations, which takes several chains; many leave one.
-    sweeps = int(np.clip(4e6 / len(measured.victim), 45, 900))
-    chains = max(1, sweeps // 200)
+    sweeps = int(np.clip(_PAIR_VISITS / len(measured.victim), _FEWEST_SWEEPS, _MOST_SWEEPS))
+    chains = max(1, sweeps // _SWEEPS_PER_CHAIN)
     states = []
     for _ in range(chains):
         chain = _Chain(design, measured, rng)

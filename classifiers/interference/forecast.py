@@ -13,6 +13,7 @@ _Z90 = float(ndtri(0.95))
 _NOISE_REACH = float(stdtrit(NOISE_DEGREES, 0.95)) / _Z90
 _MOST_BASIS_JOBS = 48
 _MOST_CANDIDATES = 1200
+_SAME_COLUMN, _ROUNDING = 0.999, 1e-9
 
 # What two jobs may do to each other on a machine where nothing was measured. Published pairs of
 # bandwidth-bound jobs reach 2.2, and a job that just fits the shared cache can lose more.
@@ -122,12 +123,12 @@ def _moments(draws: Draws) -> tuple[Floats, Floats]:
 def _basis(features: Floats) -> Floats:
     """Columns whose regression is a Gaussian process over profiles, with an exponential kernel."""
     table = np.ma.masked_invalid(features)
-    table = table[:, np.ma.filled(table.std(axis=0) > 1e-9 * abs(table).max(axis=0), False)]
+    table = table[:, np.ma.filled(table.std(axis=0) > _ROUNDING * abs(table).max(axis=0), False)]
     if not table.size:
         return np.empty((len(features), 0))
     scaled = ((table - table.mean(axis=0)) / table.std(axis=0)).filled(0)
     # Two columns that say the same, such as a share and its complement, count once.
-    same = np.abs(np.atleast_2d(np.corrcoef(scaled.T))) > 0.999
+    same = np.abs(np.atleast_2d(np.corrcoef(scaled.T))) > _SAME_COLUMN
     scaled = scaled[:, ~np.triu(same, 1).any(axis=0)]
     anchors = np.unique(scaled, axis=0)
     anchors = anchors[:: -(-len(anchors) // _MOST_BASIS_JOBS)]
@@ -137,5 +138,5 @@ def _basis(features: Floats) -> Floats:
         return likeness
 
     values, vectors = np.linalg.eigh(kernel(anchors))
-    basis: Floats = kernel(scaled) @ vectors / np.sqrt(values.clip(1e-9))
+    basis: Floats = kernel(scaled) @ vectors / np.sqrt(values.clip(_ROUNDING))
     return basis

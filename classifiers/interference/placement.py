@@ -75,5 +75,5 @@ def _match_exactly(cost: Floats) -> Pairs:
     edges = np.arange(len(first))
     touches = coo_array((np.ones(2 * len(edges)), (np.r_[first, second], np.r_[edges, edges])))
     solution = milp(cost[first, second], constraints=LinearConstraint(touches, 1, 1), integrality=1)
-    taken = solution.x > 0.5
+    taken = solution.x.round().astype(bool)
     return list(zip(first[taken].tolist(), second[taken].tolist(), strict=True))

@@ -74,7 +74,8 @@ _SOURCES = {
     "node": ("the node", "neighbours"),
     "gpu": ("GPU activity", "busy time, power"),
 }
-_MOST_EVENTS = 300
+_SHARED = ", other jobs included"
+_MOST_EVENTS, _LEAST_WHOLE = 300, 999
 
 
 def add_coverage(page: Page, verdict: Verdict, detail: Detail) -> None:
@@ -85,7 +86,7 @@ def add_coverage(page: Page, verdict: Verdict, detail: Detail) -> None:
     add_table(
         page, ["metric", "meaning", "value", "90% interval", "counted"], metrics, len(metrics)
     )
-    if any(metric.coverage < 1 for metric in detail.verdict.metric_intervals.values()):
+    if any(metric.coverage < 1 for metric in detail.judgement.metric_intervals.values()):
         page.aside(
             "Events take turns on the hardware's counters. “Counted” is the share of the time that"
             " the rarest event of a metric had; the rest is estimated."
@@ -98,7 +99,7 @@ def add_coverage(page: Page, verdict: Verdict, detail: Detail) -> None:
 
 
 def _sources(detail: Detail) -> Iterator[Sequence[object]]:
-    covered, metrics = dict(detail.covered), detail.verdict.metric_intervals
+    covered, metrics = dict(detail.covered), detail.judgement.metric_intervals
     if metrics:
         covered["counters"] = max(metric.coverage for metric in metrics.values())
     for source, (name, gives) in _SOURCES.items():
@@ -108,31 +109,32 @@ def _sources(detail: Detail) -> Iterator[Sequence[object]]:
 
 
 def _metrics(detail: Detail) -> Iterator[Sequence[object]]:
-    kernels = detail.verdict.gpu.kernels if detail.verdict.gpu else ()
-    for name, value in detail.verdict.metrics.items():
+    kernels = detail.judgement.gpu.kernels if detail.judgement.gpu else ()
+    for name, value in detail.judgement.metrics.items():
         meaning, interval = MEANINGS.get(name, ""), None
         # A profiler's metric covers the time of the kernels that have it.
         signal = name.removeprefix("gpu_")
         share = sum(k.share for k in kernels if signal in k.signals) or detail.covered.get("gpu")
-        if metric := detail.verdict.metric_intervals.get(name):
+        if metric := detail.judgement.metric_intervals.get(name):
             share = metric.coverage
-            meaning += ", other jobs included" * metric.shared
-            if metric.low is not None and metric.low != metric.high:
+            if metric.shared:
+                meaning += _SHARED
+            if metric.low is not None and metric.high is not None and metric.low != metric.high:
                 interval = f"{_round(metric.low)} to {_round(metric.high)}"
         yield name, meaning, value and _round(value), interval, share_bar(share)
 
 
 def _events(detail: Detail) -> Iterator[Sequence[object]]:
-    counts = dict(detail.verdict.counts)
+    counts = dict(detail.judgement.counts)
     for event in detail.events:
-        state = event.state.replace("-", " ") + ", other jobs included" * event.shared
+        state = event.state.replace("-", " ") + (_SHARED if event.shared else "")
         total = _number(counts.pop(event.name, None))
         yield event.name, total, event.unit or None, share_bar(event.coverage), state
     yield from ((name, _number(total), None, None, "profiled") for name, total in counts.items())
 
 
 def _round(value: float) -> str:
-    return f"{value:.3g}" if value < 999 else f"{value:,.0f}"
+    return f"{value:.3g}" if value < _LEAST_WHOLE else f"{value:,.0f}"
 
 
 def _number(total: float | None) -> str | float | None:

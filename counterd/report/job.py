@@ -2,17 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 
 from counterd.base.words import clock, duration, percent, plural, size
-from counterd.classifiers.core.metrics import LEVEL_ONE, SHARES
+from counterd.classifiers.core.metrics import LEVEL_ONE, SHARES, WHOLE_PIPELINE
 from counterd.report.coverage import MEANINGS, add_coverage
+from counterd.report.described import Described
 from counterd.report.page import Page, Tag
 from counterd.report.pieces import add_skipped, add_table, cut_to, moment, share_bar
-from counterd.report.terminal import TIME_WORDS, headline, place, title
+from counterd.report.terminal import LEAST_SHOWN, TIME_WORDS, ending, headline, main_place
 from counterd.report.verdict import Verdict
-from counterd.verdict.detail import MOST_DETAILED, Described, Detail
-from counterd.verdict.gpu import short_name
+from counterd.report.wording.gpu import short_name
+from counterd.report.wording.neighbours import TENTHS_BELOW_S
+from counterd.report.wording.ranks import part_name, ranks_heading
+from counterd.report.wording.roofline import method_of, point_name
+from counterd.verdict.detail import MOST_DETAILED, Detail
 
 _BASES = {
     "accounting": "the kernel's accounting",
@@ -39,6 +42,7 @@ _SHOWN_BELOW = {
     "Nodes",
 }
 _MOST_ROWS, _MOST_JOBS, _LONGEST_TITLE, _LONGEST_COMMAND = 32, 2000, 120, 2000
+_MOST_OPEN_JOBS, _MOST_OPEN_PHASES, _LONGEST_NAME, _LONGEST_FUNCTION = 3, 8, 60, 160
 
 
 def jobs_page(jobs: Sequence[Described], skipped: Sequence[str] = ()) -> Page:
@@ -51,7 +55,7 @@ def jobs_page(jobs: Sequence[Described], skipped: Sequence[str] = ()) -> Page:
             if detail:
                 inner = _job_page(verdict, detail)
                 inner.title, inner.subtitle = f"{number}. {inner.title}", headline(verdict)
-                page.folded(inner, is_open=len(jobs) <= 3)
+                page.folded(inner, is_open=len(jobs) <= _MOST_OPEN_JOBS)
         if len(jobs) > MOST_DETAILED:
             page.aside(f"These are the first {MOST_DETAILED}. Name another to see it in full.")
     return add_skipped(page, skipped)
@@ -66,7 +70,7 @@ def _overview(verdicts: Sequence[Verdict]) -> Page:
     rows = [
         [
             number,
-            cut_to(verdict.name, 60),
+            cut_to(verdict.name, _LONGEST_NAME),
             Tag(verdict.label),
             None if verdict.label == "unknown" else percent(verdict.confidence),
             None if verdict.elapsed_s is None else duration(verdict.elapsed_s),
@@ -102,9 +106,11 @@ def _job_page(verdict: Verdict, detail: Detail) -> Page:
 def _subtitle(verdict: Verdict, detail: Detail) -> str:
     info, ranks = detail.info, verdict.ranks
     parts = [
-        plural(ranks.found, ranks.kind) if ranks else info.host and cut_to(info.host, 60),
+        plural(ranks.found, ranks.kind)
+        if ranks
+        else info.host and cut_to(info.host, _LONGEST_NAME),
         info.started_at and moment(info.started_at),
-        title(replace(verdict, name="", elapsed_s=None, cpus_allotted=None)),
+        ending(verdict.exit_code),
         verdict.label != "unknown" and f"judged from {_BASES[verdict.basis]}",
     ]
     return " · ".join(str(part) for part in parts if part)
@@ -128,7 +134,7 @@ def _lost(verdict: Verdict) -> str | None:
     found = verdict.interference
     if found["detected"] is None:
         return None
-    return duration(found["lost_s"]) if found["detected"] else "none"
+    return duration(found["lost_s"] or 0.0) if found["detected"] else "none"
 
 
 def _add_ranks(page: Page, verdict: Verdict, detail: Detail) -> None:
@@ -136,7 +142,7 @@ def _add_ranks(page: Page, verdict: Verdict, detail: Detail) -> None:
         return
     from counterd.report.job_plots import rank_work
 
-    heading = f"{ranks.kind.title()}s"
+    heading = ranks_heading(ranks)
     page.heading(heading).items(verdict.sections[heading])
     if any(member.work_s for member in ranks.members):
         page.figure(rank_work(ranks), "Work is the time neither asleep nor spinning for others.")
@@ -149,32 +155,36 @@ def _add_ranks(page: Page, verdict: Verdict, detail: Detail) -> None:
     page.folded(
         add_table(busiest, ["rank", "host", "limit", "run time", "work"], rows, ranks.found)
     )
-    page.aside(f"The timeline, the roofline and what was measured are those of {detail.part}.")
+    if detail.part:
+        whose = part_name(detail.part)
+        page.aside(f"The timeline, the roofline and what was measured are those of {whose}.")
 
 
 def _add_timeline(page: Page, whole: Verdict, detail: Detail) -> None:
-    verdict = detail.verdict
-    neighbours = [*whole.sections.get("Neighbours", ()), *filter(None, [detail.other_jobs])]
+    own, others = detail.judgement, detail.other_jobs
+    neighbours = list(whole.sections.get("Neighbours", ()))
+    if others.on_the_node:
+        count = plural(others.on_the_node, "other job")
+        neighbours.append(f"{count} ran on the node, {others.on_its_cpus} of them on its CPUs")
     if detail.curves.keys() - {"read", "written"}:
         from counterd.report.job_plots import timeline
 
-        page.heading(f"Timeline of {detail.part}" if detail.part else "Timeline")
-        page.figure(timeline(verdict, detail.curves), alt="The job's phases and use, over time")
+        page.heading(f"Timeline of {part_name(detail.part)}" if detail.part else "Timeline")
+        page.figure(timeline(own, detail.curves), alt="The job's phases and use, over time")
     page.fields([("Neighbours", neighbours)])
-    if len(verdict.phases) > 1:
-        tenths = verdict.phases[-1].end_s < 60
+    if len(own.phases) > 1:
+        tenths = own.phases[-1].end_s < TENTHS_BELOW_S
         rows = [
             [
                 *(clock(at, tenths=tenths) for at in (phase.start_s, phase.end_s)),
                 Tag(phase.label),
                 None if phase.label == "unknown" else percent(phase.confidence),
-                place(phase.hotspots[0]) if phase.hotspots and in_own_code else None,
+                main_place(phase),
             ]
-            for phase in verdict.phases
-            for in_own_code in [phase.label not in ("idle", "io", "kernel")]
+            for phase in own.phases
         ]
         header = ["from", "to", "phase", "confidence", "mostly in"]
-        if len(rows) > 8:
+        if len(rows) > _MOST_OPEN_PHASES:
             page.folded(add_table(Page(plural(len(rows), "phase")), header, rows, len(rows)))
         else:
             add_table(page, header, rows, len(rows))
@@ -185,9 +195,13 @@ def _add_time(page: Page, verdict: Verdict) -> None:
         page.heading("Where the time went")
     if any(verdict.time):
         page.shares(dict(zip(TIME_WORDS, verdict.time, strict=True)))
-    if spots := [each for each in verdict.hotspots if each.share >= 0.005]:
+    if spots := [each for each in verdict.hotspots if each.share >= LEAST_SHOWN]:
         rows = [
-            [cut_to(each.function or "(no symbol)", 160), each.library, share_bar(each.share)]
+            [
+                cut_to(each.function or "(no symbol)", _LONGEST_FUNCTION),
+                each.library,
+                share_bar(each.share),
+            ]
             for each in spots
         ]
         page.table(["hot function", "in", "share of its own code's time"], rows)
@@ -219,7 +233,7 @@ def _add_pipeline(page: Page, verdict: Verdict) -> None:
     if shares := [name for name in SHARES if metrics.get(name) is not None]:
         page.heading("Top-down")
         if set(LEVEL_ONE) <= set(shares):
-            top = [name for name in shares if name in (*LEVEL_ONE, "smt_contention")]
+            top = [name for name in shares if name in WHOLE_PIPELINE]
             page.shares({name.replace("_", " "): metrics[name] for name in top})
         rows = [[n.replace("_", " "), MEANINGS[n], share_bar(metrics[n])] for n in shares]
         page.table(["part", "meaning", "share of the pipeline"], rows)
@@ -230,7 +244,7 @@ def _add_pipeline(page: Page, verdict: Verdict) -> None:
     elif profile.keys() >= _SAMPLED_MIX.keys():
         mix = {words: profile[name] for name, words in _SAMPLED_MIX.items()}
         rest = 1 - sum(mix.values())
-        page.heading("Instruction mix").shares({**mix, "other": rest if rest > 0.005 else 0})
+        page.heading("Instruction mix").shares({**mix, "other": rest if rest > LEAST_SHOWN else 0})
         page.aside(
             "An estimate from the instructions around each timer sample, so weighted by time."
             f" Of them, {percent(profile['near_load'])} load from memory"
@@ -242,8 +256,8 @@ def _add_rooflines(page: Page, detail: Detail) -> None:
     for found in detail.rooflines:
         from counterd.report.job_plots import roofline
 
-        page.heading("Roofline").figure(roofline(found), found.method)
-        rows = [[each.name, each.gflops, each.gb_s, each.intensity] for each in found.points]
+        page.heading("Roofline").figure(roofline(found), method_of(found))
+        rows = [[point_name(p), p.gflops, p.gb_s, p.intensity] for p in found.points]
         page.table(["", "GFLOP/s", "GB/s", "FLOPs a byte"], rows)
 
 
@@ -263,13 +277,14 @@ def _add_resemblance(page: Page, verdict: Verdict) -> None:
 
 def _add_origin(page: Page, verdict: Verdict, detail: Detail) -> None:
     info, machine = detail.info, detail.machine
-    hardware = [
-        detail.processor,
-        machine.get("cpus") and plural(machine["cpus"], "CPU"),
-        machine.get("memory") and size(machine["memory"]),
-        machine.get("virtual") and "virtual",
-        machine.get("kernel") and f"Linux {machine['kernel']}",
-    ]
+    hardware = [detail.processor]
+    if machine:
+        hardware += [
+            plural(machine.cpus, "CPU") if machine.cpus else None,
+            size(machine.memory) if machine.memory else None,
+            "virtual" if machine.virtual else None,
+            f"Linux {machine.kernel}" if machine.kernel else None,
+        ]
     is_ours = info.origin in ("run", "attach", "daemon")
     facts = {
         "Command": info.command and cut_to(info.command, _LONGEST_COMMAND),

@@ -13,9 +13,10 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator, Perce
 from counterd.base.words import clock, size
 from counterd.report import plots
 from counterd.report.colours import FIXED, INK, MUTED, SERIES, colours
-from counterd.report.verdict import Verdict
+from counterd.report.wording.roofline import point_name, roof_name
 from counterd.verdict.curves import Curve
-from counterd.verdict.ranks import Ranks
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.parts import Ranks
 from counterd.verdict.roofline import Roofline
 
 _Panel = tuple[float, Callable[[Axes], None]]  # its height in inches, and what draws it
@@ -34,17 +35,20 @@ _CPU_PARTS = {
 }
 _CLOCK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 14400, 43200)
 _LETTERS_ACROSS, _NOTABLE_BYTES_PER_S = 115, 1e5
+_LUMINANCE, _DARK = (0.3, 0.6, 0.1), 0.56
+_LONGEST_IN_SECONDS, _MOST_MARKS, _HOUR_S, _DAY_S = 120, 10, 3600, 86_400
+_MOST_NAMED_NODES, _MOST_SPACED_COLUMNS = 8, 128
 
 
-def timeline(verdict: Verdict, curves: Mapping[str, Curve]) -> Figure:
+def timeline(judgement: Judgement, curves: Mapping[str, Curve]) -> Figure:
     end_s = max(curve.edges[-1] for curve in curves.values())
     panels: list[_Panel] = []
-    if verdict.phases:
-        panels.append((0.3, partial(_phases, verdict, end_s)))
+    if judgement.phases:
+        panels.append((0.3, partial(_phases, judgement, end_s)))
     if parts := {name: curves[name] for name in _CPU_PARTS if name in curves}:
         panels.append((1.2, partial(_cpus, parts)))
     if "others" in curves:
-        panels.append((0.65, partial(_neighbours, verdict, curves["others"])))
+        panels.append((0.65, partial(_neighbours, judgement, curves["others"])))
     if gpus := {name: curve for name, curve in curves.items() if name.startswith("GPU")}:
         panels.append((0.7, partial(_lines, "GPU busy", gpus, PercentFormatter(1))))
     for name in filter(curves.__contains__, _COUNTED):
@@ -67,12 +71,12 @@ def timeline(verdict: Verdict, curves: Mapping[str, Curve]) -> Figure:
     return figure
 
 
-def _phases(verdict: Verdict, end_s: float, axes: Axes) -> None:
-    for phase in verdict.phases:
+def _phases(judgement: Judgement, end_s: float, axes: Axes) -> None:
+    for phase in judgement.phases:
         width, colour = phase.end_s - phase.start_s, FIXED[phase.label]
         axes.barh(0, width, 1, phase.start_s, color=colour, edgecolor="white", linewidth=0.8)
         if len(phase.label) + 1 < _LETTERS_ACROSS * width / end_s:
-            ink = "white" if np.dot(to_rgb(colour), (0.3, 0.6, 0.1)) < 0.56 else INK
+            ink = "white" if np.dot(to_rgb(colour), _LUMINANCE) < _DARK else INK
             middle = phase.start_s + width / 2
             axes.text(middle, 0, phase.label, ha="center", va="center_baseline", color=ink)
     axes.set(ylim=(-0.5, 0.5), yticks=[], ylabel="limit")
@@ -93,9 +97,9 @@ def _cpus(parts: Mapping[str, Curve], axes: Axes) -> None:
     _legend(axes)
 
 
-def _neighbours(verdict: Verdict, others: Curve, axes: Axes) -> None:
+def _neighbours(judgement: Judgement, others: Curve, axes: Axes) -> None:
     axes.stairs(others.values, others.edges, fill=True, color=FIXED["idle"], label="other work")
-    for number, episode in enumerate(verdict.interference.get("when", ())):
+    for number, episode in enumerate(judgement.interference["when"]):
         span, label = (episode["start_s"], episode["end_s"]), None if number else "slowed by others"
         axes.axvspan(*span, ymin=0.86, color=FIXED["neighbour"], linewidth=0.5, label=label)
     axes.set(ylim=(0, 1.25 * max(1.0, np.nanmax(others.values))), ylabel="neighbours,\nCPUs")
@@ -132,14 +136,14 @@ def _legend(axes: Axes) -> None:
 
 def _clock_axis(axes: Axes, end_s: float) -> None:
     axes.set_xlim(0, end_s)
-    if end_s < 120:
+    if end_s < _LONGEST_IN_SECONDS:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda at, _: f"{at:g} s"))
         return
-    days = 86_400 * np.ceil(end_s / 10 / 86_400)
-    step = next((step for step in _CLOCK_STEPS_S if end_s / step <= 10), days)
+    days = _DAY_S * np.ceil(end_s / _MOST_MARKS / _DAY_S)
+    step = next((step for step in _CLOCK_STEPS_S if end_s / step <= _MOST_MARKS), days)
     axes.xaxis.set_major_locator(MultipleLocator(step))
     axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda at, _: f"{at / 3600:g} h" if step >= 3600 else clock(at))
+        FuncFormatter(lambda at, _: f"{at / _HOUR_S:g} h" if step >= _HOUR_S else clock(at))
     )
 
 
@@ -152,9 +156,9 @@ def roofline(found: Roofline) -> Figure:
             limit = np.minimum(roof.gflops or np.inf, across * (roof.gb_s or np.inf))
             peaks = [(roof.gflops, "GFLOP/s"), (roof.gb_s, "GB/s")]
             said = ", ".join(f"{peak:,.0f} {unit}" for peak, unit in peaks if peak)
-            axes.plot(across, limit, style, color=MUTED, label=f"{roof.name}: {said}")
+            axes.plot(across, limit, style, color=MUTED, label=f"{roof_name(roof)}: {said}")
         for point, colour in zip(found.points, SERIES, strict=False):
-            name = plots.shorten(point.name.lstrip("_"))  # a legend hides what begins with _
+            name = plots.shorten(point_name(point).lstrip("_"))  # a legend hides what begins with _
             axes.plot(point.intensity, point.gflops, "o", color=colour, markersize=8, label=name)
         axes.set(xscale="log", yscale="log", xlabel="FLOPs a byte", ylabel="GFLOP/s")
         low, high = axes.get_ylim()
@@ -177,7 +181,7 @@ def rank_work(ranks: Ranks) -> Figure:
         axes.axhline(np.nanmean(work), color=INK, linewidth=1, linestyle="--", label="mean work")
         axes.set(xlabel=ranks.kind, ylabel="seconds", ylim=(0, None))
         axes.xaxis.set_major_locator(MaxNLocator(16, integer=True))
-        if ranks.kind == "node" and len(members) <= 8:
+        if ranks.kind == "node" and len(members) <= _MOST_NAMED_NODES:
             axes.set_xticks(places, [plots.shorten(each.host or "", 14) for each in members])
         axes.grid(axis="x", visible=False)
         _legend(axes)
@@ -188,7 +192,7 @@ def _columns(
     axes: Axes, places: Sequence[int], heights: np.ndarray, colour: str, name: str
 ) -> None:
     """As one shape, so that thousands of them stay small."""
-    half = 0.4 if len(places) <= 128 else 0.5
+    half = 0.4 if len(places) <= _MOST_SPACED_COLUMNS else 0.5
     across = np.add.outer(places, [-half, -half, half, half]).ravel()
     up = np.outer(np.nan_to_num(heights), [0, 1, 1, 0]).ravel()
     axes.fill(across, up, color=colour, linewidth=0, label=name)

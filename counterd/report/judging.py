@@ -1,23 +1,92 @@
 """Verdicts on jobs: the way into the analysis for everything above."""
 
-from counterd.report.verdict import Verdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import fields, replace
+from pathlib import Path
+
+from counterd.base.decoding import decode
+from counterd.inputs.jobs import Progress, Skipped
+from counterd.report.verdict import Interference, Verdict
+from counterd.report.wording.advice import advice_sentences, next_step_sentence
+from counterd.report.wording.evidence import evidence_sentence
+from counterd.report.wording.gaps import gap_sentence, remark_sentence
+from counterd.report.wording.neighbours import own_delay_sentence
+from counterd.report.wording.ranks import MOST_LISTED, part_name
+from counterd.report.wording.sections import sections_of
+from counterd.store.facts import USE, Fact
 from counterd.store.reader import Job
 from counterd.store.writer import JobWriter
-from counterd.verdict import judge as judging
-from counterd.verdict.batch import judge_files
-from counterd.verdict.judge import judge, stored_verdict
-from counterd.verdict.ranks import judge_together
+from counterd.verdict.batch import judge_each
+from counterd.verdict.judge import RULES_VERSION, judge_alone, judge_job
+from counterd.verdict.judgement import Assessment, Judgement
+from counterd.verdict.ranks import judged, merge_parts
 from counterd.verdict.resemblance import add_resemblance
+from counterd.verdict.use import use_over_time
 
-__all__ = ["judge", "judge_files", "judge_together", "stored_verdict"]
+# Its shape is that of the counterd that wrote it, so it is decoded only if the rules are ours.
+VERDICT = Fact[object]("verdict")
+
+
+def judge(job: Job) -> Verdict:
+    """The whole verdict, judged anew."""
+    return verdict_of(judge_job(job))
+
+
+def judge_together(jobs: Iterable[Job]) -> list[Verdict]:
+    """A verdict for each job, in their order. The parts of a parallel job share one."""
+    return list(map(verdict_of, merge_parts(judged(job, judge_job(job)) for job in jobs)))
+
+
+def judge_files(
+    paths: Sequence[Path],
+    *,
+    skipped: Skipped | None = None,
+    progress: Progress | None = None,
+    merge: bool = False,
+) -> list[Verdict]:
+    """Among several files, or with `merge`, the parts of a parallel job get one verdict."""
+    found = judge_each(paths, skipped, progress)
+    if merge or len(paths) > 1 or any(path.is_dir() for path in paths):
+        return list(map(verdict_of, merge_parts(found)))
+    return [verdict_of(each.judgement) for each in found]
 
 
 def saved_verdict(job: Job) -> Verdict:
-    """The verdict without what the job resembles."""
-    return judging._judge_alone(job)
+    """The verdict without what the job resembles. Quick for a file that carries a current one."""
+    saved = job.fact(VERDICT)
+    if isinstance(saved, dict) and saved.get("rules") == RULES_VERSION:
+        with suppress(ValueError):
+            return decode(Verdict, {**saved, "path": str(job.path)})
+    return verdict_of(judge_alone(job))
+
+
+def stored_verdict(job: Job) -> dict:  # type: ignore[type-arg]
+    return saved_verdict(job).to_dict()
 
 
 def store_verdict(writer: JobWriter, *, with_resemblance: bool = False) -> Verdict:
     """Judge a job and keep the verdict in its file. What it resembles is never kept."""
-    verdict = judging.store_verdict(writer)
-    return add_resemblance(writer.job(), verdict) if with_resemblance else verdict
+    job = writer.job()
+    judgement = judge_alone(job)
+    verdict = verdict_of(judgement)
+    writer.set_fact(VERDICT, {**verdict.to_dict(), "path": None, "rules": RULES_VERSION})
+    writer.set_fact(USE, use_over_time(job))
+    return verdict_of(add_resemblance(job, judgement)) if with_resemblance else verdict
+
+
+def verdict_of(judgement: Judgement) -> Verdict:
+    shared = {field.name: getattr(judgement, field.name) for field in fields(Assessment)}
+    whose = f"{part_name(judgement.typical_part)}: " if judgement.typical_part else ""
+    gaps = tuple(dict.fromkeys(map(gap_sentence, judgement.not_measured)))
+    own = list(map(own_delay_sentence, judgement.own_delays))
+    return replace(
+        Verdict(**shared),
+        evidence=tuple(whose + evidence_sentence(fact) for fact in judgement.evidence),
+        advice=tuple(text for advice in judgement.advice for text in advice_sentences(advice)),
+        not_measured=gaps[:MOST_LISTED] if judgement.ranks else gaps,
+        measure_next=tuple(filter(None, map(next_step_sentence, judgement.measure_next))),
+        remarks=tuple(map(remark_sentence, judgement.remarks)),
+        interference=Interference(**judgement.interference, own=own),
+        sections=sections_of(judgement),
+    )

@@ -4,14 +4,17 @@ import re
 import signal
 
 from counterd.base.words import clock, duration, percent, plural, size
-from counterd.classifiers.core.advice import HEADLINES
-from counterd.classifiers.core.finding import CONFIDENT
+from counterd.classifiers.core.diagnosis import CONFIDENT, LIKELY
+from counterd.classifiers.core.labels import LABELS, Family, belongs_to
 from counterd.report.text import fields, printable
-from counterd.verdict.judgement import Hotspot, Verdict
+from counterd.report.verdict import Verdict
+from counterd.report.wording.neighbours import TENTHS_BELOW_S
+from counterd.verdict.parts import Hotspot, Phase
 
 TIME_WORDS = ("running", "waiting for a CPU", "input and output", "asleep")
 _LIBRARY_SUFFIX = re.compile(r"(-[0-9a-f]{8})*\.(so|cpython)\b.*")  # wheels add a hash
-_MOST_PHASES, _LONGEST_NAME = 8, 60
+LEAST_SHOWN = 0.005  # a smaller share would read as 0%
+_MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LONGEST_NAME = 8, 4, 0.03, 60
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -19,11 +22,12 @@ def verdict_text(verdict: Verdict) -> str:
         heading: lines for heading, lines in verdict.sections.items() if heading != "Verdict"
     }
     shares = zip(TIME_WORDS, verdict.time, strict=True)
-    hot = [spot for spot in verdict.hotspots[:4] if spot.share >= 0.03] or verdict.hotspots[:1]
+    hottest = verdict.hotspots[:_MOST_HOTSPOTS]
+    hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
     body = fields(
         [
             ("Verdict", headline(verdict)),
-            ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= 0.005)),
+            ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
             ("Used", resources(verdict)),
             ("Evidence", verdict.evidence),
             ("Where", " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)),
@@ -39,23 +43,29 @@ def verdict_text(verdict: Verdict) -> str:
 
 
 def title(verdict: Verdict) -> str:
-    cpus, code = verdict.cpus_allotted, verdict.exit_code
+    cpus = verdict.cpus_allotted
     parts = [
         plural(cpus, "CPU") if cpus else None,
         None if verdict.elapsed_s is None else duration(verdict.elapsed_s),
-        None
-        if code is None
-        else f"exit {code}"
-        if code >= 0
-        else f"ended by signal {-code} ({signal.strsignal(-code)})",
+        ending(verdict.exit_code),
     ]
     return ": ".join(filter(None, [verdict.name, ", ".join(filter(None, parts))]))
 
 
+def ending(exit_code: int | None) -> str | None:
+    if exit_code is None:
+        return None
+    if exit_code >= 0:
+        return f"exit {exit_code}"
+    # A scheduler may report a number that is no signal.
+    name = f" ({signal.strsignal(-exit_code)})" if -exit_code < signal.NSIG else ""
+    return f"ended by signal {-exit_code}{name}"
+
+
 def headline(verdict: Verdict) -> str:
-    text = HEADLINES[verdict.label]
-    if verdict.label not in ("unknown", "mixed"):
-        sureness = "likely" if verdict.confidence >= 0.6 else "uncertain"
+    text = LABELS[verdict.label].headline
+    if not belongs_to(verdict.label, Family.UNCLEAR):
+        sureness = "likely" if verdict.confidence >= LIKELY else "uncertain"
         text += f" ({'confident' if verdict.confidence >= CONFIDENT else sureness})"
     return " ".join([f"{text}.", *verdict.sections.get("Verdict", ())])
 
@@ -79,17 +89,22 @@ def place(spot: Hotspot) -> str:
     return f"{name} ({library})" if library != spot.library else name
 
 
+def main_place(phase: Phase) -> str | None:
+    """None for a phase that is not spent in the job's own code."""
+    if not phase.hotspots or belongs_to(phase.label, Family.OUTSIDE_OWN_CODE):
+        return None
+    return place(phase.hotspots[0])
+
+
 def _phases(verdict: Verdict) -> list[str]:
-    if len(verdict.phases) < 2:
+    if len(verdict.phases) <= 1:
         return []
-    tenths = verdict.phases[-1].end_s < 60
+    tenths = verdict.phases[-1].end_s < TENTHS_BELOW_S
     longest = sorted(verdict.phases, key=lambda phase: phase.start_s - phase.end_s)[:_MOST_PHASES]
     lines = []
     for phase in sorted(longest):
         span = "-".join(clock(moment, tenths=tenths) for moment in (phase.start_s, phase.end_s))
-        in_own_code = phase.hotspots and phase.label not in ("idle", "io", "kernel")
-        lines.append(
-            f"{span} {phase.label}" + (f", in {place(phase.hotspots[0])}" if in_own_code else "")
-        )
+        where = main_place(phase)
+        lines.append(f"{span} {phase.label}, in {where}" if where else f"{span} {phase.label}")
     hidden = len(verdict.phases) - len(lines)
     return [*lines, f"and {hidden} shorter (--json lists all)"] if hidden else lines

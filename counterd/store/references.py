@@ -7,8 +7,9 @@ from functools import lru_cache
 from pathlib import Path
 from urllib.parse import quote
 
+from counterd.base.atomic import write_whole
 from counterd.base.errors import CounterdError
-from counterd.base.paths import data_folder, write_whole
+from counterd.base.paths import NoHomeError, data_folder
 from counterd.classifiers.core.resemblance import Reference, pack, unpack
 
 MOST_VARIANTS = 50  # of one name; the oldest give way
@@ -17,8 +18,12 @@ _LONGEST_NAME = 60
 
 def own_references() -> list[Reference]:
     """A file that cannot be read is left out, so that it never stands in the way of a verdict."""
+    try:
+        files = sorted((data_folder() / "references").glob("*.json"))
+    except NoHomeError:
+        return []
     references = []
-    for file in sorted((data_folder() / "references").glob("*.json")):
+    for file in files:
         try:
             references += _read(file, file.stat().st_mtime_ns, file.stat().st_ino)
         except (OSError, ValueError):
@@ -41,7 +46,7 @@ def keep_references(new: Sequence[Reference]) -> list[Reference]:
 def remove_reference(name: str) -> None:
     try:
         reference_path(name).unlink()
-    except FileNotFoundError:
+    except (FileNotFoundError, NoHomeError):
         raise CounterdError(
             f"you have no reference {name!r}; `counterd reference list` shows yours"
         ) from None

@@ -1,22 +1,25 @@
-"""Verdicts on everything that a user names."""
+"""Judgements of everything that a user names."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from counterd.inputs.jobs import Progress, open_jobs
-from counterd.verdict.judge import judge
-from counterd.verdict.judgement import Verdict
-from counterd.verdict.ranks import judge_together
+from counterd.inputs.jobs import InputFile, Progress, Skipped, open_file, read_each
+from counterd.store.reader import Job
+from counterd.verdict.judge import judge_job
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.ranks import Judged, judged
 
 
-def judge_files(
+def judge_each(
     paths: Sequence[Path],
-    *,
-    skipped: Callable[[str], None] | None = None,
-    progress: Progress | None = None,
-    merge: bool = False,
-) -> list[Verdict]:
-    """Among several files, a job's ranks get one verdict and a bad file is told to `skipped`."""
-    is_batch = len(paths) > 1 or any(path.is_dir() for path in paths)
-    jobs = open_jobs(paths, skipped=skipped if is_batch else None, progress=progress)
-    return judge_together(jobs) if is_batch or merge else list(map(judge, jobs))
+    skipped: Skipped | None,
+    progress: Progress | None,
+    judge: Callable[[Job], Judgement] = judge_job,
+) -> list[Judged]:
+    """Damage shows only as tables are read, so a file is judged within the walker's guard."""
+
+    def read(file: InputFile) -> list[Judged]:
+        jobs = open_file(Path(file.path), progress, quietly=not file.is_named)
+        return [judged(job, judge(job)) for job in jobs]
+
+    return list(read_each(paths, read, skipped=skipped))

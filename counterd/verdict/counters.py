@@ -1,11 +1,12 @@
-"""A job's counters: totals, metrics with their intervals, and a finding for any range of ticks."""
+"""A job's counters: totals, metrics with their intervals, and a diagnosis of any ticks."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from counterd.classifiers.core.counter_rules import classify_counters
-from counterd.classifiers.core.finding import Finding
+from counterd.classifiers.core.diagnosis import Diagnosis
+from counterd.classifiers.core.evidence import ImpossibleEvents
 from counterd.classifiers.core.metrics import (
     SHARES,
     Measured,
@@ -16,46 +17,38 @@ from counterd.classifiers.core.metrics import (
 )
 from counterd.classifiers.core.multiplexing import NINETY_PERCENT
 from counterd.classifiers.core.signals import Recipes, compute_signals, parse_name
+from counterd.store.facts import COUNTED_SHARE
 from counterd.store.reader import Job
+from counterd.verdict import statements as said
 from counterd.verdict.event_series import EventSeries, JobEvents
+from counterd.verdict.parts import Metric
 
 # Signals count seconds, joules and lines of 64 bytes.
 _UNITS = {"msec": 1e-3, "ms": 1e-3, "ns": 1e-9, "MiB": 2**20 / 64, "MB": 1e6 / 64, "Bytes": 1 / 64}
 _SOFTWARE = frozenset({"task-clock", "page-faults", "context-switches", "cpu-migrations"})
 _SOCKET_METRICS = ("dram_gb", "dram_watts", "mcdram", "package", "socket")
 _KERNEL_TURN_S = 0.004
-_WHY_ABSENT = {
-    "unsupported": "not supported on this machine",
-    "denied": "not permitted at this kernel.perf_event_paranoid",
-    "not-counted": "not counted",
-    "invalid": "impossible values, so left out",
-}
+_LARGEST_FRACTION, _LARGEST_PERCENTAGE = 1.5, 1e4  # above these: a percentage, and a count
+_LARGEST_RATIO, _ROUNDING = 1e3, 1e-6  # a value without a unit is a count if larger, or whole
+_SMALL_STEP = 1e-6  # of a total, to find the slope of a metric
+_PARTLY_COUNTED = 0.7  # the most confidence where an event had no turn
+_ABSENT_STATES = ("unsupported", "denied", "not-counted", "invalid")
 _WORTH_HAVING = {
-    "last-level cache misses": ("llc_mpki", "llc_fills_pki", "dram_bound"),
-    "branch misses": ("branch_mpki", "bad_speculation"),
-    "top-down shares": ("backend_bound",),
-    "memory bandwidth": ("dram_gb_s", "fill_gb_s", "mem_bandwidth"),
+    said.Topic.CACHE_MISSES: ("llc_mpki", "llc_fills_pki", "dram_bound"),
+    said.Topic.BRANCH_MISSES: ("branch_mpki", "bad_speculation"),
+    said.Topic.TOP_DOWN: ("backend_bound",),
+    said.Topic.BANDWIDTH: ("dram_gb_s", "fill_gb_s", "mem_bandwidth"),
 }
-
-
-class Metric(NamedTuple):
-    """`low` and `high` bound 90%. `coverage` is the least share of time that its events ran."""
-
-    value: float
-    low: float | None
-    high: float | None
-    coverage: float
-    shared: bool = False  # it comes from a whole socket or machine, other jobs included
 
 
 class Counters:
-    """Reads the job's counters once. Each finding afterwards takes well under a millisecond."""
+    """Reads the job's counters once. A diagnosis then takes well under a millisecond."""
 
     def __init__(self, job: Job) -> None:
         self._job, self._events = job, JobEvents(job)
         series = self._events.series
         # Counts of a set-uid program end where it starts, and say nothing of it.
-        self._is_fragment = "counted_share" in job.facts
+        self._is_fragment = job.has(COUNTED_SHARE)
         self._ready = {name: m for name in series if (m := _ready_metric(series[name]))}
         counts = [
             name for name in series if name not in self._ready and series[name].row.unit != "%"
@@ -65,13 +58,15 @@ class Counters:
         if not _SOFTWARE.issuperset(series):  # a machine with no PMU loads no table
             from counterd.verdict.processors import interpret
 
-            self._processor, self._recipes = interpret(job.facts, counts)
+            self._processor, self._recipes = interpret(job, counts)
         used = {name for each in self._recipes for recipe in each.values() for name in recipe}
         self._factors = {
             name: self._factor(name) for name in counts if name in used and not self._is_fragment
         }
         in_percent = any(
-            abs(series[n].mean() or 0) > 1.5 for n, m in self._ready.items() if m in SHARES
+            abs(series[n].mean() or 0) > _LARGEST_FRACTION
+            for n, m in self._ready.items()
+            if m in SHARES
         )
         self._share_unit = 0.01 if in_percent else 1.0
         self._dead = dead_signals(self.signals())
@@ -107,7 +102,7 @@ class Counters:
             total = series.total()
             if name in self._ready or series.row.unit == "%":
                 counts[name] = series.mean()
-            elif not series.row.unit and (series.row.coverage or total > 1e3 or total % 1 < 1e-6):
+            elif not series.row.unit and (series.row.coverage or _looks_counted(total)):
                 counts[name] = round(total)
             else:
                 counts[name] = float(f"{total:.12g}")
@@ -124,19 +119,19 @@ class Counters:
     def signals(self, first_tick: int = 0, stop_tick: int | None = None) -> dict[str, float]:
         return compute_signals(self._recipes, self._totals(first_tick, stop_tick))
 
-    def finding(self, first_tick: int = 0, stop_tick: int | None = None) -> Finding | None:
+    def diagnosis(self, first_tick: int = 0, stop_tick: int | None = None) -> Diagnosis | None:
         """None without hardware events. The label `unknown` comes with its reason."""
         totals = self._totals(first_tick, stop_tick)
         instructions = compute_signals(self._recipes, totals).get("instructions")
         measured = self._measure(totals, first_tick, stop_tick)
         invalid = [name for name, why in self._events.absent.items() if why == "invalid"]
         if invalid and self._job.info.origin not in ("run", "attach", "daemon"):
-            measured.refused.append(f"impossible counts of {', '.join(invalid)} were left out")
-        finding = classify_counters(measured, self._processor, instructions)
+            measured.refused.append(ImpossibleEvents(tuple(invalid)))
+        found = classify_counters(measured, self._processor, instructions)
         blocks = self._blocks(first_tick, stop_tick)
-        if finding and not all(self._events.series[name].coverage(*blocks) for name in totals):
-            return finding._replace(confidence=min(finding.confidence, 0.7))
-        return finding
+        if found and not all(self._events.series[name].coverage(*blocks) for name in totals):
+            return found.at_most(_PARTLY_COUNTED)
+        return found
 
     def series(self, metric: str) -> list[float]:
         """The metric in each tick, NaN where it is missing. A long job's are means over blocks."""
@@ -155,7 +150,7 @@ class Counters:
         sources: dict[str, list[EventSeries]] = {metric: [] for metric in values}
         variances = dict.fromkeys(values, 0.0)
         for name, total in totals.items() if values else ():
-            step = 1e-6 * total or 1e-6
+            step = _SMALL_STEP * (total or 1)
             moved = self._measure({**totals, name: total + step}, 0, None).metrics
             deviation = self._deviation(series[name]) * self._factors[name]
             for metric, value in values.items():
@@ -187,29 +182,24 @@ class Counters:
         )
         return series.total() * math.sqrt((1 - coverage) / max(turns, 1.0))
 
-    @cached_property
-    def not_measured(self) -> list[str]:
-        """Beside the recorder's own notes, which say why there is no PMU."""
-        explained = any(note.source == "counters" for note in self._job.notes)
-        lines = []
-        # Where nothing at all could be counted, the recorder's note says it once.
-        for why, words in () if explained and not self._events.series else _WHY_ABSENT.items():
-            names = [name for name, state in self._events.absent.items() if state == why]
-            names = [n for n in names if not (explained and n in ("cycles", "instructions"))]
-            if names:
-                more = f" and {len(names) - 4} more" if len(names) > 5 else ""
-                lines.append(f"{', '.join(names[: 4 if more else 5])}{more}: {words}")
+    def gaps(self) -> Iterator[said.Gap]:
+        """What is missing, beside the recorder's own notes, which say why there is no PMU."""
+        absent = self._events.absent
+        if any(note.source == "counters" for note in self._job.notes):
+            # The note covers these two, or all events where none could be counted.
+            covered = ("cycles", "instructions") if self._events.series else absent
+            absent = {name: state for name, state in absent.items() if name not in covered}
+        for state in _ABSENT_STATES:
+            if names := tuple(name for name in absent if absent[name] == state):
+                yield said.AbsentEvents(state, names)
         if self._dead:
-            dead = ", ".join(sorted(self._dead)).replace("_", " ")
-            lines.append(f"{dead}: their counters read 0 throughout, so they did not work")
-        if "ipc" in self.metrics:
-            lacking = [w for w, names in _WORTH_HAVING.items() if not self.metrics.keys() & names]
-            if lacking:
-                lines.append(f"{', '.join(lacking)}: no event that was counted gives them")
+            yield said.DeadSignals(tuple(sorted(self._dead)))
+        lacking = [topic for topic, ways in _WORTH_HAVING.items() if not self.metrics.keys() & ways]
+        if lacking and "ipc" in self.metrics:
+            yield said.UncountedTopics(tuple(lacking))
         rows = [self._events.series[name].row for name in self._factors if name != "task-clock"]
         if any("user" in (row.mode, parse_name(row.name).mode) for row in rows):
-            lines.append("the kernel's part of the counts: only user mode was counted")
-        return lines
+            yield said.Unmeasured.KERNEL_MODE_COUNTS
 
     def _blocks(self, first_tick: int, stop_tick: int | None) -> tuple[float, float]:
         size, ticks = self._events.block_size, self._events.ticks
@@ -252,8 +242,14 @@ class Counters:
         return compute_metrics(signals, self._processor, ready)
 
 
+def _looks_counted(total: float) -> bool:
+    return total > _LARGEST_RATIO or total % 1 < _ROUNDING
+
+
 def _ready_metric(series: EventSeries) -> str | None:
     """LIKWID's RETIRING is a count of slots, and a table's `retiring` a share."""
     metric = ready_metric(series.row.name)
-    is_count = metric in SHARES and series.row.unit != "%" and (series.mean() or 0) > 1e4
+    is_count = (
+        metric in SHARES and series.row.unit != "%" and (series.mean() or 0) > _LARGEST_PERCENTAGE
+    )
     return None if is_count else metric

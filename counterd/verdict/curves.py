@@ -1,26 +1,22 @@
-"""A job's course in time, as curves of a few hundred steps."""
+"""A job's use over time, as curves of a few hundred steps."""
 
 import math
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
+from counterd.store.queries.gpu import busy_by_step
+from counterd.store.queries.usage import Amounts, amounts_by_step
 from counterd.store.reader import Job
-from counterd.verdict.counters import Counters
-from counterd.verdict.judgement import Verdict
-from counterd.verdict.node_activity import Surroundings
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.measurements import Measurements
+from counterd.verdict.node_activity import NodeActivity
 from counterd.verdict.timeline import Window
 
 _COUNTED = ("ipc", "dram_gb_s", "fill_gb_s", "gflops")
 _MOST_COUNTED, _MOST_GPUS = 2, 8
 # The kernel's accounting is too coarse for shorter steps to show anything but its noise.
 _SHORTEST_STEP_S, _FEWEST_STEPS = 0.08, 30
-_USAGE = """
-SELECT tick / ?2, sum(user_us) / 1e6, sum(system_us) / 1e6, sum(read_bytes), sum(write_bytes),
-       max(memory_kb) * 1024
-FROM usage WHERE job = ?1 GROUP BY 1"""
-_GPUS = """
-SELECT device, tick / ?2, sum(busy * span_us) / sum(span_us) FROM gpu_samples
-WHERE job = ?1 AND busy IS NOT NULL GROUP BY 1, 2"""
 
 
 class Curve(NamedTuple):
@@ -30,42 +26,45 @@ class Curve(NamedTuple):
     values: Sequence[float]
 
 
-def course(job: Job, verdict: Verdict, windows: Sequence[Window]) -> dict[str, Curve]:
+def curves_of(measured: Measurements, judgement: Judgement) -> dict[str, Curve]:
     """By name. What was never measured is absent."""
-    if len(windows) < 2:
+    job, windows, counters = measured.job, measured.windows, measured.counters
+    if len(windows) == 1:
         return {}
-    curves = _accounted(job, windows) | _others(job) | _gpus(job, windows)
-    if counted := [name for name in _COUNTED if name in verdict.metrics][:_MOST_COUNTED]:
-        counters = Counters(job)
-        curves |= {name: _means(counters.series(name), windows) for name in counted}
-    if "user" not in curves and verdict.cpu_seconds:
-        counters = Counters(job)
+    curves = _accounted(job, windows) | _others(NodeActivity(job, counters)) | _gpus(job, windows)
+    counted = [name for name in _COUNTED if name in judgement.metrics][:_MOST_COUNTED]
+    curves |= {name: _means(counters.series(name), windows) for name in counted}
+    if "user" not in curves and judgement.cpu_seconds:
         used = [counters.signals(w.first_tick, w.stop_tick).get("cpu_seconds") for w in windows]
         curves["cpus"] = _rates(used, windows)
     return {name: c for name, c in curves.items() if not all(map(math.isnan, c.values))}
 
 
 def _accounted(job: Job, windows: Sequence[Window]) -> dict[str, Curve]:
-    rows = {number: rest for number, *rest in job.query(_USAGE, windows[0].stop_tick)}
-    if not rows:
+    by_step = amounts_by_step(job, windows[0].stop_tick)
+    if not by_step:
         return {}
-    user, kernel, read, written, memory = zip(
-        *(rows.get(number, [None] * 5) for number in range(len(windows))), strict=True
-    )
-    # The windows hold the wait as a share of wall time, moved to the ticks in which it passed.
-    waiting = [
-        w.time.cpu_wait * ((w.time.user_cpu_s + w.time.system_cpu_s) / ran if ran else 1)
-        for w in windows
-        for ran in [w.time.user + w.time.system]
-    ]
-    amounts = {"user": user, "kernel": kernel, "waiting": waiting, "read": read, "written": written}
-    curves = {name: _rates(values, windows) for name, values in amounts.items()}
-    return curves | {"memory": Curve(_edges(windows), [size or math.nan for size in memory])}
+    steps = [by_step.get(number, Amounts()) for number in range(len(windows))]
+    return {
+        "user": _rates([step.user_s for step in steps], windows),
+        "kernel": _rates([step.system_s for step in steps], windows),
+        "waiting": _rates(list(map(_threads_wait_s, windows)), windows),
+        "read": _rates([step.read_bytes for step in steps], windows),
+        "written": _rates([step.write_bytes for step in steps], windows),
+        "memory": Curve(_edges(windows), [step.memory_bytes or math.nan for step in steps]),
+    }
 
 
-def _others(job: Job) -> dict[str, Curve]:
+def _threads_wait_s(window: Window) -> float:
+    """A window holds its wait as wall time, moved to the ticks in which it passed."""
+    time = window.time
+    ran = time.user + time.system
+    return time.cpu_wait * ((time.user_cpu_s + time.system_cpu_s) / ran if ran else 1)
+
+
+def _others(node: NodeActivity) -> dict[str, Curve]:
     edges, values = [0.0], []
-    for span in Surroundings(job).coarse:
+    for span in node.spans:
         if span.start_s > edges[-1]:
             edges.append(span.start_s)
             values.append(math.nan)
@@ -76,7 +75,7 @@ def _others(job: Job) -> dict[str, Curve]:
 
 def _gpus(job: Job, windows: Sequence[Window]) -> dict[str, Curve]:
     busy: dict[int, dict[int, float | None]] = {}
-    for device, number, share in job.query(_GPUS, windows[0].stop_tick):
+    for device, number, share in busy_by_step(job, windows[0].stop_tick):
         busy.setdefault(device, {})[number] = share
     return {
         f"GPU {device}": Curve(
@@ -102,7 +101,7 @@ def _rates(amounts: Sequence[float | None], windows: Sequence[Window]) -> Curve:
 
 
 def _means(by_tick: Sequence[float], windows: Sequence[Window]) -> Curve:
-    known = [[v for v in by_tick[w.first_tick : w.stop_tick] if v == v] for w in windows]
+    known = [list(filterfalse(math.isnan, by_tick[w.first_tick : w.stop_tick])) for w in windows]
     return Curve(_edges(windows), [sum(each) / len(each) if each else math.nan for each in known])
 
 

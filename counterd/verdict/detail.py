@@ -1,31 +1,29 @@
 """All that a job's page shows beyond its verdict."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from counterd.base.words import plural
-from counterd.inputs.jobs import Progress, open_file, open_jobs
-from counterd.store.reader import Job, damaged
+from counterd.inputs.jobs import Skipped, open_file
+from counterd.store.facts import MACHINE, Machine
+from counterd.store.queries.coverage import ticks_by_source
+from counterd.store.queries.node import OtherJobs, other_jobs
+from counterd.store.queries.samples import sample_count
+from counterd.store.reader import Job
 from counterd.store.rows import JobInfo
-from counterd.studies.export.job_rows import processor_name
-from counterd.verdict.curves import Curve, course
+from counterd.store.service import PART
+from counterd.verdict.batch import judge_each
+from counterd.verdict.curves import Curve, curves_of
 from counterd.verdict.event_series import JobEvents
-from counterd.verdict.judge import judge
-from counterd.verdict.judgement import Verdict
-from counterd.verdict.ranks import judge_together
+from counterd.verdict.judge import judge_job
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.machine import processor_name
+from counterd.verdict.measurements import Measurements
+from counterd.verdict.parts import Member
+from counterd.verdict.ranks import merge_parts
 from counterd.verdict.roofline import Roofline, rooflines
-from counterd.verdict.timeline import read_windows
 
 MOST_DETAILED = 40
-
-# Source: what shows that it ran during a tick.
-_BY_TICK = {
-    "accounting": "SELECT tick FROM usage WHERE job = ?1 AND user_us IS NOT NULL",
-    "samples": "SELECT tick FROM samples WHERE job = ?1",
-    "node": "SELECT tick FROM node WHERE job = ?1",
-    "gpu": "SELECT tick FROM gpu_samples WHERE job = ?1",
-}
 
 
 class Event(NamedTuple):
@@ -39,114 +37,93 @@ class Event(NamedTuple):
 class Detail(NamedTuple):
     """Of one recording. A parallel job's is that of one rank or node, which `part` names."""
 
-    verdict: Verdict
+    judgement: Judgement
     info: JobInfo
-    part: str | None
+    part: Member | None
     processor: str | None
-    machine: dict[str, Any]
+    machine: Machine | None
     curves: dict[str, Curve]
     rooflines: list[Roofline]
     events: list[Event]
     covered: dict[str, float]  # for each source that gave data, its share of the run time
     samples: int
-    other_jobs: str | None
+    other_jobs: OtherJobs
 
 
-class Described(NamedTuple):
-    verdict: Verdict
-    detail: Detail | None  # of the first `MOST_DETAILED`
+def judge_in_detail(
+    paths: Sequence[Path], skipped: Skipped | None
+) -> list[tuple[Judgement, Detail | None]]:
+    """The first `MOST_DETAILED` judgements come with their detail.
 
+    A job may have thousands of ranks, so no file is kept open: the part that is shown is
+    opened again once all parts are known.
+    """
+    details: dict[int, Detail] = {}  # by the identity of its judgement
 
-def describe_files(
-    paths: Iterable[Path],
-    *,
-    skipped: Callable[[str], None] | None = None,
-    progress: Progress | None = None,
-) -> list[Described]:
-    """As `judge_files`. Files are open one at a time, since a job may have thousands of ranks."""
-    details: dict[int, Detail] = {}
-    parts: dict[tuple[object, ...], tuple[int, Verdict]] = {}
+    def judge_and_describe(job: Job) -> Judgement:
+        judgement = judge_job(job)
+        if not job.has(PART) and len(details) < MOST_DETAILED:
+            details[id(judgement)] = _detail(job, judgement, part=None)
+        return judgement
 
-    def judge_and_keep(job: Job) -> Verdict:
-        verdict = judge(job)
-        if "part" in job.facts:
-            key = verdict.path, job.facts["part"].get("rank"), job.info.host, verdict.elapsed_s
-            parts[key] = job.id, verdict
-        elif len(details) < MOST_DETAILED:
-            details[id(verdict)] = detail_of(job, verdict)
-        return verdict
+    found = judge_each(paths, skipped, progress=None, judge=judge_and_describe)
 
-    def detail_of_part(whole: Verdict) -> Detail:
-        key = (
-            _telling_part(whole) if whole.ranks else next(k for k in parts if parts[k][1] is whole)
-        )
-        number, verdict = parts[key]
-        job = next(job for job in open_file(Path(verdict.path)) if job.id == number)
-        name = str(key[2]) if key[1] is None else f"rank {key[1]} on {key[2]}"
-        return detail_of(job, verdict)._replace(part=name if whole.ranks else None)
+    def detail_of(whole: Judgement) -> Detail:
+        if id(whole) in details:
+            return details[id(whole)]
+        member = _telling_part(whole)
+        # A parallel job of one part has that part's own judgement, and no members.
+        own = next(each for each in found if each.member is member or each.judgement is whole)
+        job = next(job for job in open_file(Path(own.judgement.path)) if job.id == own.number)
+        return _detail(job, own.judgement, member)
 
-    verdicts = judge_together(open_jobs(paths, skipped=skipped, progress=progress), judge_and_keep)
     return [
-        Described(
-            each, details.get(id(each)) or detail_of_part(each) if n < MOST_DETAILED else None
-        )
-        for n, each in enumerate(verdicts)
+        (each, detail_of(each) if place < MOST_DETAILED else None)
+        for place, each in enumerate(merge_parts(found))
     ]
 
 
-def _telling_part(whole: Verdict) -> tuple[object, ...]:
+def _telling_part(whole: Judgement) -> Member | None:
     """The straggler, or else one with the job's label."""
-    straggler = whole.ranks.straggler
-    member = max(
-        whole.ranks.members,
-        key=lambda m: (
-            straggler is not None and straggler in (m.rank, m.host),
-            m.label == whole.label,
-        ),
+    if whole.ranks is None:
+        return None
+    members = whole.ranks.members
+    return whole.ranks.straggling or next(
+        (m for m in members if m.label == whole.label), members[0]
     )
-    return member.path, member.rank, member.host, member.elapsed_s
 
 
-def detail_of(job: Job, verdict: Verdict) -> Detail:
-    try:
-        return Detail(
-            verdict,
-            job.info,
-            None,
-            processor_name(job),
-            job.facts.get("machine", {}),
-            course(job, verdict, read_windows(job)),
-            rooflines(job, verdict),
-            _events(job),
-            _covered(job),
-            round(next(job.query("SELECT total(samples) FROM samples WHERE job = ?1"))[0]),
-            _other_jobs(job),
-        )
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise damaged(job.path, error) from error
+def _detail(job: Job, judgement: Judgement, part: Member | None) -> Detail:
+    return Detail(
+        judgement,
+        job.info,
+        part,
+        processor_name(job),
+        job.fact(MACHINE),
+        curves_of(Measurements(job), judgement),
+        rooflines(job, judgement),
+        _events(job),
+        _covered(job),
+        sample_count(job),
+        other_jobs(job),
+    )
 
 
 def _events(job: Job) -> list[Event]:
     events = JobEvents(job)
+    coverage = {name: series.coverage() for name, series in events.series.items()}
     return [
-        Event(name, row.unit, events.absent.get(name, "counted"), share, bool(row.shared))
+        Event(
+            name, row.unit, events.absent.get(name, "counted"), coverage.get(name), bool(row.shared)
+        )
         for name, row in {row.name: row for row in events.rows}.items()
-        for share in [events.series[name].coverage() if name in events.series else None]
     ]
 
 
 def _covered(job: Job) -> dict[str, float]:
     ends, covered = [0.0, *job.tick_ends], {}
-    for source, query in _BY_TICK.items() if ends[-1] else ():
-        if ticks := {tick for (tick,) in job.query(query) if tick + 1 < len(ends)}:
-            covered[source] = sum(ends[tick + 1] - ends[tick] for tick in ticks) / ends[-1]
+    for source, ticks in ticks_by_source(job).items():
+        lengths = [ends[tick + 1] - ends[tick] for tick in ticks if tick + 1 < len(ends)]
+        if lengths and ends[-1]:
+            covered[source] = sum(lengths) / ends[-1]
     return covered
-
-
-def _other_jobs(job: Job) -> str | None:
-    if not job.column_names("overlaps"):
-        return None
-    query = "SELECT count(*), total(shared_cpus > 0) FROM overlaps WHERE job = ?1"
-    count, on_its_cpus = next(job.query(query))
-    others = f"{plural(count, 'other job')} ran on the node, {on_its_cpus:.0f} of them on its CPUs"
-    return others if count else None

@@ -3,50 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
 from counterd.classifiers.core import gpu as rules
-from counterd.classifiers.core.finding import Label
+from counterd.classifiers.core.labels import Label
 from counterd.collectors.gpu.signals import signals
+from counterd.store.facts import GPU_TRACE_HAS_GAPS
 from counterd.store.gpu import DeviceRow, KernelRow, SampleRow, read_profiles
+from counterd.store.queries.gpu import kernel_totals, launch_intervals
 from counterd.store.reader import Job
+from counterd.verdict.parts import DeviceSummary, KernelSummary
 
 _VALUES = SampleRow._fields[SampleRow._fields.index("busy") :]
+_PER_LAUNCH = ("duration_ns", "cycles")  # the better measure of a kernel's time first
 _ADDS_UP = re.compile(
     r"\.sum$|_transactions$|^flop_count"
     r"|^(inst_executed|Duration|Elapsed Cycles|Executed Instructions)$"
 )
-
-
-class KernelSummary(NamedTuple):
-    """All launches of one name. `seconds` is real time; a profiler's is in `signals`."""
-
-    name: str
-    share: float
-    launches: float
-    seconds: float | None = None
-    label: Label = "unknown"
-    confidence: float = 0.0
-    reason: rules.Reason | None = None
-    signals: Mapping[str, float] = {}
-
-
-class DeviceSummary(NamedTuple):
-    name: str
-    uuid: str | None
-    instance: int | None
-    shared: bool
-    busy_s: float | None  # running a kernel or a copy
-    span_s: float  # from its first launch to its last, or while the job had a process on it
-    copy_s: float | None  # None without a trace
-    peak_memory: int | None
-    means: Mapping[str, float]
-
-    @property
-    def is_the_jobs_own(self) -> bool:
-        """Whether `busy_s` holds nobody else's work."""
-        return self.busy_s is not None and (self.copy_s is not None or not self.shared)
 
 
 class Profiles(NamedTuple):
@@ -64,7 +39,7 @@ def profiled_kernels(job: Job) -> Profiles | None:
         return None
     names = {row.kernel: row.name for row in job.rows("gpu_kernels", KernelRow)}
     found = [signals(metrics) for _, _, metrics in profiles]
-    basis = next((x for x in ("duration_ns", "cycles") if all(x in each for each in found)), "")
+    basis = next((x for x in _PER_LAUNCH if all(x in each for each in found)), "")
     if not basis and any("duration_ns" in each for each in found):
         basis = "duration_ns"  # nvprof's is unknown only for kernels that touch no memory
     times = [
@@ -96,7 +71,7 @@ def profiled_kernels(job: Job) -> Profiles | None:
                 signals=weighted_means((found[i], times[i]) for i in own)
                 | weighted_means(
                     (
-                        {x: found[i][x] for x in ("duration_ns", "cycles") if x in found[i]},
+                        {x: found[i][x] for x in _PER_LAUNCH if x in found[i]},
                         profiles[i][1],
                     )
                     for i in own
@@ -113,19 +88,14 @@ def profiled_kernels(job: Job) -> Profiles | None:
 
 
 def traced_kernels(job: Job) -> list[KernelSummary]:
-    query = """
-        SELECT name, sum(launches), sum(ns) FROM gpu_kernels JOIN (
-            SELECT kernel, count(*) AS launches, total(duration_ns) AS ns
-            FROM gpu_launches WHERE job = ?1 GROUP BY kernel
-        ) USING (kernel) WHERE job = ?1 AND NOT is_copy GROUP BY name ORDER BY 3 DESC"""
-    rows = list(job.query(query))
-    total = sum(ns for _, _, ns in rows) or 1
-    return [KernelSummary(name, ns / total, launches, ns / 1e9) for name, launches, ns in rows]
+    totals = kernel_totals(job)
+    all_ns = sum(kernel.duration_ns for kernel in totals) or 1
+    return [KernelSummary(name, ns / all_ns, launches, ns / 1e9) for name, launches, ns in totals]
 
 
 def devices(job: Job, samples: Sequence[SampleRow]) -> list[DeviceSummary]:
     """The busiest first. A trace gives the exact busy time; without one, samples give it."""
-    traced = {} if job.facts.get("gpu_trace_has_gaps") else _traced_times(job)
+    traced = {} if job.fact(GPU_TRACE_HAS_GAPS) else _traced_times(job)
     summaries = []
     for device in job.rows("gpu_devices", DeviceRow):
         own = [row for row in samples if row.device == device.device]
@@ -138,8 +108,7 @@ def devices(job: Job, samples: Sequence[SampleRow]) -> list[DeviceSummary]:
                 device.name or f"GPU {device.number or 0}",
                 device.uuid,
                 device.instance,
-                shared=2 * sum(row.span_us for row in own if row.shared)
-                > sum(row.span_us for row in own),
+                shared=_is_mostly_shared(own),
                 busy_s=busy_s,
                 span_s=span_s,
                 copy_s=copy_s,
@@ -152,13 +121,16 @@ def devices(job: Job, samples: Sequence[SampleRow]) -> list[DeviceSummary]:
 
 def sample_means(rows: Sequence[SampleRow]) -> dict[str, float]:
     """Of the time alone on the device, if that is most of it; otherwise of all."""
-    alone = [row for row in rows if not row.shared]
-    if 2 * sum(row.span_us for row in alone) >= sum(row.span_us for row in rows):
-        rows = alone
-    first = len(SampleRow._fields) - len(_VALUES)
+    if not _is_mostly_shared(rows):
+        rows = [row for row in rows if not row.shared]
     return weighted_means(
-        (dict(zip(_VALUES, row[first:], strict=True)), row.span_us) for row in rows
+        ({name: getattr(row, name) for name in _VALUES}, row.span_us) for row in rows
     )
+
+
+def _is_mostly_shared(rows: Sequence[SampleRow]) -> bool:
+    shared_us = sum(row.span_us for row in rows if row.shared)
+    return shared_us > sum(row.span_us for row in rows) - shared_us
 
 
 def weighted_means(pairs: Iterable[tuple[Mapping[str, object], float]]) -> dict[str, float]:
@@ -172,22 +144,32 @@ def weighted_means(pairs: Iterable[tuple[Mapping[str, object], float]]) -> dict[
     return {name: float(f"{sums[name] / weights[name]:.10g}") for name in sums}
 
 
+@dataclass(slots=True)
+class _Trace:
+    """One device's launches so far, in nanoseconds. Where streams overlap, time counts once."""
+
+    first: int
+    busy_until: int
+    computing_until: int
+    busy: int = 0
+    computing: int = 0
+
+
 def _traced_times(job: Job) -> dict[int, tuple[float, float, float]]:
     """Each device's busy time, its span, and the part of the busy time that only copies took."""
     kernels = {row.kernel: (row.device, row.is_copy) for row in job.rows("gpu_kernels", KernelRow)}
-    # For each device: the first start, then the end and the length of all work and of kernels.
-    state: dict[int, list[int]] = {}
-    query = "SELECT kernel, start_ns, start_ns + duration_ns FROM gpu_launches WHERE job = ?1"
-    for kernel, start, end in job.query(f"{query} ORDER BY start_ns"):
+    traces: dict[int, _Trace] = {}
+    for kernel, start, end in launch_intervals(job):
         device, is_copy = kernels[kernel]
-        own = state.get(device) or state.setdefault(device, [start, start, 0, start, 0])
-        if end > own[1]:  # streams overlap, and each moment counts once
-            own[2] += end - (start if start > own[1] else own[1])
-            own[1] = end
-        if end > own[3] and not is_copy:
-            own[4] += end - (start if start > own[3] else own[3])
-            own[3] = end
+        own = traces.get(device) or traces.setdefault(device, _Trace(start, start, start))
+        # Comparisons, because calling max() for each of millions of launches is slow.
+        if end > own.busy_until:
+            own.busy += end - (start if start > own.busy_until else own.busy_until)
+            own.busy_until = end
+        if end > own.computing_until and not is_copy:
+            own.computing += end - (start if start > own.computing_until else own.computing_until)
+            own.computing_until = end
     return {
-        device: (busy / 1e9, (last - first) / 1e9, (busy - computing) / 1e9)
-        for device, (first, last, busy, _, computing) in state.items()
+        device: (t.busy / 1e9, (t.busy_until - t.first) / 1e9, (t.busy - t.computing) / 1e9)
+        for device, t in traces.items()
     }

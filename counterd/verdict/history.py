@@ -12,18 +12,20 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from counterd.base.paths import data_folder, write_whole
-from counterd.base.plain import plain
-from counterd.classifiers.core.same_work import Run, Work
+from counterd.base.paths import data_folder
+from counterd.store.facts import MACHINE
+from counterd.store.history import EARLIER_RUNS, HistoryEntry, read_history, write_history
 from counterd.store.reader import Job
+from counterd.store.service import RANK
 from counterd.store.writer import JobWriter
-from counterd.verdict.node_activity import Surroundings
+from counterd.verdict.counters import Counters
+from counterd.verdict.node_activity import NodeActivity
 
-_FACT = "earlier_runs"
 _SHORTEST_S = 0.3
-_MOST_RUNS, _MOST_DAYS = 8, 90
+_MOST_RUNS, _OLDEST_S = 8, 90 * 86400
+_CROWD_STEP = 0.25  # of a CPU; among runs that were about as quiet, the recent ones are kept
+_MOST_INPUT_NAMES, _KEY_DIGITS = 200, 24
 # Commands share 4,096 files, so that the history stays small with nobody to prune it.
 _NAME_DIGITS, _MOST_IN_FILE = 3, 32
 
@@ -34,43 +36,40 @@ def update_history(writer: JobWriter, argv: Sequence[str], folder: Path | None =
     is_wanted = os.environ.get("COUNTERD_HISTORY", "").lower() not in ("0", "no", "off")
     if not is_wanted or job.info.exit_code or (job.info.elapsed_s or 0) < _SHORTEST_S:
         return
-    around = Surroundings(job)
-    if not around.coarse:
+    node = NodeActivity(job, Counters(job))
+    if not node.spans:
         return
-    run, now, entries = around.run(), time.time(), []
+    run, now = node.run(), time.time()
     with suppress(OSError):  # Without a home there is no history, and the verdict says so.
-        key = _key(job, argv, max(span.cpus for span in around.coarse))
+        key = _key(job, argv, max(span.cpus for span in node.spans))
         path = (folder or data_folder() / "history") / f"{key[:_NAME_DIGITS]}.json"
-        with suppress(FileNotFoundError, ValueError):
-            entries = json.loads(path.read_text(encoding="utf-8"))
-        entries = [entry for entry in entries if now - entry["at"] < _MOST_DAYS * 86400]
-        own = [entry for entry in entries if entry["key"] == key]
-        writer.set_fact(_FACT, [entry["run"] for entry in own])
-        own = sorted([*own, {"key": key, "at": now, "run": plain(run)}], key=_quiet_then_recent)
-        kept = [entry for entry in entries if entry["key"] != key] + own[:_MOST_RUNS]
-        write_whole(path, json.dumps(kept[-_MOST_IN_FILE:]))
+        entries = [entry for entry in read_history(path) if now - entry.at < _OLDEST_S]
+        own = [entry for entry in entries if entry.key == key]
+        writer.set_fact(EARLIER_RUNS, [entry.run for entry in own])
+        own = sorted([*own, HistoryEntry(key, now, run)], key=_quiet_then_recent)
+        kept = [entry for entry in entries if entry.key != key] + own[:_MOST_RUNS]
+        write_history(path, kept[-_MOST_IN_FILE:])
 
 
-def earlier_runs(job: Job) -> list[Run]:
-    return [Run(**{**run, "work": Work(**run["work"])}) for run in job.facts.get(_FACT, ())]
-
-
-def _quiet_then_recent(entry: dict[str, Any]) -> tuple[int, float]:
-    run = entry["run"]
-    return int(4 * run["work"]["crowd"]) + run["disk_crowded"], -entry["at"]
+def _quiet_then_recent(entry: HistoryEntry) -> tuple[int, float]:
+    disk_steps = 1 if entry.run.disk_crowded else 0
+    return int(entry.run.work.crowd / _CROWD_STEP) + disk_steps, -entry.at
 
 
 def _key(job: Job, argv: Sequence[str], cpus: int) -> str:
-    info, machine = job.info, job.facts.get("machine", {})
-    place = [info.user, os.fspath(Path.cwd()), machine.get("model"), cpus, job.facts.get("rank")]
+    info, machine = job.info, job.fact(MACHINE)
+    model = machine.model if machine else None
+    place = [info.user, os.fspath(Path.cwd()), model, cpus, job.fact(RANK)]
     stamps = list(_input_stamps(argv, info.started_at or time.time()))
-    return hashlib.sha256(json.dumps([list(argv), place, stamps]).encode()).hexdigest()[:24]
+    return hashlib.sha256(json.dumps([list(argv), place, stamps]).encode()).hexdigest()[
+        :_KEY_DIGITS
+    ]
 
 
 def _input_stamps(argv: Sequence[str], started_at: float) -> Iterator[tuple[int, float]]:
     """A new build or an edited input is other work. Files that the job wrote are no input."""
     words = [word.rpartition("=")[2] for argument in argv[1:] for word in argument.split()]
-    for name in [*map(shutil.which, argv[:1]), *words[:200]]:
+    for name in [*map(shutil.which, argv[:1]), *words[:_MOST_INPUT_NAMES]]:
         with suppress(OSError, ValueError):
             if name and Path(name).is_file() and (file := Path(name).stat()).st_mtime < started_at:
                 yield file.st_size, file.st_mtime

@@ -1,45 +1,39 @@
-"""What counterd says of a job."""
+"""What counterd concludes of a job, as numbers and kinds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
-from counterd.base.plain import plain
-from counterd.classifiers.core.finding import Basis, Label
-
-
-class Hotspot(NamedTuple):
-    function: str | None
-    library: str
-    share: float
-
-
-class Phase(NamedTuple):
-    start_s: float
-    end_s: float
-    label: Label
-    confidence: float
-    hotspots: tuple[Hotspot, ...]
-    ticks: tuple[int, int]  # the first, and one past the last
+from counterd.classifiers.core.diagnosis import Basis
+from counterd.classifiers.core.evidence import Evidence
+from counterd.classifiers.core.labels import Label
+from counterd.classifiers.core.resemblance import Resemblance
+from counterd.verdict import statements
+from counterd.verdict.parts import (
+    GpuSummary,
+    Hotspot,
+    Member,
+    Metric,
+    Phase,
+    Ranks,
+    Slowdown,
+    TimeShares,
+)
 
 
-class TimeShares(NamedTuple):
-    running: float | None = None
-    cpu_wait: float | None = None
-    io: float | None = None
-    asleep: float | None = None
+@dataclass(frozen=True, kw_only=True)
+class Assessment:
+    """The fields that a `Judgement` shares with the public `Verdict`. None means not known.
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """docs/commands.md describes each field. None means not known."""
+    A field added here reaches `classify --json` and the saved verdict. Those of `object` hold
+    records in a judgement, and sentences in a verdict.
+    """
 
     name: str
     path: str
     label: Label
     confidence: float
     basis: Basis
-    evidence: tuple[str, ...]
+    evidence: tuple[object, ...]
     elapsed_s: float | None = None
     exit_code: int | None = None
     finished: bool = True
@@ -51,25 +45,31 @@ class Verdict:
     memory_limit: int | None = None
     hotspots: tuple[Hotspot, ...] = ()
     phases: tuple[Phase, ...] = ()
-    advice: tuple[str, ...] = ()
-    not_measured: tuple[str, ...] = ()
-    measure_next: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
+    advice: tuple[object, ...] = ()
+    not_measured: tuple[object, ...] = ()
+    measure_next: tuple[object, ...] = ()
+    remarks: tuple[object, ...] = ()
     counts: Mapping[str, float | None] = field(default_factory=dict)
     metrics: Mapping[str, float | None] = field(default_factory=dict)
-    metric_intervals: Mapping[str, Any] = field(default_factory=dict)
+    metric_intervals: Mapping[str, Metric] = field(default_factory=dict)
     profile: Mapping[str, float] = field(default_factory=dict)
     recognised: str | None = None
-    resembles: tuple[Any, ...] = ()
-    interference: Mapping[str, Any] = field(
-        default_factory=lambda: dict.fromkeys(("detected", "cause", "slowdown"))
-    )
-    gpu: Any = None
-    ranks: Any = None
-    # Sentences from the later steps of the analysis, by heading. "Verdict" joins the headline.
-    sections: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    resembles: tuple[Resemblance, ...] = ()
+    interference: Slowdown
+    gpu: GpuSummary | None = None
+    ranks: Ranks | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """As `counterd classify --json` prints it."""
-        document: dict[str, Any] = plain(self)
-        return document
+
+@dataclass(frozen=True, kw_only=True)
+class Judgement(Assessment):
+    evidence: tuple[Evidence | statements.GpuEvidence, ...]
+    advice: tuple[statements.Advice, ...] = ()
+    not_measured: tuple[statements.Gap, ...] = ()
+    measure_next: tuple[statements.NextStep, ...] = ()
+    remarks: tuple[statements.Remark, ...] = ()
+    highlights: tuple[statements.Highlight, ...] = ()
+    own_delays: tuple[statements.OwnDelay, ...] = ()
+    saw_node: bool = False
+    likeness: statements.Likeness | None = None
+    spinning_share: float | None = None  # of its samples, those in waits for threads or ranks
+    typical_part: Member | None = None  # of a parallel job, the one whose evidence is given

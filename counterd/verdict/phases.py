@@ -6,26 +6,31 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from counterd.base.words import percent
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.changes import change_points
-from counterd.classifiers.core.finding import Finding, Label
-from counterd.classifiers.core.sampling import ramp
-from counterd.classifiers.core.tally import Tally
+from counterd.classifiers.core.diagnosis import Diagnosis, ramp
+from counterd.classifiers.core.evidence import InMainPhase, TimeByPhase
+from counterd.classifiers.core.labels import Family, Label, belongs_to
+from counterd.classifiers.core.tally import WAITING_CAUSES, Tally
 from counterd.store.reader import Job
 from counterd.verdict.counters import Counters
-from counterd.verdict.timeline import Window, caches_of, join
+from counterd.verdict.machine import caches_of
+from counterd.verdict.timeline import Window, join
 
 _MOST_PHASES = 40
-_CAUSES = ("communication", "sync", "irregular", "strided", "cache", "landing")
+_CAUSES = (*WAITING_CAUSES, "irregular", "strided", "cache", "landing")
 _SAMPLES_PER_S_OF_ACCOUNTING, _MOST_WEIGHT = 100, 60
-_MINOR_SHARE = 0.15
+_LEAST_USER_SHARE, _IPC_WEIGHT = 0.01, 0.5
+# Shares of the job's own time.
+_MINOR_SHARE, _MAJORITY, _SURE_MAJORITY, _NEARLY_ALL = 0.15, 0.5, 0.85, 0.9
+_RIVAL_SHARES = 0.2, 0.45  # of the second label: `mixed` is doubtful, and certain
+_TIED = 0.75  # the second label's time over the first's
 _GROWTH, _LARGE_BYTES, _SET_UP_WEIGHT = 1.3, 64 << 20, 0.35
 
 
 class Stretch(NamedTuple):
     window: Window
-    finding: Finding
+    diagnosis: Diagnosis
 
     @property
     def seconds(self) -> float:
@@ -41,30 +46,27 @@ class Phases:
         self.stretches = [self._judge(windows[first:stop]) for first, stop in bounds]
         self._merge_neighbours()
 
-    def overall(self) -> Finding:
+    def overall(self) -> Diagnosis:
         """The label that holds most of the job's own time."""
         seconds, weights = self._time_by_label()
         shares = {label: w / (sum(weights.values()) or 1) for label, w in weights.items()}
         first, *others = sorted(shares, key=shares.__getitem__, reverse=True)
-        winners = [stretch for stretch in self.stretches if stretch.finding.label == first]
-        longest = max(winners, key=lambda stretch: stretch.seconds).finding
+        winners = [stretch for stretch in self.stretches if stretch.diagnosis.label == first]
+        longest = max(winners, key=lambda stretch: stretch.seconds).diagnosis
         if not others or first == "unknown":
             return longest
         whole = sum(seconds.values()) or 1
-        split = [f"{label} {percent(seconds[label] / whole)}" for label in [first, *others][:4]]
-        summary = f"its own time by phase: {', '.join(split)}"
-        if weights != seconds:
-            summary += "; the kernel's part is set-up, as memory is first touched"
+        split = {label: seconds[label] / whole for label in [first, *others]}
+        summary = TimeByPhase(split, discounts_set_up=weights != seconds)
         asleep = sum(stretch.window.time.asleep for stretch in self.stretches) / whole
-        is_close = shares[first] < 0.5 or shares[others[0]] > 0.75 * shares[first]
-        if is_close or (first == "idle" and asleep < 0.5):
-            confidence = min(longest.confidence, ramp(shares[others[0]], 0.2, 0.45))
-            return Finding("mixed", confidence, longest.basis, (summary,))
-        evidence = longest.evidence
-        if seconds[first] < 0.9 * whole:
-            evidence = (f"in its main phase, {evidence[0]}", *evidence[1:], summary)
-        confidence = min(longest.confidence, ramp(shares[first], 0.5, 0.85))
-        return longest._replace(confidence=confidence, evidence=evidence)
+        is_close = shares[first] < _MAJORITY or shares[others[0]] > _TIED * shares[first]
+        if is_close or (first == "idle" and asleep < _MAJORITY):
+            mixed = longest._replace(label="mixed", evidence=(summary,))
+            return mixed.at_most(ramp(shares[others[0]], *_RIVAL_SHARES))
+        if seconds[first] < _NEARLY_ALL * whole:
+            main, *rest = longest.evidence
+            longest = longest._replace(evidence=(InMainPhase(main), *rest, summary))
+        return longest.at_most(ramp(shares[first], _MAJORITY, _SURE_MAJORITY))
 
     def _time_by_label(self) -> tuple[dict[Label, float], dict[Label, float]]:
         """In seconds, and as it counts: the first touch of memory says little of a longer run."""
@@ -72,7 +74,7 @@ class Phases:
         weights: dict[Label, float] = defaultdict(float)
         resident = 0.0
         for stretch in self.stretches:
-            label = stretch.finding.label
+            label = stretch.diagnosis.label
             grew = stretch.window.resident > max(_GROWTH * resident, _LARGE_BYTES)
             is_set_up = label == "kernel" and grew and stretch is not self.stretches[-1]
             seconds[label] += stretch.seconds
@@ -82,7 +84,7 @@ class Phases:
 
     def _judge(self, windows: list[Window]) -> Stretch:
         window = join(windows)
-        counted = self._counters.finding(window.first_tick, window.stop_tick)
+        counted = self._counters.diagnosis(window.first_tick, window.stop_tick)
         return Stretch(
             window,
             limits.judge(window.time, window.samples, counted, self._caches, window.resident),
@@ -94,8 +96,9 @@ class Phases:
 
         def belong_together(left: Stretch, right: Stretch) -> bool:
             shorter = min(left, right, key=lambda stretch: stretch.seconds)
-            is_unclear = shorter.finding.label in ("unknown", "mixed") and shorter.seconds < brief
-            return is_unclear or left.finding.label == right.finding.label
+            is_unclear = belongs_to(shorter.diagnosis.label, Family.UNCLEAR)
+            is_same = left.diagnosis.label == right.diagnosis.label
+            return is_same or (is_unclear and shorter.seconds < brief)
 
         at = 0
         while at + 1 < len(self.stretches):
@@ -118,11 +121,12 @@ class Phases:
             ]
             log_ipc = math.log(sum(counted) / len(counted)) if counted else log_ipc
             shares = limits.own_shares(window.time, Tally())
-            point = [shares[part] for part in ("user", "kernel", "io", "idle")]
+            point = [shares[part] for part in limits.PARTS]
             point += [shares["user"] * latest.share(cause) for cause in _CAUSES]
             weight = min(
                 _SAMPLES_PER_S_OF_ACCOUNTING * (window.end_s - window.start_s), _MOST_WEIGHT
             )
             if window.samples.samples:  # where its own code runs, only samples tell
-                weight = min(window.samples.samples / max(shares["user"], 0.01), _MOST_WEIGHT)
-            yield [*point, log_ipc / 2], weight if window.time.own or counted else 0.0
+                user = max(shares["user"], _LEAST_USER_SHARE)
+                weight = min(window.samples.samples / user, _MOST_WEIGHT)
+            yield [*point, _IPC_WEIGHT * log_ipc], weight if window.time.own or counted else 0.0

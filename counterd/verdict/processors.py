@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import Any
 
 from counterd.classifiers.core.metrics import Processor
 from counterd.classifiers.core.signals import (
@@ -23,7 +22,10 @@ from counterd.collectors.counters.tables import (
     table_for,
     table_keys,
 )
+from counterd.store.facts import EVENT_TABLE, MACHINE, PROCESSOR
+from counterd.store.reader import Job
 
+_MOST_ALIKE_TABLES = 3  # with more candidates than this, the processor is not known
 _VENDORS = {
     "intel": r"intel|xeon|\bcore\b",
     "amd": r"amd|epyc|ryzen|threadripper",
@@ -38,13 +40,14 @@ _ON_EVERY_PROCESSOR = {
 }
 
 
-def interpret(facts: Mapping[str, Any], names: Sequence[str]) -> tuple[Processor, list[Recipes]]:
+def interpret(job: Job, names: Sequence[str]) -> tuple[Processor, list[Recipes]]:
     """The processor, and the recipes of each core type."""
-    given = facts.get("processor") or {}
-    text = " ".join(str(given.get(key, "")) for key in ("name", "type", "vendor"))
-    key = facts.get("event_table")
+    given = job.fact(PROCESSOR) or {}
+    text = " ".join(given.get(key, "") for key in ("name", "type", "vendor"))
+    key = job.fact(EVENT_TABLE)
     if key == "generic":
-        key, text = None, facts.get("machine", {}).get("processor", "")
+        machine = job.fact(MACHINE)
+        key, text = None, machine.processor if machine else ""
     elif key is None and "model" in given:
         identity = {"vendor_id": "vendor", "cpu family": "family", "model": "model"}
         found = table_for(cpuid_of({ours: str(given.get(k)) for ours, k in identity.items()}))
@@ -67,7 +70,9 @@ def _interpret(
         if "cache_misses" in events and "llc_fills" not in recipes and len(vendors) > 1:
             recipes["llc_fills"], guessed = {events["cache_misses"]: 1.0}, True
         core_types.append(recipes)
-    known = exact or (len(tables) < 4 and len({table.width for table in tables}) == 1)
+    known = exact or (
+        len(tables) <= _MOST_ALIKE_TABLES and len({table.width for table in tables}) == 1
+    )
     if not known:
         return Processor(guessed_cache_level=guessed), core_types
     return Processor(tables[0].width, tables[0].peaks), core_types
@@ -115,6 +120,6 @@ def _by_core_type(parsed: Mapping[str, EventName]) -> list[dict[str, str]]:
         unmarked = name.mode == "all" and not modes.count("all") and _PERF_CACHE.search(name.key)
         if name.mode == mode or name.key in any_mode or unmarked:
             types.setdefault(name.core_type, {}).setdefault(name.key, text)
-    if len(types) == 2 and "" in types:  # one core type, named on only some of its events
+    if "" in types and len(types.keys() - {""}) == 1:  # one core type, named on only some events
         return [{key: text for events in types.values() for key, text in events.items()}]
     return list(types.values())

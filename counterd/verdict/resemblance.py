@@ -2,40 +2,61 @@
 
 from dataclasses import replace
 
-from counterd.classifiers.core.resemblance import Resemblance, recognise, resemblances, shipped
+from counterd.classifiers.core import gpu_dwarfs
+from counterd.classifiers.core.resemblance import (
+    PATTERNS,
+    Resemblance,
+    closeness,
+    recognise,
+    resemblances,
+    shipped,
+)
+from counterd.store.facts import MACHINE
 from counterd.store.reader import Job
 from counterd.store.references import own_references
-from counterd.verdict.gpu_resemblance import with_nearest_dwarfs
-from counterd.verdict.judgement import Verdict
-from counterd.verdict.profile import calibrated_references
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.machine import calibrated_references
+from counterd.verdict.parts import KernelSummary
+from counterd.verdict.statements import Likeness
 
 LISTED = 3
-_UNCALIBRATED = "less precise: run `counterd calibrate` once before recording"
-_IMPORTED = "rough: an imported file has no calibration, and counters differ between machines"
-_BARELY = "too little was measured to tell the references apart"
 
 
-def add_resemblance(job: Job, verdict: Verdict) -> Verdict:
-    if verdict.gpu and (verdict := with_nearest_dwarfs(verdict)).resembles:
-        return verdict
+def add_resemblance(job: Job, judgement: Judgement) -> Judgement:
+    if judgement.gpu and judgement.gpu.kernels and (dwarfs := _dwarfs(judgement.gpu.kernels[0])):
+        return replace(judgement, resembles=dwarfs, likeness=Likeness.BY_GPU_KERNEL)
     calibrated = calibrated_references(job)
     references = [*shipped(), *calibrated, *own_references()]
-    ranked = resemblances(verdict.profile, references)
-    recognised = recognise(verdict.profile, references)
+    ranked = resemblances(judgement.profile, references)
+    recognised = recognise(judgement.profile, references)
     # The reference that it is stays in the list, even where its data makes it behave otherwise.
-    listed = [each for n, each in enumerate(ranked) if n < LISTED or each.name == recognised]
-    sections = dict(verdict.sections)
-    if recognised:
-        sections["Recognised"] = tuple(_named(each) for each in listed if each.name == recognised)
-    if listed and listed[0].basis == "accounting":
-        sections["Resembles"] = (f"no reference in particular: {_BARELY}",)
-    elif listed:
-        lines = [" | ".join(f"{_named(each)}: {each.closeness}" for each in listed[:LISTED])]
-        if not calibrated:
-            lines.append(_UNCALIBRATED if "machine" in job.facts else _IMPORTED)
-        sections["Resembles"] = tuple(lines)
-    return replace(verdict, recognised=recognised, resembles=tuple(listed), sections=sections)
+    listed = tuple(each for n, each in enumerate(ranked) if n < LISTED or each.name == recognised)
+    likeness = Likeness.UNCALIBRATED if job.has(MACHINE) else Likeness.IMPORTED
+    return replace(
+        judgement,
+        recognised=recognised,
+        resembles=listed,
+        likeness=Likeness.CALIBRATED if calibrated else likeness,
+    )
 
 
-def _named(each: Resemblance) -> str:
-    return f"{each.name} ({each.title})" if each.title else each.name
+def _dwarfs(kernel: KernelSummary) -> tuple[Resemblance, ...]:
+    """Empty unless the kernel was profiled. The user's own runs of a dwarf replace ours."""
+    own = [
+        (name, each.profile)
+        for each in own_references()
+        if (name := each.name.removeprefix(PATTERNS)) in gpu_dwarfs.DWARF_TITLES
+        and "occupancy" in each.profile
+    ]
+    measured = {name for name, _ in own}
+    ours = [(name, shares) for name, shares in gpu_dwarfs.shipped() if name not in measured]
+    return tuple(
+        Resemblance(
+            PATTERNS + name,
+            distance,
+            closeness(distance, gpu_dwarfs.DISTANCES),
+            gpu_dwarfs.DWARF_TITLES[name],
+            "gpu",
+        )
+        for name, distance in gpu_dwarfs.nearest(kernel.signals, [*own, *ours])[:LISTED]
+    )

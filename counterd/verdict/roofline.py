@@ -1,24 +1,22 @@
 """Where a job stands between the peaks of arithmetic and of memory."""
 
 from collections import defaultdict
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from counterd.collectors.gpu.roofline import Rates, rates
 from counterd.store import calibrations
+from counterd.store.facts import MACHINE
 from counterd.store.gpu import KernelRow, read_profiles
 from counterd.store.reader import Job
-from counterd.verdict.gpu import short_name
-from counterd.verdict.judgement import Verdict
+from counterd.verdict.judgement import Judgement
 
+Traffic = Literal["dram_gb_s", "fill_gb_s", "gpu"]  # what the bytes were counted by
+_CPU_TRAFFIC: tuple[Traffic, ...] = ("dram_gb_s", "fill_gb_s")
 _MOST_KERNELS = 8
-_TRAFFIC = {
-    "dram_gb_s": "Bytes are those of the memory controllers, other jobs' included.",
-    "fill_gb_s": "Bytes are the lines that the last-level cache fetched, without write-backs.",
-}
 
 
 class Point(NamedTuple):
-    name: str
+    kernel: str | None  # None for the whole job
     gflops: float
     gb_s: float
 
@@ -28,7 +26,7 @@ class Point(NamedTuple):
 
 
 class Roof(NamedTuple):
-    name: str
+    threads: int | None  # None for a GPU
     gflops: float | None
     gb_s: float | None
 
@@ -36,33 +34,34 @@ class Roof(NamedTuple):
 class Roofline(NamedTuple):
     points: list[Point]
     roofs: list[Roof]
-    method: str
+    traffic: Traffic
 
 
-def rooflines(job: Job, verdict: Verdict) -> list[Roofline]:
+def rooflines(job: Job, judgement: Judgement) -> list[Roofline]:
     """One for the CPUs and one for the GPU, where both FLOPs and bytes were measured."""
-    return [found for found in (_of_cpus(job, verdict), _of_gpu(job)) if found]
+    return [found for found in (_of_cpus(job, judgement), _of_gpu(job)) if found]
 
 
-def _of_cpus(job: Job, verdict: Verdict) -> Roofline | None:
-    metrics = verdict.metrics
+def _of_cpus(job: Job, judgement: Judgement) -> Roofline | None:
+    metrics = judgement.metrics
     gflops = metrics.get("gflops") or metrics.get("double_gflops")
-    source = next((name for name in _TRAFFIC if metrics.get(name)), None)
+    source = next((name for name in _CPU_TRAFFIC if metrics.get(name)), None)
     if not gflops or not source:
         return None
-    model = job.facts.get("machine", {}).get("model")
-    peaks = job.facts.get("calibration") or (model and calibrations.load(model)) or {}
-    teams = {"one_thread": "1 thread"} if peaks else {}
-    if peaks.get("threads", 1) > 1:
-        teams["all_threads"] = f"{peaks['threads']} threads"
-    roofs = [Roof(n, peaks["peak_gflops"][k], peaks["bandwidth_gbs"][k]) for k, n in teams.items()]
-    method = (
-        "The roofs are double-precision multiply-adds and a triad, from `counterd calibrate`."
-        if roofs
-        else "This machine's peaks are not known: `counterd calibrate` on it measures the roofs."
-    )
-    point = Point("the job", gflops, metrics[source] or 0.0)
-    return Roofline([point], roofs, f"{_TRAFFIC[source]} {method}")
+    return Roofline([Point(None, gflops, metrics[source] or 0.0)], _cpu_roofs(job), source)
+
+
+def _cpu_roofs(job: Job) -> list[Roof]:
+    machine, peaks = job.fact(MACHINE), job.fact(calibrations.CALIBRATION)
+    if peaks is None and machine:
+        peaks = calibrations.load(machine.model)
+    if peaks is None:
+        return []
+    gflops, gb_s = peaks["peak_gflops"], peaks["bandwidth_gbs"]
+    roofs = [Roof(1, gflops["one_thread"], gb_s["one_thread"])]
+    if peaks["threads"] > 1:
+        roofs.append(Roof(peaks["threads"], gflops["all_threads"], gb_s["all_threads"]))
+    return roofs
 
 
 def _of_gpu(job: Job) -> Roofline | None:
@@ -75,7 +74,7 @@ def _of_gpu(job: Job) -> Roofline | None:
     longest = sorted(seconds, key=lambda name: -seconds[name])[:_MOST_KERNELS]
     points = [
         Point(
-            short_name(name),
+            name,
             sum(each.flops * each.seconds for each in kernels[name]) / seconds[name] / 1e9,
             sum(each.dram_bytes * each.seconds for each in kernels[name]) / seconds[name] / 1e9,
         )
@@ -86,8 +85,4 @@ def _of_gpu(job: Job) -> Roofline | None:
     shown = [each for name in longest for each in kernels[name]]
     gflops = max(each.peak_flops or 0 for each in shown) / 1e9 or None
     gb_s = max(each.peak_dram_bytes or 0 for each in shown) / 1e9 or None
-    method = (
-        "The GPU's single- and double-precision FLOPs, without tensor cores, against DRAM bytes."
-    )
-    method += " A roof that the profiler did not give is left out." * (None in (gflops, gb_s))
-    return Roofline(points, [Roof("GPU", gflops, gb_s)] if gflops or gb_s else [], method)
+    return Roofline(points, [Roof(None, gflops, gb_s)] if gflops or gb_s else [], "gpu")

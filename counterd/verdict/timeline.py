@@ -8,25 +8,17 @@ from itertools import groupby
 
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.limits import Time
-from counterd.classifiers.core.tally import Caches, Code, Hit, Tally, tally
+from counterd.classifiers.core.tally import Code, Hit, Tally, tally
+from counterd.store.facts import STOPPED_TICKS
+from counterd.store.queries.samples import footprints_kb_by_step, sites_by_step
+from counterd.store.queries.usage import time_steps_backwards
 from counterd.store.reader import Job
 from counterd.store.samples import FunctionRow, SiteRow
+from counterd.verdict.machine import caches_of
 
 _MOST_WINDOWS = 400
 _SHORTEST_S, _LONGEST_WAIT_S = 0.06, 2.0
-
-# A tick without CPU time was not measured, and is left out.
-_USAGE = """
-SELECT min(tick), max(tick), total(user_us) / 1e6, total(system_us) / 1e6,
-       total(cpu_wait_us) / 1e6, total(disk_wait_us) / 1e6, total(read_bytes + write_bytes),
-       total(moved_bytes), total(minor_faults), max(coalesce(memory_kb, 0)),
-       max(1, max(active_threads))
-FROM usage WHERE job = ?1 AND tick < ?2 AND user_us + system_us IS NOT NULL
-GROUP BY tick / ?3 ORDER BY tick / ?3 DESC"""
-_FOOTPRINTS = "SELECT tick / ?2, avg(footprint_kb) FROM footprints WHERE job = ?1 GROUP BY 1"
-_SAMPLES = """
-SELECT tick / ?2, site, sum(samples), avg(abs(reach_kb)), avg(reach_kb < 0) > 0.5
-FROM samples WHERE job = ?1 GROUP BY 1, 2"""
+_CLOCK_SLACK = 0.05  # of a step, by which CPU time may exceed what its threads had room for
 
 
 @dataclass
@@ -64,58 +56,47 @@ def join(windows: Sequence[Window]) -> Window:
     return joined
 
 
-def caches_of(job: Job) -> Caches | None:
-    sizes = [cache["size"] for cache in job.facts.get("machine", {}).get("caches", [])]
-    if len(sizes) < 2:
-        return None
-    probed = job.facts.get("usable_cache")
-    return Caches(sizes[-2], probed or sizes[-1], probed=bool(probed))
-
-
 def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
     """Backwards, because the kernel books a wait when it ends, perhaps ticks after it began."""
     ends, early_wait_s = job.tick_ends, 0.0
-    spans = job.facts.get("stopped_ticks", ())
+    spans = job.fact(STOPPED_TICKS) or ()
     suspended = {tick for first, stop in spans for tick in range(first, min(stop, len(ends)))}
-    for number, rows in groupby(
-        job.query(_USAGE, len(ends), step), key=lambda row: row[0] // width
-    ):
+    steps = time_steps_backwards(job, step)
+    for number, rows in groupby(steps, key=lambda row: row.first_tick // width):
         times, resident_kb = [], 0
-        for (
-            tick,
-            last,
-            user,
-            system,
-            wait,
-            disk,
-            storage,
-            moved,
-            faults,
-            memory_kb,
-            threads,
-        ) in rows:
-            wall_s = ends[last] - (ends[tick - 1] if tick else 0.0)
-            if wall_s > 0:
+        for row in rows:
+            wall_s = ends[row.last_tick] - (ends[row.first_tick - 1] if row.first_tick else 0.0)
+            if wall_s <= 0:
+                continue
+            room_s = wall_s * (row.threads or math.inf) - row.user_s - row.system_s
+            if room_s <= -_CLOCK_SLACK * wall_s:
                 # Threads that ended within the tick are not among the active ones.
-                room_s = wall_s * (threads or math.inf) - user - system
-                room_s = room_s if room_s > -0.05 * wall_s else wait
-                waited_s = min(wait + early_wait_s, max(0.0, room_s))
-                early_wait_s = min(early_wait_s + wait - waited_s, _LONGEST_WAIT_S)
-                parts = user, system, waited_s, disk, storage, moved, faults
-                time = limits.split_time(wall_s, *parts)
-                if tick in suspended:  # by Ctrl-Z or a scheduler, which is not its own sleep
-                    time = time._replace(io=0.0, asleep=0.0, streaming=0.0)
-                times.append(time)
-                resident_kb = max(resident_kb, memory_kb)
+                room_s = row.cpu_wait_s
+            waited_s = min(row.cpu_wait_s + early_wait_s, max(0.0, room_s))
+            early_wait_s = min(early_wait_s + row.cpu_wait_s - waited_s, _LONGEST_WAIT_S)
+            time = limits.split_time(
+                wall_s,
+                row.user_s,
+                row.system_s,
+                waited_s,
+                row.disk_wait_s,
+                row.storage_bytes,
+                row.moved_bytes,
+                row.faults,
+            )
+            if row.first_tick in suspended:  # by Ctrl-Z or a scheduler, which is not its own sleep
+                time = time._replace(io=0.0, asleep=0.0, streaming=0.0)
+            times.append(time)
+            resident_kb = max(resident_kb, row.memory_kb)
         if times:
             windows[number].time, windows[number].resident = limits.total(times), resident_kb * 1024
 
 
 def _add_samples(job: Job, windows: list[Window], width: int) -> None:
     codes, caches = dict(_codes(job)), caches_of(job)
-    footprints = dict(job.query(_FOOTPRINTS, width))
+    footprints = footprints_kb_by_step(job, width)
     hits = defaultdict(list)
-    for number, site, count, reach_kb, is_bound in job.query(_SAMPLES, width):
+    for number, site, count, reach_kb, is_bound in sites_by_step(job, width):
         if site in codes and number < len(windows):
             hits[number].append(Hit(codes[site], count, reach_kb and reach_kb * 1024, is_bound))
     for number, found in hits.items():
@@ -126,7 +107,19 @@ def _add_samples(job: Job, windows: list[Window], width: int) -> None:
 
 
 def _codes(job: Job) -> Iterator[tuple[int, Code]]:
-    functions = {row.function: row[1:] for row in job.rows("functions", FunctionRow)}
+    functions = {row.function: row for row in job.rows("functions", FunctionRow)}
     for site in job.rows("sites", SiteRow):
-        density = (site.near_branch or 0) / (site.near_total or 1)
-        yield site.site, Code._make((*functions[site.function], *site[2:8], density))
+        function = functions[site.function]
+        code = Code(
+            function.library,
+            function.name,
+            function.caller,
+            site.place,
+            site.pattern,
+            site.kind,
+            site.entered_indirectly,
+            site.jumps_from,
+            site.falls_from,
+            branch_density=(site.near_branch or 0) / (site.near_total or 1),
+        )
+        yield site.site, code

@@ -7,31 +7,22 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
+from counterd.store.facts import USE, UseOverTime
+from counterd.store.queries.usage import Load, loads
 from counterd.store.reader import Job
 
 STEPS = 64
-_TICKS = """
-SELECT max(end_us) / 1e6, total(user_us + system_us) / 1e6, total(read_bytes + write_bytes) / 1e6
-FROM ticks LEFT JOIN usage USING (job, tick) WHERE job = ?1 GROUP BY tick / ?2"""
+_ROWS_PER_STEP = 16
 
 
-class Use(NamedTuple):
-    """Means over each of `STEPS` equal steps of the run time."""
-
-    cpus: list[float]
-    storage_mb_s: list[float]
+def saved_use(job: Job) -> UseOverTime:
+    return job.fact(USE) or use_over_time(job)
 
 
-def saved_use(job: Job) -> Use:
-    return Use(**(job.facts.get("use") or use_over_time(job)))
-
-
-def use_over_time(job: Job) -> dict[str, list[float]]:
-    """The mean `cpus` and `storage_mb_s` in each step of its run time."""
-    width = math.ceil(len(job.tick_ends) / (16 * STEPS)) or 1
-    ends, cpu_s, megabytes = zip((0.0, 0.0, 0.0), *job.query(_TICKS, width), strict=True)
+def use_over_time(job: Job) -> UseOverTime:
+    width = math.ceil(len(job.tick_ends) / (_ROWS_PER_STEP * STEPS)) or 1
+    ends, cpu_s, megabytes = zip(Load(), *loads(job, width), strict=True)
     step_s = (job.info.elapsed_s or 1.0) / STEPS
 
     def rates(amounts: Sequence[float]) -> list[float]:
@@ -39,7 +30,7 @@ def use_over_time(job: Job) -> dict[str, list[float]]:
         at_steps = [_total_at(number * step_s, ends, totals) for number in range(STEPS + 1)]
         return [float(f"{(after - before) / step_s:.3g}") for before, after in pairwise(at_steps)]
 
-    return {"cpus": rates(cpu_s), "storage_mb_s": rates(megabytes)}
+    return UseOverTime(rates(cpu_s), rates(megabytes))
 
 
 def _total_at(moment: float, ends: Sequence[float], totals: Sequence[float]) -> float:

@@ -16,6 +16,7 @@ from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import INHERIT, TYPE_RAW, Attr, Target, open_event
 from counterd.recording.loop import Recording, sample
 from counterd.recording.sources.counters import CounterSource
+from counterd.report.wording.gaps import gap_sentence
 from counterd.store.rows import JobInfo
 from counterd.store.writer import Store
 from counterd.verdict.counters import Counters
@@ -66,7 +67,8 @@ def record(plan, instructions, cgroup=None, after_opening=lambda target: None):
         "running": dict(writer.job().query(f"{query} WHERE job = ?1 GROUP BY name")),
         "groups": [len(group.counters) for group in plan.groups if group.role == "rotating"],
         "table": plan.table,
-        "notes": counters.not_measured + [note.text for note in writer.job().notes],
+        "notes": list(map(gap_sentence, counters.gaps()))
+        + [note.text for note in writer.job().notes],
     }
 
 

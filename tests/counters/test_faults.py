@@ -9,6 +9,7 @@ from counterd.collectors.counters.names import parse_events
 from counterd.collectors.counters.plan import Plan
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.collectors.perf_event import EXCLUDE_KERNEL, TYPE_SOFTWARE, Target
+from counterd.report.wording.gaps import gap_sentence
 from counterd.store.counters import EventRow
 from counterd.verdict.counters import Counters
 from tests.counters.stand_in import INTEL, JOB, Kernel, Recorder, add_pmu, make_tree, write
@@ -80,7 +81,7 @@ def test_forbidden_perf_event_gives_a_note_and_no_zero(kernel, start):
     recorder.run(1)
     job = recorder.finish()
     assert set(Counters(job).counts.values()) == {None}
-    assert Counters(job).finding() is None
+    assert Counters(job).diagnosis() is None
     assert [note.state for note in job.notes] == ["denied"]
 
 
@@ -93,7 +94,7 @@ def test_user_mode_is_recorded_and_kernel_events_are_missing(kernel, start):
     assert counters.counts["context-switches"] is counters.counts["power/energy-pkg/"] is None
     assert counters.counts["page-faults"] == 0
     assert {row.mode for row in job.rows("events", EventRow) if row.state == "counted"} == {"user"}
-    assert any("only user mode" in line for line in counters.not_measured)
+    assert any("only user mode" in line for line in map(gap_sentence, counters.gaps()))
 
 
 def test_an_unsupported_event_does_not_take_its_group_along(kernel, start):
@@ -102,7 +103,7 @@ def test_an_unsupported_event_does_not_take_its_group_along(kernel, start):
     recorder.run(1)
     counters = Counters(recorder.finish())
     assert [counters.counts[name] for name in ("rc4", "rbad", "rc5")] == [2e7, None, 1e6]
-    assert "rbad: not supported on this machine" in counters.not_measured
+    assert "rbad: not supported on this machine" in map(gap_sentence, counters.gaps())
 
 
 @pytest.mark.parametrize("counters", [1, 2, 3, 4])
@@ -125,7 +126,7 @@ def test_a_group_that_never_runs_has_no_estimate(kernel, start):
     recorder.run(3)
     counters = Counters(recorder.finish())
     assert counters.counts["rc4"] is None
-    assert "rc4, rc5: not counted" in counters.not_measured
+    assert "rc4, rc5: not counted" in map(gap_sentence, counters.gaps())
 
 
 def test_a_code_that_reads_zero_feeds_no_metric(kernel, start):
@@ -134,7 +135,7 @@ def test_a_code_that_reads_zero_feeds_no_metric(kernel, start):
     recorder.run(3)
     counters = Counters(recorder.finish())
     assert "llc_fills_pki" not in counters.metrics
-    assert any("did not work" in line for line in counters.not_measured)
+    assert any("did not work" in line for line in map(gap_sentence, counters.gaps()))
 
 
 def test_a_sleeping_job_counts_zero_and_is_left_alone(kernel, start):

@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from counterd.classifiers.core.evidence import Bandwidth, Observation
 from counterd.classifiers.core.signals import parse_name
 from counterd.inputs.importing.files import import_file
 from counterd.store.counters import EventRow, Reading
+from counterd.store.facts import PROCESSOR
 from counterd.store.rows import JobInfo, TickEnd
 from counterd.store.writer import Store
 from counterd.verdict.counters import Counters
@@ -26,7 +28,7 @@ def job_of(*ticks, processor=None, unit=""):
         rows = [Reading(group, tick, None, None, v) for group, v in enumerate(values.values())]
         writer.append("readings", rows)
     if processor:
-        writer.set_fact("processor", {"name": processor})
+        writer.set_fact(PROCESSOR, {"name": processor})
     return Counters(writer.job())
 
 
@@ -84,7 +86,7 @@ def test_modes_are_never_compared():
     ],
 )
 def test_labels_without_top_down(events, label):
-    assert job_of(events, processor=XEON).finding().label == label
+    assert job_of(events, processor=XEON).diagnosis().label == label
 
 
 @pytest.mark.parametrize(
@@ -100,9 +102,9 @@ def test_labels_without_top_down(events, label):
     ],
 )
 def test_labels_from_top_down_shares(shares, label):
-    finding = job_of(shares, shares, unit="%").finding()
-    assert finding.label == label
-    assert finding.confidence >= 0.8
+    diagnosis = job_of(shares, shares, unit="%").diagnosis()
+    assert diagnosis.label == label
+    assert diagnosis.confidence >= 0.8
 
 
 def test_cache_misses_mean_what_the_vendor_means():
@@ -110,13 +112,13 @@ def test_cache_misses_mean_what_the_vendor_means():
     intel, amd, unknown = (job_of(events, processor=p) for p in (XEON, "AMD Ryzen 7", None))
     assert intel.metrics["llc_fills_pki"].value == amd.metrics["l2_fills_pki"].value == 30
     assert "llc_fills_pki" not in amd.metrics
-    assert unknown.finding().confidence < 0.9 * intel.finding().confidence
+    assert unknown.diagnosis().confidence < 0.9 * intel.diagnosis().confidence
 
 
 def test_ipc_alone_is_only_a_guess():
-    finding = job_of({"cycles": 3 * G, "instructions": G}, processor=XEON).finding()
-    assert finding.confidence <= 0.5
-    assert "guess" in finding.evidence[-1]
+    diagnosis = job_of({"cycles": 3 * G, "instructions": G}, processor=XEON).diagnosis()
+    assert diagnosis.confidence <= 0.5
+    assert diagnosis.evidence[-1] is Observation.NO_CACHE_MISSES_COUNTED
 
 
 @pytest.mark.parametrize(
@@ -131,9 +133,9 @@ def test_ipc_alone_is_only_a_guess():
     ],
 )
 def test_impossible_values_feed_no_label(events):
-    finding = job_of(events).finding()
-    assert finding.label == "unknown"
-    assert "impossible" in finding.evidence[0]
+    diagnosis = job_of(events).diagnosis()
+    assert diagnosis.label == "unknown"
+    assert diagnosis.evidence[0] is Observation.TOO_MANY_IMPOSSIBLE_COUNTS
 
 
 NAMES = [*program(1), "slots", "topdown-retiring", "topdown-be-bound", "task-clock", "ipc"]
@@ -143,16 +145,18 @@ NAMES += ["cpu_atom/cycles/", "Memory_Bound", "branches", "CAS_COUNT_RD", "CAS_C
 @given(st.dictionaries(st.sampled_from(NAMES), st.floats() | st.floats(0, 1e11), min_size=1))
 def test_any_numbers_give_finite_metrics(events):
     counters = job_of(events)
-    finding = counters.finding()
-    assert finding is None or 0 <= finding.confidence <= 1
+    diagnosis = counters.diagnosis()
+    assert diagnosis is None or 0 <= diagnosis.confidence <= 1
     assert all(0 <= metric.value < math.inf for metric in counters.metrics.values())
     assert counters.counts.keys() == events.keys()
 
 
-def test_any_range_of_a_long_job_has_its_own_finding():
+def test_any_range_of_a_long_job_has_its_own_diagnosis():
     counters = job_of(*[program(3.2)] * 1001, *[program(0.2, 30, 28)] * 502, processor=XEON)
-    assert counters.finding(10, 990).label == "compute"
-    assert counters.finding(1100, 1101).label == counters.finding(1010).label == "memory-latency"
+    assert counters.diagnosis(10, 990).label == "compute"
+    assert (
+        counters.diagnosis(1100, 1101).label == counters.diagnosis(1010).label == "memory-latency"
+    )
     assert counters.signals(1, 1503)["instructions"] == pytest.approx(1502 * G)
     assert counters.series("ipc")[::1502] == pytest.approx([3.2, 0.2])
 
@@ -169,14 +173,14 @@ def imported(path):
 
 def test_knights_landing_runs_get_sensible_verdicts(corpus):
     paths = sorted((corpus / "formats/knl_likwid").glob("*.csv"))
-    findings = {path.stem: imported(path).finding() for path in paths}
-    for name, finding in findings.items():
-        assert any("MCDRAM bandwidth" in line for line in finding.evidence), name
+    diagnoses = {path.stem: imported(path).diagnosis() for path in paths}
+    for name, diagnosis in diagnoses.items():
+        assert "MCDRAM" in [e.memory for e in diagnosis.evidence if isinstance(e, Bandwidth)], name
         if name.startswith("basic-2048"):  # columns of a large matrix, one element a line
-            assert finding.label == "memory-latency", name
+            assert diagnosis.label == "memory-latency", name
         if name.startswith(("blas-2048", "blocked-2048-16")):
-            assert finding.label == "compute", name
-    assert findings["basic-128-128-15"].label == "unknown"  # its counters wrapped
+            assert diagnosis.label == "compute", name
+    assert diagnoses["basic-128-128-15"].label == "unknown"  # its counters wrapped
 
 
 def test_perf_s_scaling_of_hybrid_cores_is_undone(corpus):

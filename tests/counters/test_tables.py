@@ -62,7 +62,7 @@ def test_a_table_opens_and_gives_its_metrics(key, tmp_path, monkeypatch):
     assert all(counters.counts[name] for name in load_table(key).events)
     assert counters.metrics.keys() >= EVERYWHERE | METRICS[key]
     assert counters.metrics["ipc"].coverage == 1
-    assert counters.finding().label != "unknown"
+    assert counters.diagnosis().label != "unknown"
     shared = {name for name, metric in counters.metrics.items() if metric.shared}
     assert shared >= METRICS[key] & {"dram_gb_s", "mcdram_gb_s", "package_watts"}
     assert not shared & EVERYWHERE

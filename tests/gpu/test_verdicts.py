@@ -14,13 +14,13 @@ from counterd.collectors.gpu.checks import check_gpus
 from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
 from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
 from counterd.report.judging import judge
+from counterd.report.wording.gpu import short_name
 from counterd.store.gpu import GpuTables, SampleRow
 from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import read_jobs
 from counterd.store.references import keep_references
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.writer import Store
-from counterd.verdict.gpu import short_name
 
 S = 10**9
 CARD = Device("GPU-1", None, "Card")

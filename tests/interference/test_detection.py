@@ -3,22 +3,27 @@
 import json
 import os
 import time
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.classifiers.core.contention import Span, cpu_loss, hypervisor_loss
-from counterd.report.judging import judge
+from counterd.report.judging import judge, verdict_of
 from counterd.store.counters import EventRow, Reading
+from counterd.store.facts import REMOTE_FOLDER
 from counterd.store.files import JobFile
+from counterd.store.history import EARLIER_RUNS
 from counterd.store.node import DiskRow, NodeRow
 from counterd.store.rows import JobInfo, TickEnd, Usage
-from counterd.store.samples import SampleRow
+from counterd.store.samples import FunctionRow, SampleRow
+from counterd.store.service import LOCAL_RANKS
 from counterd.store.writer import Store
 from counterd.verdict import history
-from counterd.verdict.interference import add_interference
-from counterd.verdict.judgement import Verdict
+from counterd.verdict.host import judge_host
+from counterd.verdict.measurements import Measurements
+from counterd.verdict.steps.interference import add_interference
 
 MB = 1 << 20
 
@@ -33,6 +38,7 @@ def record(seconds, store=None, name="job", started_at=1e9):
     )
     sites = [(site, site >> 1, 0, "move") for site in range(4)]
     if "light" in seconds[0]:
+        writer.append("functions", [FunctionRow(n, "solver", None, None) for n in range(2)])
         writer.insert("sites", ["site", "function", "place", "kind"], sites)
     for tick, s in enumerate(seconds):
         us = {key: round(1e6 * value) for key, value in s.items() if isinstance(value, float)}
@@ -58,7 +64,8 @@ def judged(seconds, label="compute", earlier=(), folder=None):
         writer = record(past)
         if earlier:
             history.update_history(writer, ["solver"], folder)
-    verdict = add_interference(writer.job(), Verdict("job", "", label, 1, "sampling", ()))
+    measured = Measurements(writer.job())
+    verdict = verdict_of(add_interference(measured, replace(judge_host(measured), label=label)))
     assert verdict.label == label
     return verdict.interference
 
@@ -93,7 +100,7 @@ def test_a_neighbour_of_an_oversubscribed_job_costs_only_what_it_took():
 
 def test_ranks_that_share_a_cpu_do_not_blame_each_other():
     writer = record([second(0.5, 0.5, 0.5)] * 10)
-    writer.set_fact("local_ranks", 2)
+    writer.set_fact(LOCAL_RANKS, 2)
     assert judge(writer.job()).interference["slowdown"] == 1
 
 
@@ -130,7 +137,7 @@ def test_a_busy_disk_is_blamed_only_if_the_job_needs_that_disk():
 def test_storage_that_is_not_on_this_node_cannot_be_judged():
     assert judged([reading()] * 10, "io")["not_judged"] == ["disk"]
     writer = record([reading(("sda", 900 * MB, 0, 1_600_000))] * 10)
-    writer.set_fact("remote_folder", True)
+    writer.set_fact(REMOTE_FOLDER, True)
     assert judge(writer.job()).interference["detected"] is None
 
 
@@ -197,7 +204,7 @@ def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path):
         os.utime(data, (modified, modified))
         writer = record([second()] * 2, started_at=time.time())
         history.update_history(writer, ["solver", f"--input={data}"], tmp_path / "history")
-        counts.append(len(history.earlier_runs(writer.job())))
+        counts.append(len(writer.job().fact(EARLIER_RUNS)))
     assert counts == [0, 1, 0]
     assert not any("secret" in file.read_text() for file in (tmp_path / "history").iterdir())
 

@@ -2,6 +2,7 @@
 
 from counterd.report.judging import store_verdict
 from counterd.store.counters import EventRow, Reading
+from counterd.store.facts import Fact
 from counterd.store.files import JobFile
 from counterd.store.node import NodeRow
 from counterd.store.rows import JobInfo, TickEnd, Usage
@@ -24,7 +25,7 @@ def tell(store, name="solver", ticks=(ALONE,) * 10, *, tick_s=360, facts=(), rat
         counts = [rate * tick_s for rate in dict(rates).values()]
         writer.append("readings", [Reading(g, tick, None, None, n) for g, n in enumerate(counts)])
     for key, value in dict(facts).items():
-        writer.set_fact(key, value)
+        writer.set_fact(Fact[object](key), value)
     return writer
 
 

@@ -25,6 +25,15 @@ RATES = {"cycles": 3e9, "instructions": 2e9, "PAPI_FP_OPS": 4e9, "cache-misses":
 CALIBRATED = {
     "processor": {"name": "Intel(R) Xeon(R) Gold 6140"},
     "calibration": {
+        "version": 1,
+        "processor": "",
+        "model": "",
+        "measured_at": 0,
+        "memory_latency_ns": 90,
+        "caches": [],
+        "remarks": [],
+        "traits": [],
+        "references": [],
         "threads": 4,
         "peak_gflops": {"one_thread": 50, "all_threads": 200},
         "bandwidth_gbs": {"one_thread": 10, "all_threads": 30},
@@ -108,7 +117,7 @@ def test_a_roofline_needs_flops_and_bytes(tmp_path):
     one = write(tmp_path / "b.db", rates=dict(list(RATES.items())[:3]), facts=CALIBRATED)
     (found,), none = (job.detail.rooflines for job in describe_files([both, one]))
     assert found.points[0][1:] == pytest.approx((4, 2))
-    assert (found.roofs, none) == ([("1 thread", 50, 10), ("4 threads", 200, 30)], [])
+    assert (found.roofs, none) == ([(1, 50, 10), (4, 200, 30)], [])
     write_report(both, tmp_path / "a.html")
     assert "Roofline" in headings(tmp_path / "a.html")
 

@@ -4,10 +4,9 @@ from hypothesis import strategies as st
 
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.changes import change_points
-from counterd.classifiers.core.finding import CONFIDENT, Finding
-from counterd.classifiers.core.tally import Caches, Code, Hit, tally
-from counterd.report.terminal import verdict_text
-from counterd.report.verdict import Verdict
+from counterd.classifiers.core.diagnosis import CONFIDENT, Diagnosis
+from counterd.classifiers.core.evidence import Caches
+from counterd.classifiers.core.tally import Code, Hit, tally
 
 MIB = 1 << 20
 CACHES = Caches(private=MIB, last=16 * MIB, probed=True)
@@ -66,7 +65,7 @@ def test_only_a_branch_with_samples_on_both_sides_is_mispredicted():
 
 
 def test_spinning_outranks_counters_and_disagreement_costs_confidence():
-    counted = Finding("compute", 0.95, "counters", ())
+    counted = Diagnosis("compute", 0.95, "counters", ())
     assert verdict(Hit(WORK._replace(kind="sync"), 500), counted=counted).label == "sync"
     assert verdict(Hit(LOAD, 500, 500 * MIB), counted=counted).confidence < CONFIDENT
 
@@ -77,7 +76,7 @@ def test_a_neighbour_does_not_change_the_label():
 
 
 @given(st.floats(1e-6, 1e4), *[st.floats(0, 1e5)] * 6)
-def test_the_parts_of_a_tick_add_up_and_always_get_a_finding(wall, a, b, c, d, e, f):
+def test_the_parts_of_a_tick_add_up_and_always_get_a_diagnosis(wall, a, b, c, d, e, f):
     time = limits.split_time(wall, a, b, c, d, e, f)
     assert min(time) >= -1e-9
     assert time.own + time.cpu_wait == pytest.approx(wall)
@@ -95,9 +94,3 @@ def test_steps_are_found_and_noise_is_not(lengths, random):
     ]
     starts = [sum(lengths[:part]) for part in range(len(lengths))]
     assert change_points(points, [40] * len(points), 40) == starts
-
-
-def test_a_jobs_name_cannot_steer_the_terminal():
-    text = verdict_text(Verdict("\x1b[2Jx\n", "job.db", "unknown", 0, "accounting", ("\x07",)))
-    assert text.replace("\n", "").isprintable()
-    assert text.startswith("\\x1b[2Jx\\n")

@@ -10,7 +10,7 @@ from typing import Any
 from counterd.base.decoding import decode
 from counterd.base.errors import CounterdError
 from counterd.base.plain import plain
-from counterd.classifiers.core.resemblance import Reference, pack
+from counterd.classifiers.core.resemblance import OFFICIAL, Reference, pack
 from counterd.classifiers.core.traits import RANKED, tells_programs_apart
 from counterd.collectors import cache_probe, limits, machine
 from counterd.npb.output import read_output
@@ -24,7 +24,6 @@ from counterd.studies.calibration.suite import free_memory, official_run, own_ru
 from counterd.studies.runner.journal import recorded_job
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
-from counterd.verdict.profile import OFFICIAL
 
 Progress = Callable[[int, int, str], None]
 

@@ -1,0 +1,1 @@
+"""The sentences for the records of a judgement, one file a subject."""

@@ -1,0 +1,51 @@
+"""What to try and what to measure next, in sentences."""
+
+from typing import assert_never
+
+from counterd.classifiers.core.labels import LABELS
+from counterd.report.wording.gpu import REASONS
+from counterd.report.wording.neighbours import CAUSES
+from counterd.report.wording.ranks import part_name
+from counterd.verdict import statements as said
+from counterd.verdict.statements import Experiment, Remedy
+
+_REMEDIES = {
+    Remedy.MORE_MEMORY: (
+        "its memory came within a tenth of the limit: ask for more before it is killed"
+    ),
+    Remedy.FEED_THE_GPU: (
+        "keep the GPU fed: prepare input in other threads, synchronise less often, and use larger"
+        " batches or CUDA graphs"
+    ),
+    Remedy.COPY_LESS: (
+        "keep data on the GPU between kernels, and overlap copies from pinned memory with them"
+    ),
+}
+_EXPERIMENTS = {
+    Experiment.GPU_COUNTERS: "`counterd run --gpu counters`, to see what limits each kernel",
+    Experiment.GPU_TRACE: (
+        "`counterd run --gpu trace`, for the real time of each launch and the gaps between"
+    ),
+    Experiment.QUIET_NODE: "one run on a quiet node, to tell whether neighbours take its cache",
+}
+
+
+def advice_sentences(advice: said.Advice) -> tuple[str, ...]:
+    match advice:
+        case Remedy():
+            return (_REMEDIES[advice],)
+        case said.UsualFor(label):
+            return LABELS[label].advice
+        case said.UsualForKernel(reason):
+            return REASONS[reason].advice
+        case said.UnusedCpus(used, allotted):
+            return (f"it kept {used:.1f} of {allotted:g} CPUs busy: use more, or ask for fewer",)
+        case said.AvoidNeighbour(cause):
+            return (CAUSES[cause].advice,)
+        case said.Rebalance(straggler):
+            return (f"spread the work more evenly, or look at {part_name(straggler)}",)
+    assert_never(advice)
+
+
+def next_step_sentence(step: said.NextStep) -> str | None:
+    return _EXPERIMENTS[step] if isinstance(step, Experiment) else LABELS[step.label].measure_next

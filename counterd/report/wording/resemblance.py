@@ -1,0 +1,37 @@
+"""What a job resembles, in sentences."""
+
+from counterd.classifiers.core.resemblance import Resemblance
+from counterd.report.wording.gpu import short_name
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.resemblance import LISTED
+from counterd.verdict.statements import Likeness
+
+_BARELY = "no reference in particular: too little was measured to tell the references apart"
+_CAUTIONS: dict[Likeness, tuple[str, ...]] = {
+    Likeness.CALIBRATED: (),
+    Likeness.UNCALIBRATED: ("less precise: run `counterd calibrate` once before recording",),
+    Likeness.IMPORTED: (
+        "rough: an imported file has no calibration, and counters differ between machines",
+    ),
+    Likeness.BY_GPU_KERNEL: (
+        "a resemblance only: counters name an unseen program's dwarf less than half of the time",
+    ),
+}
+
+
+def recognised_lines(judgement: Judgement) -> tuple[str, ...]:
+    return tuple(_named(each) for each in judgement.resembles if each.name == judgement.recognised)
+
+
+def resemblance_lines(judgement: Judgement, likeness: Likeness) -> tuple[str, ...]:
+    nearest = judgement.resembles[:LISTED]
+    if likeness is Likeness.BY_GPU_KERNEL and judgement.gpu:
+        listed = " | ".join(f"{each.title}, at {each.distance:.2f}" for each in nearest)
+        return f"{short_name(judgement.gpu.kernels[0].name)}: {listed}", *_CAUTIONS[likeness]
+    if nearest[0].basis == "accounting":
+        return (_BARELY,)
+    return " | ".join(f"{_named(each)}: {each.closeness}" for each in nearest), *_CAUTIONS[likeness]
+
+
+def _named(each: Resemblance) -> str:
+    return f"{each.name} ({each.title})" if each.title else each.name

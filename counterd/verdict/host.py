@@ -1,0 +1,112 @@
+"""The first judgement of a job, from accounting, timer samples and its CPUs' counters."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import get_args
+
+from counterd.classifiers.core import limits
+from counterd.classifiers.core.contention import Cause
+from counterd.classifiers.core.diagnosis import Diagnosis
+from counterd.classifiers.core.evidence import Observation
+from counterd.classifiers.core.tally import Tally
+from counterd.collectors.samples.symbols import demangle
+from counterd.store.facts import SCOPE, TIMES
+from counterd.store.reader import Job
+from counterd.verdict.counters import Counters
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.measurements import Measurements
+from counterd.verdict.parts import Hotspot, Phase, TimeShares, unknown_slowdown
+from counterd.verdict.phases import Phases, Stretch
+from counterd.verdict.statements import Advice, Gap, Remedy, Unmeasured, UnusedCpus, UsualFor
+
+MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
+_FEWEST_CPUS_TO_WASTE, _WASTEFUL_USE = 4, 0.5
+_NEAR_MEMORY_LIMIT = 0.9
+
+
+def judge_host(measured: Measurements) -> Judgement:
+    job, counters, whole = measured.job, measured.counters, measured.whole
+    info, time = job.info, whole.time
+    phases = Phases(job, measured.windows, counters)
+    wall_s = time.own + time.cpu_wait
+    cpu_s = time.user_cpu_s + time.system_cpu_s if wall_s else counters.cpu_seconds
+    diagnosis = phases.overall() if wall_s else _without_accounting(job, counters)
+    measured_s = wall_s or info.elapsed_s
+    parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
+    judgement = Judgement(
+        name=info.name,
+        path=str(job.path),
+        label=diagnosis.label,
+        confidence=round(diagnosis.confidence, 2),
+        basis=diagnosis.basis,
+        evidence=diagnosis.evidence,
+        elapsed_s=info.elapsed_s,
+        exit_code=info.exit_code,
+        finished=info.finished,
+        time=TimeShares(*(part / wall_s for part in parts)) if wall_s else TimeShares(),
+        cpu_seconds=cpu_s,
+        cpus_used=cpu_s / measured_s if cpu_s is not None and measured_s else None,
+        cpus_allotted=info.cpus,
+        peak_memory=info.peak_memory,
+        memory_limit=info.memory_limit,
+        hotspots=_hotspots(whole.samples, MOST_HOTSPOTS),
+        phases=tuple(_phases(phases.stretches, diagnosis)) if info.elapsed_s else (),
+        not_measured=(*counters.gaps(), *_gaps(job)),
+        measure_next=(UsualFor(diagnosis.label),),
+        remarks=tuple(note for note in job.notes if note.state == "remark"),
+        counts=counters.counts,
+        metrics={name: metric.value for name, metric in counters.metrics.items()},
+        metric_intervals=counters.metrics,
+        interference=unknown_slowdown(list(get_args(Cause))),
+        spinning_share=whole.samples.waiting_share if whole.samples.samples else None,
+    )
+    return replace(judgement, advice=(UsualFor(diagnosis.label), *_resource_advice(judgement)))
+
+
+def _without_accounting(job: Job, counters: Counters) -> Diagnosis:
+    """Other tools' files give counters, and at best the totals of CPU time."""
+    counted, elapsed_s = counters.diagnosis(), job.info.elapsed_s
+    user_s, system_s = job.fact(TIMES) or (counters.cpu_seconds, 0.0)
+    found = None
+    if elapsed_s and user_s is not None and job.fact(SCOPE) != "system":
+        found = limits.judge_totals(elapsed_s, user_s, system_s, counted)
+    reason = Observation.NO_TELLING_COUNTS if counters.counts else Observation.NOTHING_RECORDED
+    return found or counted or Diagnosis("unknown", 0.0, "accounting", (reason,))
+
+
+def _phases(stretches: list[Stretch], overall: Diagnosis) -> Iterator[Phase]:
+    for window, own in stretches:
+        found = overall if len(stretches) == 1 else own
+        yield Phase(
+            window.start_s,
+            window.end_s,
+            found.label,
+            round(found.confidence, 2),
+            _hotspots(window.samples, _MOST_IN_PHASE),
+            ticks=(window.first_tick, window.stop_tick),
+        )
+
+
+def _hotspots(samples: Tally, most: int) -> tuple[Hotspot, ...]:
+    return tuple(
+        Hotspot(name and demangle(name), library, time / samples.time["all"])
+        for (library, name), time in samples.functions.most_common(most)
+    )
+
+
+def _gaps(job: Job) -> Iterator[Gap]:
+    yield from (note for note in job.notes if note.state != "remark")
+    if not job.info.finished:
+        yield Unmeasured.END_OF_JOB
+
+
+def _resource_advice(judgement: Judgement) -> Iterator[Advice]:
+    used, allotted, time = judgement.cpus_used, judgement.cpus_allotted, judgement.time
+    if used is not None and allotted and allotted >= _FEWEST_CPUS_TO_WASTE and time.running:
+        wanted = used * (1 + (time.cpu_wait or 0) / time.running)
+        is_at_work = judgement.label != "idle" and judgement.label != "unknown"
+        if wanted < _WASTEFUL_USE * allotted and is_at_work:
+            yield UnusedCpus(used, allotted)
+    peak, limit = judgement.peak_memory, judgement.memory_limit
+    if peak and limit and peak > _NEAR_MEMORY_LIMIT * limit:
+        yield Remedy.MORE_MEMORY

@@ -1,0 +1,31 @@
+"""What a job's file says of the machine that it ran on."""
+
+from contextlib import suppress
+
+from counterd.classifiers.core.evidence import Caches
+from counterd.classifiers.core.resemblance import Reference, unpack
+from counterd.store.calibrations import CALIBRATION
+from counterd.store.facts import MACHINE, PROCESSOR, USABLE_CACHE
+from counterd.store.reader import Job
+
+
+def processor_name(job: Job) -> str | None:
+    machine, imported = job.fact(MACHINE), job.fact(PROCESSOR) or {}
+    return machine.processor if machine and machine.processor else imported.get("name")
+
+
+def caches_of(job: Job) -> Caches | None:
+    """None unless the machine has a last level and one below it."""
+    machine, probed = job.fact(MACHINE), job.fact(USABLE_CACHE)
+    match machine.caches if machine else ():
+        case [*_, private, last]:
+            return Caches(private.size, probed or last.size, probed=bool(probed))
+    return None
+
+
+def calibrated_references(job: Job) -> list[Reference]:
+    """The NPB profiles of the job's machine, if the job carries sound ones."""
+    if calibration := job.fact(CALIBRATION):
+        with suppress(ValueError):
+            return unpack(calibration)
+    return []

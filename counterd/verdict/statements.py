@@ -1,0 +1,168 @@
+"""What a judgement has to say beyond the rules' evidence. `report` puts each into a sentence."""
+
+from collections.abc import Mapping
+from enum import Enum, auto
+from typing import NamedTuple
+
+from counterd.classifiers.core.contention import Cause
+from counterd.classifiers.core.gpu import Limit, Reason
+from counterd.classifiers.core.labels import Label
+from counterd.store.rows import Note
+from counterd.verdict.parts import Member, PartKind
+
+# Evidence from a GPU.
+
+
+class KernelUse(NamedTuple):
+    kernel: str
+    limit: Limit
+
+
+class DeviceUse(NamedTuple):
+    limit: Limit
+
+
+class TimeByLimit(NamedTuple):
+    shares: Mapping[Label, float]
+
+
+class GpuBusy(NamedTuple):
+    share: float
+    decides_label: bool
+    of_whole_job: bool  # or else from its first launch to its last
+
+
+class GpuIdle(NamedTuple):
+    share: float
+    between_launches: bool  # or else while the job held the GPU
+
+
+class GpuCopying(NamedTuple):
+    share: float
+
+
+GpuEvidence = KernelUse | DeviceUse | TimeByLimit | GpuBusy | GpuIdle | GpuCopying
+
+# What to try, and what to measure next.
+
+
+class UsualFor(NamedTuple):
+    """What the table of labels suggests."""
+
+    label: Label
+
+
+class UsualForKernel(NamedTuple):
+    reason: Reason
+
+
+class UnusedCpus(NamedTuple):
+    used: float
+    allotted: float
+
+
+class AvoidNeighbour(NamedTuple):
+    cause: Cause
+
+
+class Rebalance(NamedTuple):
+    straggler: Member
+
+
+class Remedy(Enum):
+    MORE_MEMORY = auto()
+    FEED_THE_GPU = auto()
+    COPY_LESS = auto()
+
+
+class Experiment(Enum):
+    GPU_COUNTERS = auto()
+    GPU_TRACE = auto()
+    QUIET_NODE = auto()
+
+
+Advice = UsualFor | UsualForKernel | UnusedCpus | AvoidNeighbour | Rebalance | Remedy
+NextStep = UsualFor | Experiment
+
+# What was not measured.
+
+
+class Unmeasured(Enum):
+    END_OF_JOB = auto()
+    KERNEL_MODE_COUNTS = auto()
+    GPU_KERNEL_DURATIONS = auto()
+    GPU_KERNEL_USE = auto()
+    GPU_KERNEL_LIMITS = auto()
+    SHARED_GPU_TIME = auto()
+    UNREPORTED_GPU_TIME = auto()
+
+
+class Topic(Enum):
+    CACHE_MISSES = auto()
+    BRANCH_MISSES = auto()
+    TOP_DOWN = auto()
+    BANDWIDTH = auto()
+
+
+class AbsentEvents(NamedTuple):
+    state: str  # as in the table `events`
+    events: tuple[str, ...]
+
+
+class DeadSignals(NamedTuple):
+    signals: tuple[str, ...]
+
+
+class UncountedTopics(NamedTuple):
+    topics: tuple[Topic, ...]
+
+
+class UnseenSpinning(NamedTuple):
+    kind: PartKind
+
+
+Gap = Note | Unmeasured | AbsentEvents | DeadSignals | UncountedTopics | UnseenSpinning
+
+# Remarks, and what stands beside the label.
+
+
+class Caveat(Enum):
+    GPU_REPLAYED = auto()
+
+
+class GpuState(NamedTuple):
+    """For a GPU job whose kernels' limit is not known."""
+
+    is_busy: bool
+
+
+class NeighbourCost(NamedTuple):
+    cause: Cause
+    lost_s: float
+
+
+Remark = Note | Caveat
+Highlight = GpuState | NeighbourCost
+
+# Waits that look like a neighbour's doing, but are the job's own.
+
+
+class Throttled(NamedTuple):
+    share: float
+
+
+class Oversubscribed(NamedTuple):
+    threads: int
+    cpus: int
+
+
+OwnDelay = Throttled | Oversubscribed
+
+
+class Likeness(Enum):
+    """How a job was compared with the references."""
+
+    CALIBRATED = auto()
+    UNCALIBRATED = auto()
+    IMPORTED = auto()
+    BY_GPU_KERNEL = auto()

@@ -1,0 +1,35 @@
+"""A step adds one part to a judgement. Each module in `steps/` declares one, as `STEP`.
+
+A new source of measurements needs only such a module. Its recorder's notes reach the verdict by
+themselves, and its step adds metrics or changes the label.
+"""
+
+from collections.abc import Callable
+from enum import IntEnum, auto
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import NamedTuple
+
+from counterd.verdict import steps
+from counterd.verdict.judgement import Judgement
+from counterd.verdict.measurements import Measurements
+
+
+class Stage(IntEnum):
+    """Steps run in this order, and within a stage by their modules' names."""
+
+    MEASURE = auto()  # may add metrics, and change the label
+    EXPLAIN = auto()  # may rely on both being final
+
+
+class Step(NamedTuple):
+    stage: Stage
+    apply: Callable[[Measurements, Judgement], Judgement]
+
+
+@cache
+def all_steps() -> list[Step]:
+    names = sorted(module.name for module in iter_modules(steps.__path__))
+    found: list[Step] = [import_module(f"{steps.__name__}.{name}").STEP for name in names]
+    return sorted(found, key=lambda step: step.stage)
