@@ -9,6 +9,7 @@ import numpy as np
 from counterd.classifiers.clusters.gaussians import Floats
 
 CLEAR, FEWEST_PHRASES, MOST_PHRASES = 0.5, 2, 4
+LEAST_PRESENT = 0.5
 LACK_WEIGHT = 0.6  # what a group has says more than what it lacks
 
 
@@ -17,7 +18,7 @@ def group_means(values: Floats, labels: Sequence[int]) -> Floats:
     members = (np.arange(max(labels) + 1)[:, None] == np.asarray(labels)).astype(float)
     counts = members @ ~np.isnan(values)
     means = members @ np.nan_to_num(values) / np.maximum(counts, 1)
-    return np.where(2 * counts >= members.sum(axis=1, keepdims=True), means, np.nan)
+    return np.where(counts >= LEAST_PRESENT * members.sum(axis=1, keepdims=True), means, np.nan)
 
 
 def contrasts(means: Floats) -> Floats:

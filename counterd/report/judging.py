@@ -61,10 +61,6 @@ def saved_verdict(job: Job) -> Verdict:
     return verdict_of(judge_alone(job))
 
 
-def stored_verdict(job: Job) -> dict:  # type: ignore[type-arg]
-    return saved_verdict(job).to_dict()
-
-
 def store_verdict(writer: JobWriter, *, with_resemblance: bool = False) -> Verdict:
     """Judge a job and keep the verdict in its file. What it resembles is never kept."""
     job = writer.job()
