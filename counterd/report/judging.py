@@ -72,6 +72,7 @@ def store_verdict(writer: JobWriter, *, with_resemblance: bool = False) -> Verdi
 
 
 def verdict_of(judgement: Judgement) -> Verdict:
+    """The judgement's figures as they are, and each of its records in words."""
     shared = {field.name: getattr(judgement, field.name) for field in fields(Assessment)}
     whose = f"{part_name(judgement.typical_part)}: " if judgement.typical_part else ""
     gaps = tuple(dict.fromkeys(map(gap_sentence, judgement.not_measured)))

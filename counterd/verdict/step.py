@@ -6,12 +6,8 @@ themselves, and its step adds metrics or changes the label.
 
 from collections.abc import Callable
 from enum import IntEnum, auto
-from functools import cache
-from importlib import import_module
-from pkgutil import iter_modules
 from typing import NamedTuple
 
-from counterd.verdict import steps
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 
@@ -26,10 +22,3 @@ class Stage(IntEnum):
 class Step(NamedTuple):
     stage: Stage
     apply: Callable[[Measurements, Judgement], Judgement]
-
-
-@cache
-def all_steps() -> list[Step]:
-    names = sorted(module.name for module in iter_modules(steps.__path__))
-    found: list[Step] = [import_module(f"{steps.__name__}.{name}").STEP for name in names]
-    return sorted(found, key=lambda step: step.stage)
