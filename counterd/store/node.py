@@ -1,4 +1,4 @@
-"""Rows of the tables about what else went on in the job's node. schema/node.sql explains each column."""
+"""Rows of the tables about the rest of the node. schema/node.sql explains each column."""
 
 from typing import NamedTuple
 
