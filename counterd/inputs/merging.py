@@ -10,13 +10,12 @@ from typing import NamedTuple
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import JOB_FILE
 from counterd.base.outputs import check_output
-from counterd.inputs.jobs import InputFile, Progress, open_file, open_jobs, read_each
+from counterd.base.paths import AnyPath, as_paths
+from counterd.inputs.jobs import InputFile, Progress, open_file, read_each
 from counterd.store.copying import save_copy
 from counterd.store.files import JobFile
 from counterd.store.format import check_header, is_sqlite
 from counterd.store.reader import Job
-
-AnyPath = str | os.PathLike[str]
 
 
 class ImportedJob(NamedTuple):
@@ -24,20 +23,6 @@ class ImportedJob(NamedTuple):
     origin: str
     source: Path
     added: bool  # False if the job file had it already
-
-
-def open_all(
-    paths: AnyPath | Iterable[AnyPath],
-    skipped: Callable[[str], None] | None = None,
-    progress: Progress | None = None,
-) -> Iterator[Job]:
-    """A file that was named must be readable. One that lies in a named folder may be skipped."""
-    for path in as_paths(paths):
-        yield from open_jobs([path], skipped=skipped if path.is_dir() else None, progress=progress)
-
-
-def as_paths(paths: AnyPath | Iterable[AnyPath]) -> list[Path]:
-    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def import_files(

@@ -22,9 +22,9 @@ from counterd.store.format import (
     check_header,
     check_version,
     connect,
+    damaged,
     version_of,
 )
-from counterd.store.format import damaged as damaged
 from counterd.store.layout import data_columns, is_sound, job_tables
 from counterd.store.presenting import present_as_current
 from counterd.store.rows import JobInfo, Note
@@ -70,9 +70,6 @@ class Job:
         """As `table`, for a copy: one odd value must not cost a running job its whole record."""
         for chunk in self._chunks(_selection(name, data_columns(name)), ()):
             yield from chunk
-
-    def column_names(self, table: str) -> list[str]:
-        return data_columns(table)
 
     def columns(self, table: str, names: Sequence[str] = ()) -> dict[str, "array[float]"]:
         """Numeric columns, in the order of the table's key, with NaN for what is missing."""

@@ -137,9 +137,9 @@ class JobWriter:
         with self.store.transaction() as connection:
             _insert(connection, job_id, table, names, rows)
 
-    def set_fact(self, fact: Fact[T] | str, value: T) -> None:
-        key = fact if isinstance(fact, str) else fact.key
-        self._wait("facts", ("key", "value"), [(key, json.dumps(plain(value), allow_nan=False))])
+    def set_fact(self, fact: Fact[T], value: T) -> None:
+        text = json.dumps(plain(value), allow_nan=False)
+        self._wait("facts", ("key", "value"), [(fact.key, text)])
 
     def note(self, source: str, state: NoteState, text: str) -> None:
         self.append("notes", [Note(source, state, storable(text))])

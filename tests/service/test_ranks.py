@@ -11,7 +11,7 @@ from benchmarks.programs import build
 from counterd.recording.ranks import own_rank
 from counterd.report.judging import judge_together
 from counterd.store.rows import JobInfo, TickEnd, Usage
-from counterd.store.service import Part
+from counterd.store.service import PART, Part
 from counterd.store.writer import Store
 
 BATCH = {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}
@@ -41,7 +41,7 @@ def parts(*members):
     for part, host, start, busy in members:
         info = JobInfo("app", "run", host=host, started_at=start, elapsed_s=10.0, finished=True)
         writer = store.add_job(info)
-        writer.set_fact("part", part)
+        writer.set_fact(PART, part)
         writer.append("ticks", [TickEnd(0, 10**7)])
         writer.append("usage", [Usage(0, round(busy * 1e7), 0, 0, 0)])
     return store.jobs()
