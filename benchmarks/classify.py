@@ -4,18 +4,18 @@ The day is a real recording of 86,400 ticks, taken a thousand times as fast. Its
 stretched to a busy second a tick, and its samples repeated up to the most that a day can leave.
 """
 
-import os
 import sqlite3
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.timing import time_command
+
 COUNTERD = [sys.executable, "-m", "counterd"]
-DAY = 86_400
+DAY, RUNS = 86_400, 3
 SERIES = ("usage", "readings", "samples", "footprints", "node")
 WORK = """import json, re, time
 end = time.monotonic() + {}
@@ -30,18 +30,6 @@ INSERT OR IGNORE INTO samples
 SELECT job, tick, site, 1, reach_kb FROM ticks, (VALUES (0), (1), (2)) AS draw
 JOIN seen ON seen.rowid = 1 + (tick * 3 + draw.column1) % (SELECT count(*) FROM seen);
 """
-
-
-def cost(command):
-    """Median seconds and peak megabytes of three runs."""
-    runs = []
-    for _ in range(3):
-        started = time.perf_counter()
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        runs.append((time.perf_counter() - started, usage.ru_maxrss * 1024 / 1e6))
-    return [statistics.median(column) for column in zip(*runs, strict=True)]
 
 
 def record(path, seconds, *options):
@@ -75,18 +63,18 @@ def main():
                 database.execute(f"DELETE FROM {table} WHERE tick >= {DAY}")
             database.executescript(f"{STRETCH} VACUUM;")
     counted = [line for line in csv.read_text().splitlines()[2:] if "<not" not in line]
-    print(f"bytes a value: {day.stat().st_size / stored_values(day):.1f} (target: 10);", end=" ")
+    print(f"bytes a value: {day.stat().st_size / stored_values(day):.1f};", end=" ")
     print(
         f"perf's CSV {statistics.mean(map(len, counted)) + 1:.0f};"
         f" a day is {day.stat().st_size / 1e6:.1f} MB"
     )
-    pandas_s = cost([sys.executable, "-c", "import pandas"])[0]
-    usual_s = cost([*COUNTERD, "classify", usual])[0]
-    print(f"usual job: {usual_s:.2f} s, {usual_s / pandas_s:.2f} of importing pandas (target: 2)")
-    seconds, megabytes = cost([*COUNTERD, "classify", day])
+    pandas_s = time_command([sys.executable, "-c", "import pandas"], RUNS).seconds
+    usual_s = time_command([*COUNTERD, "classify", usual], RUNS).seconds
+    print(f"usual job: {usual_s:.2f} s, {usual_s / pandas_s:.2f} of importing pandas")
+    seconds, megabytes, _ = time_command([*COUNTERD, "classify", day], RUNS)
     with closing(sqlite3.connect(day)) as database:
         (ticks,) = database.execute("SELECT count(*) FROM ticks").fetchone()
-    print(f"{ticks:,} ticks: {seconds:.2f} s, {megabytes:.0f} MB (targets: 2 s, 300 MB)")
+    print(f"{ticks:,} ticks: {seconds:.2f} s, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":

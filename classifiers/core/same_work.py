@@ -5,7 +5,6 @@ It is found by comparing work done among neighbours with the same work done alon
 
 import math
 from collections.abc import Mapping, Sequence
-from statistics import fmean, median
 from typing import NamedTuple
 
 from counterd.classifiers.core.contention import Cause, Loss
@@ -84,7 +83,7 @@ def within_run(blocks: Sequence[Work], usual_cause: Cause) -> Comparison:
     losses, compared_s = [], 0.0
     for phase in _phases(blocks):
         crowded = [block for block in phase if block.crowd >= CROWDED]
-        busiest = median([block.crowd for block in crowded] or [0.0])
+        busiest = _median([block.crowd for block in crowded] or [0.0])
         quiet = [b for b in phase if b.crowd < CROWDED and _is_quiet_beside(b.crowd, busiest)]
         if min(len(crowded), len(quiet)) >= _LEAST_BLOCKS and (ratio := _pace(crowded, quiet)):
             cause = _cause(crowded, quiet, usual_cause)
@@ -148,7 +147,7 @@ def disk_against_earlier(run: Run, earlier: Sequence[Run]) -> Loss | None:
 
 def _against(cost: float, earlier: Sequence[float], usual_spread: float = _USUAL_SPREAD) -> Ratio:
     logs = [math.log(each) for each in earlier]
-    usual = median(logs)
+    usual = _median(logs)
     squares = sum((each - usual) ** 2 for each in logs) + _USUAL_WEIGHT * usual_spread**2
     variance = squares / (len(logs) - 1 + _USUAL_WEIGHT)
     return Ratio(cost / math.exp(usual), math.sqrt(variance * (1 + 1 / len(logs))))
@@ -214,7 +213,14 @@ def _cause(crowded: Sequence[Work], quiet: Sequence[Work], usual: Cause) -> Caus
     ]
     if not all(rates):
         return usual
-    return "cache" if fmean(rates[0]) > _MORE_MISSES * fmean(rates[1]) else "memory-bandwidth"
+    among_others, alone = (sum(part) / len(part) for part in rates)
+    return "cache" if among_others > _MORE_MISSES * alone else "memory-bandwidth"
+
+
+def _median(values: Sequence[float]) -> float:
+    import statistics  # slow to import, and needed only for a job that had neighbours
+
+    return statistics.median(values)
 
 
 def _alike(first: float, second: float, slack: float = 0.0) -> bool:

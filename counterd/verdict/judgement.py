@@ -20,7 +20,8 @@ from counterd.verdict.parts import (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+# Only its subclasses are made, and each generated method would slow the start of `classify`.
+@dataclass(frozen=True, kw_only=True, init=False, repr=False, eq=False)
 class Assessment:
     """The fields that a `Judgement` shares with the public `Verdict`. None means not known.
 
@@ -60,7 +61,7 @@ class Assessment:
     ranks: Ranks | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Judgement(Assessment):
     evidence: tuple[Evidence | statements.GpuEvidence, ...]
     advice: tuple[statements.Advice, ...] = ()

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from os.path import commonpath, isabs
-from statistics import fmean
 from typing import NamedTuple
 
 from counterd.classifiers.core.labels import Label
@@ -143,7 +142,7 @@ def _may_spin_unseen(part: Judgement) -> bool:
 def _balance(members: Sequence[Member]) -> tuple[float | None, Member | None]:
     """The most work over the mean, and the straggler if there is one."""
     work = [(member.work_s, member) for member in members if member.work_s is not None]
-    if len(work) <= 1 or not (mean := fmean(seconds for seconds, _ in work)):
+    if len(work) <= 1 or not (mean := sum(seconds for seconds, _ in work) / len(work)):
         return None, None
     most, busiest = max(work, key=lambda pair: pair[0])
     least_lost_s = max(_LEAST_LOST_S, _LEAST_LOST_SHARE * (busiest.elapsed_s or 0))

@@ -1,4 +1,4 @@
-"""The ticks in which each source gave data."""
+"""Which sources gave data, and in which ticks."""
 
 from counterd.store.reader import Job
 
@@ -12,3 +12,7 @@ _TICKS = {
 
 def ticks_by_source(job: Job) -> dict[str, set[int]]:
     return {source: {tick for (tick,) in job.query(query)} for source, query in _TICKS.items()}
+
+
+def has_gpu(job: Job) -> bool:
+    return any(job.query("SELECT 1 FROM gpu_devices WHERE job = ?1 LIMIT 1"))
