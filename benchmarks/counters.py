@@ -10,12 +10,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 
 import pytest
 
+from benchmarks.timing import time_call
 from counterd.collectors.counters.plan import Plan
 from counterd.collectors.perf_event import Target
 from counterd.recording.loop import Tick
@@ -26,7 +26,7 @@ from counterd.store.writer import Store
 from counterd.verdict.counters import Counters
 from tests.counters.stand_in import Kernel, Recorder, make_tree
 
-DAY = 86_400
+DAY, TICKS = 86_400, 5000
 WORK = """
 import os, sys, time
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
@@ -65,23 +65,22 @@ def cost_to_the_job():
 
 
 def cost_of_a_tick():
-    start = time.perf_counter()
-    source = CounterSource([Target(os.getpid())], plan=Plan())
-    print(f"self-test, plan and opening here: {1e3 * (time.perf_counter() - start):.1f} ms")
-    writer = Store(Path("tick")).add_job(JobInfo("tick", "run"))
-    start = time.process_time()
-    for tick in range(5000):
-        source.read(Tick(tick, tick, tick + 1), writer)
-    print(f"reading one tick here: {(time.process_time() - start) * 200:.0f} microseconds")
+    opened = []
+    seconds = time_call(lambda: opened.append(CounterSource([Target(os.getpid())], plan=Plan())))
+    print(f"self-test, plan and opening here: {1e3 * seconds:.1f} ms")
+    (source,), writer = opened, Store(Path("tick")).add_job(JobInfo("tick", "run"))
+    seconds = time_call(lambda: [source.read(Tick(n, n, n + 1), writer) for n in range(TICKS)])
+    print(f"reading one tick here: {1e6 * seconds / TICKS:.0f} microseconds")
     source.close(writer)
 
 
 def simulated_day(folder):
     with pytest.MonkeyPatch.context() as patch:
         kernel, root = Kernel(patch, 4), make_tree(folder, "skylake")
-        start = time.process_time()
-        recorder = Recorder(patch, kernel, Plan(root=root))
-        print(f"the same for a simulated Skylake: {1e3 * (time.process_time() - start):.0f} ms")
+        opened = []
+        seconds = time_call(lambda: opened.append(Recorder(patch, kernel, Plan(root=root))))
+        print(f"the same for a simulated Skylake: {1e3 * seconds:.0f} ms")
+        (recorder,) = opened
         recorder.run(300)
         pattern = [row for row in recorder.finish().rows("readings", Reading) if row.tick >= 100]
     writer = recorder.writer
@@ -90,15 +89,15 @@ def simulated_day(folder):
     writer.append("ticks", [TickEnd(tick, (tick + 1) * 100_000) for tick in range(DAY)])
     job = writer.job()
     assert job.tick_ends  # the verdict has read these already
-    start = time.process_time()
-    counters = Counters(job)
-    diagnoses = [
-        counters.diagnosis(first, first + DAY // 400) for first in range(0, DAY, DAY // 400)
-    ]
+    events = len(Counters(job).counts)
+    seconds = time_call(analyse, job)
+    print(f"{DAY:,} ticks of {events} events, 400 diagnoses: {seconds:.2f} s (target 0.5)")
+
+
+def analyse(job):
+    counters, step = Counters(job), DAY // 400
+    diagnoses = [counters.diagnosis(first, first + step) for first in range(0, DAY, step)]
     assert counters.metrics and counters.counts and all(diagnoses)
-    seconds = time.process_time() - start
-    size = f"{DAY:,} ticks of {len(counters.counts)} events"
-    print(f"{size}, 400 diagnoses: {seconds:.2f} s (target 0.5)")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -26,12 +27,15 @@ class Cost(NamedTuple):
 
 def time_command(command, runs=1, **options):
     """`options` are those of subprocess.run, such as `cwd` and `env`."""
-    with tempfile.NamedTemporaryFile() as output:
-        # pyperf discards what a command prints.
-        keeping = ["sh", "-c", 'exec "$@" > "$0"', output.name, *map(os.fspath, command)]
-        timed = _in_new_processes("command", ["--", *keeping], runs, **options)
+    with tempfile.TemporaryDirectory() as folder:
+        # Through a script, since pyperf discards what a command prints, and refuses newlines.
+        script, output = Path(folder, "command.sh"), Path(folder, "output")
+        script.write_text(
+            f"exec {shlex.join(map(os.fspath, command))} > {shlex.quote(str(output))}"
+        )
+        timed = _in_new_processes("command", ["sh", script], runs, **options)
         peaks = [run.get_metadata()["command_max_rss"] for run in timed.get_runs()]
-        return Cost(timed.median(), statistics.median(peaks) / 1e6, output.read())
+        return Cost(timed.median(), statistics.median(peaks) / 1e6, output.read_bytes())
 
 
 def time_statement(statement, setup, runs=1):

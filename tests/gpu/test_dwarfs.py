@@ -126,3 +126,9 @@ def test_a_plot_never_replaces_the_runs(cli):
 def test_one_dwarf_and_one_device_need_no_list(address):
     (run,) = run_dwarfs("fft", "tiny", devices=address, label=False)
     assert (run.dwarf, run.address, run.verified) == ("spectral", address, True)
+
+
+def test_the_list_gives_each_dwarfs_pattern_and_sizes(cli):
+    first = json.loads(cli("dwarfs", "list", "--json").stdout)["dwarfs"][0]
+    assert (first["dwarf"], first["pattern"]) == ("dense", "Dense linear algebra")
+    assert list(first["sizes"]) == ["tiny", "small", "medium", "large"]

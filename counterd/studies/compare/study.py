@@ -19,7 +19,7 @@ from counterd.store.counters import EventRow
 from counterd.store.facts import ELAPSED_ERROR_S, MACHINE, RUNS, SCOPE, SOURCE
 from counterd.store.queries.conditions import gpu_names, has_reading_below
 from counterd.store.reader import Job
-from counterd.studies.export.job_rows import processor_name
+from counterd.verdict.machine import processor_name
 
 ELAPSED = "elapsed_s"
 _COSTS = (ELAPSED, "cpu_seconds", "peak_memory")

@@ -17,7 +17,12 @@ _ROUNDS_TO_1000 = 999.5
 
 def catalogue_entries() -> list[dict[str, object]]:
     return [
-        {"dwarf": each.name, **each._asdict(), "sizes": dict(zip(SIZES, each.sizes, strict=True))}
+        {
+            "dwarf": each.name,
+            "pattern": each.pattern,
+            **each._asdict(),
+            "sizes": dict(zip(SIZES, each.sizes, strict=True)),
+        }
         for each in DWARFS.values()
     ]
 

@@ -10,9 +10,9 @@ from counterd.base.errors import CounterdError
 from counterd.report.judging import saved_verdict
 from counterd.store.layout import data_columns, job_tables, views
 from counterd.store.reader import Job
-from counterd.store.rows import JobInfo
 from counterd.store.writer import storable
 from counterd.verdict.counters import Counters
+from counterd.verdict.machine import processor_name
 
 _BATCH_ROWS = 4096
 _MOST_BYTES_IN_MEMORY = 16 << 20
@@ -89,11 +89,6 @@ def _summary(job: Job) -> Rows:
     return list(row), [list(row.values())]
 
 
-def processor_name(job: Job) -> str | None:
-    name: str | None = job.facts.get("machine", {}).get("processor")
-    return name or job.facts.get("processor", {}).get("name")
-
-
 def _counts(job: Job) -> Rows:
     counters = Counters(job)
     units = counters.units
@@ -119,7 +114,9 @@ def _hotspots(job: Job) -> Rows:
 
 def _stored(job: Job, name: str) -> Rows:
     if name == "jobs":
-        return JobInfo._fields, [job.info]
+        stored = job.info._asdict() | {"finished": int(job.info.finished)}
+        names = [column for column in data_columns(name) if column != "id"]
+        return names, [[stored[column] for column in names]]
     return data_columns(name), job.table(name)
 
 
