@@ -45,6 +45,12 @@ class Range(NamedTuple):
     high: float = _LARGEST
 
 
+class Length(NamedTuple):
+    """In `Annotated[Sequence[float], Length(64)]`: how many items there are."""
+
+    items: int
+
+
 class MismatchError(ValueError):
     """Data that is not of the declared type. The message names the place, as in `caches.0.size`."""
 
@@ -73,7 +79,7 @@ def decoder(kind: Any) -> Decoder:
     if kind in (str, bool, NoneType):
         return _exactly(kind)
     if origin is Annotated:
-        return _number(*parts) if isinstance(parts[1], Range) else decoder(parts[0])
+        return _annotated(*parts)
     if origin is Literal:
         return _one_of(parts)
     if origin in (Union, UnionType):
@@ -91,6 +97,19 @@ def decoder(kind: Any) -> Decoder:
 
 def _unexpected(data: object, wanted: str) -> MismatchError:
     return MismatchError(f"{data!r:.40} is not {wanted}")
+
+
+def _annotated(kind: Any, limit: Range | Length) -> Decoder:
+    if isinstance(limit, Range):
+        return _number(kind, limit)
+
+    def of_length(data: Any) -> Any:
+        items = decoder(kind)(data)
+        if len(items) != limit.items:
+            raise _unexpected(data, f"a list of {limit.items}")
+        return items
+
+    return of_length
 
 
 def _exactly(kind: type) -> Decoder:

@@ -11,6 +11,7 @@ from typing import get_args
 from counterd.store.format import Connection
 from counterd.store.layout import Column, columns_of, definitions, job_tables, views
 from counterd.store.rows import GROUP_WIDTH, EventState, Mode, NoteState
+from counterd.store.samples import SiteRow
 
 _LARGEST_INTEGER = 2**62
 _LARGEST_REAL = 1e60  # products of such values stay finite
@@ -29,16 +30,29 @@ _CHOICES = {
     "events.mode": get_args(Mode),
     "events.slot": tuple(range(GROUP_WIDTH)),
 }
-# Others may be negative: some of the kernel's totals, such as stolen time, can step back.
-_NEVER_NEGATIVE = {
-    "ticks": ("end_us",),
-    "usage": ("user_us", "system_us", "memory_kb", "threads", "active_threads"),
-    "events": ("grp", "scale", "coverage"),
-    "node": ("cpus",),
-    "samples": ("samples",),
-    "footprints": ("footprint_kb",),
-    "gpu_samples": ("span_us",),
-    "gpu_profiles": ("launches",),
+_NEARBY_KINDS = [f"sites.{name}" for name in SiteRow._fields if name.startswith("near_")]
+# Other columns may be negative: some of the kernel's totals, such as stolen time, can step back.
+_LEAST = {
+    "ticks.end_us": 0,
+    "usage.user_us": 0,
+    "usage.system_us": 0,
+    "usage.memory_kb": 0,
+    "usage.threads": 0,
+    "usage.active_threads": 0,
+    "events.grp": 0,
+    "events.scale": 0,
+    "events.coverage": 0,
+    "node.cpus": 1,
+    "samples.samples": 1,
+    "footprints.footprint_kb": 0,
+    "gpu_samples.span_us": 0,
+    "gpu_profiles.launches": 0,
+    **dict.fromkeys(_NEARBY_KINDS, 0),
+}
+# What holds of NULLs, beyond what the schema says.
+_ALSO = {
+    "node.cpus": "cpus NOT NULL",
+    **{name: f"({name} IS NULL) = (near_total IS NULL)" for name in _NEARBY_KINDS},
 }
 
 
@@ -70,23 +84,24 @@ def _faults(table: str) -> dict[str, str]:
 
 
 def _fault(table: str, column: Column) -> str:
-    name = f"[{column.name}]"
+    name, full_name = f"[{column.name}]", f"{table}.{column.name}"
     is_whole = f"{name} | 0 = {name}"  # quicker than typeof
     if column.name == "tick":
         last = "count(*) - 1" if table == "ticks" else "coalesce(max(tick), -1)"
         allowed = f"tick BETWEEN 0 AND (SELECT {last} FROM ticks WHERE job = ?1) AND {is_whole}"
     elif (parent := _KEYS_OF.get(column.name, table)) != table:
         allowed = f"{name} IN (SELECT {name} FROM {parent} WHERE job = ?1)"
-    elif choices := _CHOICES.get(f"{table}.{column.name}"):
+    elif choices := _CHOICES.get(full_name):
         allowed = f"{name} IN {choices}"
     elif column.type == "TEXT":
         allowed = f"{name} = CAST({name} AS TEXT)"
     else:  # In SQLite's order, text and blobs come after every number.
         high = _LARGEST_INTEGER if column.type == "INTEGER" else _LARGEST_REAL
-        low = 0 if column.name in _NEVER_NEGATIVE.get(table, ()) else -high
-        allowed = f"{name} BETWEEN {low} AND {high}"
+        allowed = f"{name} BETWEEN {_LEAST.get(full_name, -high)} AND {high}"
         if column.is_key:
             allowed += f" AND {is_whole}"
+    if full_name in _ALSO:
+        allowed += f" AND {_ALSO[full_name]}"
     if column.is_required:  # NULL is a fault too
         return f"CASE WHEN {allowed} THEN 0 ELSE 1 END"
     return f"NOT ({allowed})"

@@ -7,7 +7,7 @@ Those with larger types are declared beside them: in `calibrations`, `experiment
 from collections.abc import Sequence
 from typing import Annotated, Generic, Literal, NamedTuple, TypeVar, get_args
 
-from counterd.base.decoding import Range, decoder
+from counterd.base.decoding import Length, Range, decoder
 
 T = TypeVar("T")
 
@@ -15,6 +15,8 @@ _MOST = 2**63  # SQLite's own limit, far above any real count or size
 Count = Annotated[int, Range(0, _MOST)]
 Positive = Annotated[int, Range(1, _MOST)]
 Amount = Annotated[float, Range(0, _MOST)]
+
+USE_STEPS = 64
 
 
 class Fact(Generic[T]):
@@ -56,8 +58,8 @@ class Switches(NamedTuple):
 class UseOverTime(NamedTuple):
     """Means in equal steps of the job's run time."""
 
-    cpus: Sequence[float]
-    storage_mb_s: Sequence[float]
+    cpus: Annotated[Sequence[float], Length(USE_STEPS)]
+    storage_mb_s: Annotated[Sequence[float], Length(USE_STEPS)]
 
 
 class ImportedFrom(NamedTuple):

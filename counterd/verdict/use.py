@@ -8,11 +8,10 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from counterd.store.facts import USE, UseOverTime
+from counterd.store.facts import USE, USE_STEPS, UseOverTime
 from counterd.store.queries.usage import Load, loads
 from counterd.store.reader import Job
 
-STEPS = 64
 _ROWS_PER_STEP = 16
 
 
@@ -21,13 +20,13 @@ def saved_use(job: Job) -> UseOverTime:
 
 
 def use_over_time(job: Job) -> UseOverTime:
-    width = math.ceil(len(job.tick_ends) / (_ROWS_PER_STEP * STEPS)) or 1
+    width = math.ceil(len(job.tick_ends) / (_ROWS_PER_STEP * USE_STEPS)) or 1
     ends, cpu_s, megabytes = zip(Load(), *loads(job, width), strict=True)
-    step_s = (job.info.elapsed_s or 1.0) / STEPS
+    step_s = (job.info.elapsed_s or 1.0) / USE_STEPS
 
     def rates(amounts: Sequence[float]) -> list[float]:
         totals = list(accumulate(amounts))
-        at_steps = [_total_at(number * step_s, ends, totals) for number in range(STEPS + 1)]
+        at_steps = [_total_at(number * step_s, ends, totals) for number in range(USE_STEPS + 1)]
         return [float(f"{(after - before) / step_s:.3g}") for before, after in pairwise(at_steps)]
 
     return UseOverTime(rates(cpu_s), rates(megabytes))

@@ -124,6 +124,9 @@ def test_any_bytes_changed(folder, name, random):
         ("DELETE FROM ticks WHERE tick = 3", "tick cannot be 21"),
         ("UPDATE ticks SET end_us = 1 WHERE tick = 9", "go back in time"),
         ("DELETE FROM sites", "samples.site cannot be"),
+        ("UPDATE samples SET samples = 0", "samples.samples cannot be 0"),
+        ("UPDATE node SET cpus = NULL", "node.cpus cannot be None"),
+        ("UPDATE sites SET near_move = NULL", "sites.near_move cannot be None"),
         ("UPDATE notes SET state = 'odd'", "notes.state cannot be 'odd'"),
         ("UPDATE jobs SET elapsed_s = -1", "jobs.elapsed_s"),
         ("UPDATE facts SET value = '{' WHERE key = 'machine'", "fact"),
@@ -136,6 +139,13 @@ def test_damage_is_named_by_classify_and_by_import(released, statement, words):
         with pytest.raises(counterd.CounterdError, match=f"is damaged .*{words}"):
             use(path)
     assert not (released / "all.db").exists()
+
+
+def test_use_over_time_needs_all_its_steps(released):
+    use = json.dumps({"cpus": [1.0], "storage_mb_s": [0.0]})
+    execute(released / "run.db", "UPDATE facts SET value = ? WHERE key = 'use'", use)
+    with pytest.raises(StoreError, match=r"its fact use: cpus: .* is not a list of 64"):
+        record_of(read_jobs(released / "run.db")[0])
 
 
 def test_a_total_of_the_kernel_that_stepped_back_is_no_damage(released):

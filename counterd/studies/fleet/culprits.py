@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterd.classifiers.core.labels import sharing_of
+from counterd.store.facts import USE_STEPS
 from counterd.store.reader import Job
 from counterd.studies.fleet.records import JobRecord, distinct, record_of, unpack_use
-from counterd.verdict.use import STEPS
 
 _MOST_SUSPECTS, _LEAST_SHARE = 3, 0.1
 _USUAL_PRESSURE = 0.4
-_STEP_EDGES = np.linspace(0, 1, STEPS + 1)
+_STEP_EDGES = np.linspace(0, 1, USE_STEPS + 1)
 _CPUS, _STORAGE = 0, 1  # the rows of a record's unpacked use
 
 

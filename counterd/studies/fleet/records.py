@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from counterd.report.judging import saved_verdict
 from counterd.report.verdict import Verdict
+from counterd.store.facts import USE_STEPS
 from counterd.store.queries.overlaps import neighbours_on_other_cpus
 from counterd.store.reader import Job
 from counterd.store.service import PART
-from counterd.verdict.use import STEPS, saved_use
+from counterd.verdict.use import saved_use
 
 _RECORDERS = ("run", "attach", "daemon")
 _SERIAL_NUMBER = re.compile(r"(?<=\w)(?:[-_. #]+\d+)+$")
@@ -96,14 +97,14 @@ def record_of(job: Job) -> JobRecord:
 
 def _packed_use(job: Job) -> str:
     use = saved_use(job)
-    rates = np.array([use.cpus, use.storage_mb_s], float).reshape(2, STEPS)
+    rates = np.array([use.cpus, use.storage_mb_s], float).reshape(2, USE_STEPS)
     return base64.b64encode(rates.clip(0, _LARGEST_FLOAT16).astype("<f2").tobytes()).decode()
 
 
 def unpack_use(records: Sequence[JobRecord]) -> NDArray[np.float16]:
     """For each record, its CPUs and then its storage, in each step."""
     packed = b"".join(base64.b64decode(record.use) for record in records)
-    return np.frombuffer(packed, "<f2").reshape(-1, 2, STEPS)
+    return np.frombuffer(packed, "<f2").reshape(-1, 2, USE_STEPS)
 
 
 def _application(job: Job, verdict: Verdict) -> str:
