@@ -1,3 +1,4 @@
+import gc
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -48,6 +49,8 @@ def command(
     from counterd.report.one_line import one_line as as_one_line
     from counterd.report.terminal import verdict_text
 
+    # Searching the imported modules for garbage, above all at exit, would take a tenth of the time.
+    gc.freeze()
     if bool(paths) == bool(job):
         raise click.UsageError("name either job files, such as job.db, or --job ID")
     problems: list[str] = []
