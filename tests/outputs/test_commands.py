@@ -192,6 +192,16 @@ def test_a_prediction_into_the_folder_of_its_jobs_can_be_repeated():
     assert len({run("interference predict jobs -o jobs/pairs.csv") for _ in range(2)}) == 1
 
 
+@pytest.mark.parametrize("line", ["report job.db --fleet", "classify job.db", "reference list"])
+def test_a_user_without_a_home_keeps_nothing(monkeypatch, line):
+    for name in ("HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(os, "getuid", lambda: 2_000_000_123)
+    before = snapshot()
+    run(line)
+    assert snapshot() == before
+
+
 def test_pages_from_python_are_private_too():
     counterd.write_report("job.db", "job.html")
     counterd.write_fleet_report(counterd.fleet("job.db"), "fleet.html")
