@@ -4,14 +4,17 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NotRequired, TypedDict
+from typing import Annotated, NotRequired, TypedDict
 
 from counterd.base.atomic import write_whole
+from counterd.base.decoding import Range
 from counterd.base.errors import CounterdError
 from counterd.base.paths import data_folder
 from counterd.store.facts import Amount, Count, Fact, Positive
 
 VERSION = 1
+
+Trait = Annotated[float, Range(-1e30, 1e30)]  # its square must stay finite
 
 
 class MeasuredCache(TypedDict):
@@ -30,8 +33,8 @@ class PackedReference(TypedDict):
     name: str
     title: str
     variant: str
-    values: Sequence[float | None]  # one for each of the calibration's `traits`
-    spreads: NotRequired[Sequence[float | None]]
+    values: Sequence[Trait | None]  # one for each of the calibration's `traits`
+    spreads: NotRequired[Sequence[Trait | None]]
 
 
 class Calibration(TypedDict):
