@@ -10,7 +10,7 @@ from counterd.base.file_kinds import JOB_APPLICATION_ID, SQLITE_MAGIC
 from counterd.store.versions import FIRST_VERSION, FORMAT_VERSION
 
 APPLICATION_ID = int.from_bytes(JOB_APPLICATION_ID)
-OLDEST_SQLITE = (3, 15)
+OLDEST_SQLITE = (3, 9)
 
 # Magic, page size, journal mode, page count, user_version, application_id: sqlite.org/fileformat
 _HEADER = struct.Struct(">16sHB9xI28xI4xI")

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import pkgutil
 from collections.abc import Iterator
+from unittest.mock import Mock
 
 import pytest
 
@@ -50,10 +51,9 @@ def some(kind):
 @pytest.mark.parametrize("query", QUERIES, ids=lambda query: query.__name__)
 def test_every_query_runs(released, query):
     (job,) = read_jobs(released / "two-phases.db")
-    statements = []
-    job.connection.set_trace_callback(statements.append)
+    job._chunks = reads = Mock(wraps=job._chunks)
     _, *others = inspect.signature(query).parameters.values()
     result = query(job, *(some(other.annotation) for other in others))
     if isinstance(result, Iterator):
         list(result)
-    assert statements
+    assert reads.called

@@ -28,7 +28,8 @@ TESTS = [
     "test_upgrade.py::test_a_new_daemon_goes_on_with_the_old_ones_job",
 ]
 # A Python that was built with a later SQLite refers to these, and would not load without them.
-LATER_FUNCTIONS = ["sqlite3_serialize", "sqlite3_deserialize", "sqlite3_create_window_function"]
+LATER_FUNCTIONS = ["serialize", "deserialize", "create_window_function", "expanded_sql"]
+NO_TRACING = "int sqlite3_trace_v2(void) { return 0; }\n"  # Python calls it to close a connection
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +38,11 @@ def stand_ins(tmp_path_factory):
     if not shutil.which("cc"):
         pytest.skip("no C compiler")
     library = tmp_path_factory.mktemp("sqlite") / "later.so"
-    source = "".join(f"void {name}(void) {{ __builtin_trap(); }}\n" for name in LATER_FUNCTIONS)
+    source = "".join(
+        f"void sqlite3_{name}(void) {{ __builtin_trap(); }}" for name in LATER_FUNCTIONS
+    )
     command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
-    subprocess.run(command, input=source, text=True, check=True)
+    subprocess.run(command, input=NO_TRACING + source, text=True, check=True)
     return library
 
 
