@@ -1,6 +1,7 @@
 """What `counterd run` costs a job, beside perf: slowdown, delay of the start, and memory.
 
-Copies of one program, bare and recorded, take turns at short slices of the same work on one CPU.
+Each tool runs on the job's own CPU, so that its work delays the job. The tools take turns in random
+order, and a run's first two seconds are left out. `perf record` samples at counterd's own rate.
 """
 
 import argparse
@@ -13,96 +14,83 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from benchmarks.programs import build
 from counterd.collectors import processes
 
+WARM_UP_S, YOUNG_S = 2, 30
+KINDS = ["compute", "switch", "fork", "thread", "pipe", "queue", "make", "idle-threads"]
+COUNTERD = [Path(sys.executable).with_name("counterd"), "run", "-qo", "job.db", "--force", "--"]
 TOOLS = {
     "bare": [],
-    "counterd run": [
-        Path(sys.executable).with_name("counterd"),
-        "run",
-        "-qo",
-        "job.db",
-        "--force",
-        "--",
-    ],
-    "perf record": ["perf", "record", "-q", "-N", "-o", "perf.data", "--"],
-    "perf stat -I": ["perf", "stat", "-I", "1000", "-o", "perf.txt", "--"],
+    "counterd": COUNTERD,
+    "perf-record": ["perf", "record", "-q", "-N", "-F", "78", "-o", "perf.data", "--"],
+    "perf-stat": ["perf", "stat", "-I", "1000", "-o", "perf.txt", "--"],
 }
-WARM_UP_S = 1.5  # of each copy's time: the burst of samples that lets a short job be judged
 
 
-def one_slice(job):
-    job.stdin.write("\n")
-    job.stdin.flush()
-    return float(job.stdout.readline())
+def one_run(prefix, job, folder):
+    """The time of a piece of work in each second; the tool's share of a core and its memory."""
+    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0))), *prefix, *job]
+    with subprocess.Popen(pinned, cwd=folder, stdout=subprocess.PIPE) as process:
+        times, used, resident = [], [], 0
+        for line in process.stdout:
+            times.append(float(line))
+            used.append(processes.cpu_ns(process.pid) / 1e9)
+            if len(times) == int(job[-1]) - 1:  # later the tool may be judging already
+                resident = psutil.Process(process.pid).memory_info().rss
+    return times, (used[-2] - used[WARM_UP_S - 1]) / (len(used) - 1 - WARM_UP_S), resident
 
 
-def slowdown(program, kind, seconds, folder):
-    pinned = ["taskset", "-c", str(max(os.sched_getaffinity(0))), program, kind]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": folder}
-    jobs = {name: subprocess.Popen([*prefix, *pinned], **pipes) for name, prefix in TOOLS.items()}
-
-    def rounds(length_s):
-        times = {name: [] for name in jobs}
-        while sum(times["bare"]) < length_s:
-            for name in random.sample(list(jobs), len(jobs)):
-                times[name].append(one_slice(jobs[name]))
-        return times
-
-    early = rounds(WARM_UP_S / 2)
-    rounds(WARM_UP_S / 2)
-    before = {name: processes.status(job.pid).own_cpu_ns for name, job in jobs.items()}
-    started, times = time.monotonic(), rounds(seconds)
-    wall_s = time.monotonic() - started
-    for name, job in list(jobs.items())[1:]:
-        own = (processes.status(job.pid).own_cpu_ns - before[name]) / 1e9 / wall_s
-        peak = processes.read(f"/proc/{job.pid}/status").partition(b"VmHWM:")[2].split()[0]
-        print(
-            f"{kind:8} {name:13} slowdown {excess(times[name], times['bare'])}"
-            f" (first second {excess(early[name], early['bare'])});"
-            f" the tool: {own:.2%} of a core, {int(peak) * 1024 / 1e6:.1f} MB"
-        )
-    for job in jobs.values():
-        job.communicate()
+def slowdown(kind, job, tools, rounds, folder):
+    runs = {name: [] for name in tools}
+    for _ in range(rounds):
+        for name in random.sample(tools, len(tools)):
+            runs[name].append(one_run(TOOLS[name], job, folder))
+    for first, stop in ((WARM_UP_S, YOUNG_S), (YOUNG_S, sys.maxsize)):
+        if first < int(job[-1]):
+            means = {n: [statistics.fmean(run[0][first:stop]) for run in runs[n]] for n in tools}
+            for name in tools[1:]:
+                ratios = sorted(a / b - 1 for a, b in zip(means[name], means["bare"], strict=True))
+                print(
+                    f"{kind:12} {name:11} from {first:2} s: {statistics.median(ratios):+7.2%}"
+                    f" [{ratios[0]:+.2%}, {ratios[-1]:+.2%}]; the tool:"
+                    f" {statistics.median(run[1] for run in runs[name]):.2%} of a core,"
+                    f" {max(run[2] for run in runs[name]) / 1e6:.0f} MB",
+                    flush=True,
+                )
 
 
-def excess(recorded, bare):
-    """The mean of the middle half of the pairs, with a 90% bootstrap interval."""
-
-    def middle(values):
-        quarter = len(values) // 4
-        return statistics.fmean(sorted(values)[quarter : len(values) - quarter])
-
-    ratios = [a / b - 1 for a, b in zip(recorded, bare, strict=True)]
-    draws = sorted(middle(random.choices(ratios, k=len(ratios))) for _ in range(200))
-    return f"{middle(ratios):+.2%} [{draws[10]:+.2%}, {draws[189]:+.2%}]"
-
-
-def start_delay(folder):
-    for name, prefix in TOOLS.items():
-        delays = []
-        for _ in range(9):
-            started = time.time_ns()
-            delays.append(
-                int(subprocess.check_output([*prefix, "date", "+%s%N"], cwd=folder)) - started
-            )
-        print(f"start    {name:13} {statistics.median(delays) / 1e6:.0f} ms")
+def start_delay(tools, folder):
+    """The job itself tells the time, since no clock outside it sees when it starts."""
+    delays = {name: [] for name in tools}
+    for name in tools * 15:
+        started = time.time_ns()
+        told = subprocess.check_output([*TOOLS[name], "date", "+%s%N"], cwd=folder)
+        delays[name].append(int(told) - started)
+    for name in tools:
+        print(f"start        {name:11} {statistics.median(delays[name]) / 1e6:.0f} ms")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kinds", nargs="*", default=["start", "compute", "switch", "fork"])
-    parser.add_argument("--seconds", type=float, default=10, help="of work for each copy")
+    parser.add_argument("kinds", nargs="*", default=["start", *KINDS])
+    parser.add_argument("--seconds", type=int, default=8, help="of each run")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--tools", nargs="+", default=list(TOOLS)[1:], choices=list(TOOLS)[1:])
     arguments = parser.parse_args()
-    print("targets: slowdown 0.5%, start 100 ms, memory 35 MB")
+    tools = ["bare", *arguments.tools]
     with tempfile.TemporaryDirectory() as folder:
-        program = build("slices", Path(folder, "slices"), "-O2")
+        in_c = [build("steady", Path(folder, "steady"), "-O2", "-pthread")]
+        in_python = [sys.executable, Path(__file__).with_name("programs") / "steady.py"]
         for kind in arguments.kinds:
             if kind == "start":
-                start_delay(folder)
+                start_delay(tools, folder)
             else:
-                slowdown(program, kind, arguments.seconds, folder)
+                program = in_python if kind in ("queue", "make") else in_c
+                job = [*program, kind, str(arguments.seconds)]
+                slowdown(kind, job, tools, arguments.rounds, folder)
 
 
 if __name__ == "__main__":

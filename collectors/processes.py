@@ -1,6 +1,7 @@
 """What /proc says of a process and its threads. One that has gone gives None or nothing."""
 
 import os
+import signal
 import time
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -9,6 +10,10 @@ from typing import NamedTuple
 _NS_PER_CLOCK_TICK = 10**9 // os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
 _CPUCLOCK_SCHED = 2
+_READ_BYTES, _SHORT_BYTES = 1 << 14, 2048
+
+# Our own subprocesses that run beside a job. Any other child of ours is an orphan of the job.
+HELPERS: set[int] = set()
 
 
 class Status(NamedTuple):
@@ -22,6 +27,8 @@ class Status(NamedTuple):
     system_ns: int
     minor_faults: int
     major_faults: int
+    threads: int
+    ignores_children: bool  # the kernel then drops their totals when they end
 
 
 class Traffic(NamedTuple):
@@ -42,10 +49,7 @@ def status(pid: int) -> Status | None:
         return None
     minor, child_minor, major, child_major, *times = map(int, fields[7:15])
     user, system, child_user, child_system = (ticks * _NS_PER_CLOCK_TICK for ticks in times)
-    try:  # clock_getcpuclockid(3): exact, where the file has steps of 10 ms
-        own = time.clock_gettime_ns(~pid << 3 | _CPUCLOCK_SCHED)
-    except OSError:
-        own = user + system
+    own = cpu_ns(pid) or user + system
     return Status(
         fields[0].decode(),
         int(fields[1]),
@@ -55,7 +59,17 @@ def status(pid: int) -> Status | None:
         system + child_system,
         minor + child_minor,
         major + child_major,
+        int(fields[17]),
+        bool(int(fields[30]) >> signal.SIGCHLD - 1 & 1),
     )
+
+
+def cpu_ns(pid: int) -> int | None:
+    """Of all its threads. clock_getcpuclockid(3) is exact, where /proc has steps of 10 ms."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | _CPUCLOCK_SCHED)
+    except OSError:
+        return None
 
 
 def traffic(pid: int) -> Traffic | None:
@@ -80,6 +94,14 @@ def threads(pid: int) -> list[int]:
 def scheduling(pid: int, tid: int) -> Scheduling | None:
     words = read(f"/proc/{pid}/task/{tid}/schedstat").split()
     return Scheduling(*map(int, words)) if words else None
+
+
+def migrations(pid: int, tid: int) -> int | None:
+    """How often it has moved to another CPU. Before Linux 6.15 this needs CONFIG_SCHED_DEBUG."""
+    words = (
+        read(f"/proc/{pid}/task/{tid}/sched").rpartition(b"\nse.nr_migrations")[2].split(None, 2)
+    )
+    return int(words[1]) if words else None
 
 
 def thread_state(pid: int, tid: int) -> str | None:
@@ -114,7 +136,10 @@ def read(path: str) -> bytes:
     try:
         fd = os.open(path, os.O_RDONLY)
         try:
-            return b"".join(iter(lambda: os.read(fd, 4096), b""))
+            text = os.read(fd, _READ_BYTES)
+            if len(text) > _SHORT_BYTES:  # a long file comes a page or less at a time
+                text += b"".join(iter(lambda: os.read(fd, _READ_BYTES), b""))
+            return text
         finally:
             os.close(fd)
     except (FileNotFoundError, ProcessLookupError, PermissionError):
@@ -127,5 +152,5 @@ def _stat_fields(path: str) -> list[bytes]:
 
 @cache
 def _lists_children() -> bool:
-    """CONFIG_PROC_CHILDREN, which distributions set."""
-    return os.access("/proc/thread-self/children", os.R_OK)
+    """CONFIG_PROC_CHILDREN, which distributions set. /proc/thread-self came only in Linux 3.17."""
+    return os.access(f"/proc/self/task/{os.getpid()}/children", os.R_OK)

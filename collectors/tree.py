@@ -1,18 +1,23 @@
 """What a whole process tree has used since it was last read.
 
 A child's totals pass to its parent when that waits for it, so the sum over the living holds every
-child, however short its life. Only run-queue waits die with a thread.
+child, however short its life. Only run-queue waits die with a thread. A process that has not run
+since the last reading costs one system call.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from resource import struct_rusage
 from typing import NamedTuple
 
 from counterd.collectors import processes
-from counterd.collectors.processes import Scheduling, Traffic
+from counterd.collectors.processes import Status
+from counterd.collectors.threads import Threads, ThreadUsage
 
 _BLOCK_BYTES = 512
-_BUSY_NS = 1_000_000
+_BUSY_NS, _BUSY_SHARE = 1_000_000, 0.1  # of the busiest thread's time
+_LOST_NS = 50_000_000  # well above the 10 ms steps in which children's times are shown
+_MOST_STATES = 32
 
 
 class Totals(NamedTuple):
@@ -27,34 +32,52 @@ class Totals(NamedTuple):
 
 class TreeUsage(NamedTuple):
     used: Totals
-    threads: list[Scheduling]  # what each living thread did; empty on a kernel without SCHED_INFO
+    threads: list[ThreadUsage]  # the living ones that ran
     thread_count: int
     memory_bytes: int
     traffic_known: bool
     is_stopped: bool = False  # all of it, by SIGSTOP or Ctrl-Z
+    may_lose_children: bool = False  # some process has the kernel drop its ended children
+    has_lost_children: bool = False  # CPU time that was seen has vanished with them
 
 
-class _Process(NamedTuple):
-    started: int
-    own_cpu_ns: int
-    totals: Totals
+class Ended(NamedTuple):
+    """A process of the tree that was our own child, and that we have collected."""
+
+    pid: int
+    usage: struct_rusage
+    moved_bytes: int | None  # None if it could no longer be read
+
+
+@dataclass(slots=True)
+class _Process:
+    status: Status
+    threads: Threads
+    totals: Totals = Totals()  # noqa: RUF009 (a tuple)
+    own_cpu_ns: int = 0
+    resident: tuple[int, int] = (0, 0)
+    shows_traffic: bool = False
 
 
 class ProcessTree:
-    """`roots` lists the tree's tops. `reap` collects an ended one that is our own child."""
+    """`roots` lists the tree's tops, and `ended` what we have collected since the last call.
+
+    With `is_flat`, the roots are all the processes, and their threads are not read.
+    """
 
     def __init__(
         self,
         roots: Callable[[], Iterable[int]],
-        reap: Callable[[int], struct_rusage | None] = lambda _: None,
+        ended: Callable[[], Iterable[Ended]] = tuple,
         ignored: int | None = None,
+        *,
+        is_flat: bool = False,
     ) -> None:
-        self._roots, self._reap, self._ignored = roots, reap, ignored
-        self.busy_threads: list[int] = []
-        self._processes: dict[int, _Process] = {}
-        self._threads: dict[int, Scheduling] = {}
-        self._debt = Totals()
-        self.reaped: list[struct_rusage] = []
+        self._roots, self._ended, self._ignored, self._is_flat = roots, ended, ignored, is_flat
+        self._processes: dict[int, _Process] = {}  # parents before their children
+        self._sum = self._debt = Totals()
+        self._recent: dict[int, int] = {}  # the threads that ran last, with their processes
+        self.busy_threads: list[int] = []  # the busiest first
         self.met_closed_process = False  # one that we may not look into, as when it is set-uid
 
     def __contains__(self, pid: int) -> bool:
@@ -66,102 +89,131 @@ class ProcessTree:
     def __len__(self) -> int:
         return len(self._processes)
 
+    def threads(self) -> list[int]:
+        """As of the last reading: those that ran first."""
+        every = (tid for process in self._processes.values() for tid in process.threads.tids)
+        return list(dict.fromkeys([*self.busy_threads, *self._recent, *every]))
+
     def read(self) -> TreeUsage | None:
         """None when nothing of the tree is left to read."""
-        earlier, earlier_threads = self._processes, self._threads
-        self._processes, self._threads = {}, {}
-        ended: list[Totals] = []
-        own_growth = thread_count = private = shared = 0
-        traffic_known, states = False, set[str]()
-        for pid, tids in self.walk(earlier):
-            status, before = processes.status(pid), earlier.get(pid)
-            if status is None:
+        earlier, self._processes = self._processes, {}
+        ended = [_final_totals(each, earlier.get(each.pid)) for each in self._ended()]
+        roots = dict.fromkeys(self._roots())
+        # A process whose parent has ended is no longer below a root, so the known ones stay.
+        queue = [pid for pid in earlier if pid in roots or not self._is_flat] + list(roots)
+        threads: list[ThreadUsage] = []
+        own_ns, recent = 0, dict[int, int]()
+        for pid in queue:
+            if pid in self._processes or pid == self._ignored:
                 continue
-            if before is None or before.started != status.started:
-                before = _Process(status.started, 0, Totals())
-            own_growth += max(0, status.own_cpu_ns - before.own_cpu_ns)
-            self._threads |= {tid: row for tid in tids if (row := processes.scheduling(pid, tid))}
-            # Once its first thread has ended, a process shows these only through the others.
-            living = tids[-1] if status.state == "Z" else pid
-            traffic = processes.traffic(living)
-            totals = Totals(*status[4:], *(traffic or Traffic(*before.totals[4:])))
-            if status.state == "Z" and (usage := self._reap(pid)):
-                self.reaped.append(usage)
-                ended.append(_final_totals(usage, totals.moved_bytes))
-                traffic_known = True
+            process = earlier.get(pid)
+            if process and processes.cpu_ns(pid) == process.own_cpu_ns:
+                self._processes[pid] = process
                 continue
-            self._processes[pid] = _Process(status.started, status.own_cpu_ns, totals)
-            traffic_known |= traffic is not None
-            thread_count += len(tids)
-            states.add(status.state)
-            anonymous, files = processes.resident_bytes(living)
-            self.met_closed_process |= traffic is None and anonymous > 0
-            private, shared = private + anonymous, max(shared, files)
+            if (status := processes.status(pid)) is None:
+                continue
+            if process is None or process.status.started != status.started:
+                process = _Process(status, Threads(pid, counts_migrations=True))
+            grown_ns = max(0, status.own_cpu_ns - process.own_cpu_ns)
+            own_ns += grown_ns
+            if not self._is_flat:
+                threads += (ran := process.threads.read(status.threads, grown_ns))
+                recent |= {thread.tid: pid for thread in ran}
+                queue += processes.children(pid, process.threads.looked_at)
+            self._update(pid, process, status)
+            self._processes[pid] = process
         if not self._processes and not ended:
             return None
-        threads = {tid: _since(earlier_threads.get(tid), row) for tid, row in self._threads.items()}
-        least_ns = max([_BUSY_NS, *(thread.run_ns / 10 for thread in threads.values())])
-        self.busy_threads = [tid for tid, thread in threads.items() if thread.run_ns > least_ns]
-        return TreeUsage(
-            self._growth(earlier, ended, own_growth),
-            list(threads.values()),
-            thread_count,
-            private + shared,
-            traffic_known,
-            states - {"Z"} == {"T"},
-        )
+        self._recent = recent or self._recent
+        least_ns = max([_BUSY_NS, *(_BUSY_SHARE * thread.run_ns for thread in threads)])
+        busy = sorted((t for t in threads if t.run_ns > least_ns), key=lambda t: -t.run_ns)
+        self.busy_threads = [thread.tid for thread in busy]
+        return self._usage(ended, threads, own_ns, bool(earlier.keys() - self._processes.keys()))
 
     def state(self) -> str:
-        """R if any thread can run, else D if any is blocked on a device, else S."""
+        """R if any thread can run, else D if any is blocked on a device, else S.
+
+        Of a large tree, only the threads that ran last are looked at, with their new children.
+        """
+        queue = list(self._recent.items())[:_MOST_STATES]
+        if sum(process.status.threads for process in self._processes.values()) <= _MOST_STATES:
+            queue = [
+                (tid, pid) for pid, each in self._processes.items() for tid in each.threads.tids
+            ]
+        queue += [(pid, pid) for pid in self._roots() if pid not in self._processes]
+        seen = {pid for _, pid in queue}
+        for tid, pid in queue:
+            for child in processes.children(pid, [tid]):
+                if (
+                    child not in seen
+                    and child not in self._processes
+                    and len(queue) < 2 * _MOST_STATES
+                ):
+                    seen.add(child)
+                    queue += [(each, child) for each in processes.threads(child)[:_MOST_STATES]]
         state = "S"
         # Children first: one that ends meanwhile has woken its parent.
-        for pid, tids in reversed(list(self.walk(self._processes))):
-            for tid in tids:
-                found = processes.thread_state(pid, tid)
-                if found == "R":
-                    return found
-                state = "D" if found == "D" else state
+        for tid, pid in reversed(queue):
+            found = processes.thread_state(pid, tid) if pid != self._ignored else None
+            if found == "R":
+                return found
+            state = "D" if found == "D" else state
         return state
 
-    def walk(self, known: dict[int, _Process]) -> Iterable[tuple[int, list[int]]]:
-        seen = set[int]()
-        for pid, tids in processes.walk(self._roots()):
-            seen.add(pid)
-            if pid != self._ignored:
-                yield pid, tids
-        # A process whose parent has ended is no longer below a root.
-        orphans = [
-            pid
-            for pid in known.keys() - seen
-            if (status := processes.status(pid)) and status.started == known[pid].started
-        ]
-        yield from ((pid, tids) for pid, tids in processes.walk(orphans) if pid not in seen)
+    def _update(self, pid: int, process: _Process, status: Status) -> None:
+        # Once its first thread has ended, a process shows these only through the others.
+        living = (processes.threads(pid) or [pid])[-1] if status.state == "Z" else pid
+        traffic = processes.traffic(living)
+        process.totals = Totals(
+            status.cpu_ns,
+            status.system_ns,
+            status.minor_faults,
+            status.major_faults,
+            *(traffic or _traffic_of(process.totals)),
+        )
+        process.status, process.own_cpu_ns = status, status.own_cpu_ns
+        process.resident, process.shows_traffic = processes.resident_bytes(living), bool(traffic)
+        self.met_closed_process |= traffic is None and process.resident[0] > 0
 
-    def _growth(self, earlier: dict[int, _Process], ended: list[Totals], own_ns: int) -> Totals:
+    def _usage(
+        self, ended: list[Totals], threads: list[ThreadUsage], own_ns: int, some_went: bool
+    ) -> TreeUsage:
         """A process that has just gone is a debt, which its parent's totals normally repay.
 
         When they have not by the next reading, nobody waited for it, and the debt is dropped.
         """
-        now = _sum([*ended, *(process.totals for process in self._processes.values())])
-        before = _sum([self._debt, *(process.totals for process in earlier.values())])
-        owed = [new - old for new, old in zip(now, before, strict=True)]
+        living = self._processes.values()
+        before, self._sum = (
+            _sum([self._debt, self._sum]),
+            _sum([Totals(), *(p.totals for p in living)]),
+        )
+        owed = [new - old for new, old in zip(_sum([self._sum, *ended]), before, strict=True)]
         growth = Totals(*map(max, owed, Totals(cpu_ns=own_ns)))
-        some_went = earlier.keys() - self._processes.keys()
-        self._debt = Totals(*(g - o for g, o in zip(growth, owed, strict=True) if some_went))
-        return growth
+        debt = Totals(*(paid - due for paid, due in zip(growth, owed, strict=True)))
+        is_unpaid = min(debt.cpu_ns, self._debt.cpu_ns) > _LOST_NS
+        self._debt = debt if some_went else Totals()
+        return TreeUsage(
+            growth,
+            threads,
+            sum(process.status.threads for process in living),
+            sum(p.resident[0] for p in living) + max((p.resident[1] for p in living), default=0),
+            bool(ended) or any(process.shows_traffic for process in living),
+            {process.status.state for process in living} - {"Z"} == {"T"},
+            any(process.status.ignores_children for process in living),
+            is_unpaid,
+        )
 
 
 def _sum(totals: list[Totals]) -> Totals:
     return Totals(*map(sum, zip(*totals, strict=True)))
 
 
-def _since(before: Scheduling | None, now: Scheduling) -> Scheduling:
-    if before is None or before.run_ns > now.run_ns:
-        return now
-    return Scheduling(*(max(0, new - old) for new, old in zip(now, before, strict=True)))
+def _traffic_of(totals: Totals) -> tuple[int, int, int]:
+    return totals.read_bytes, totals.write_bytes, totals.moved_bytes
 
 
-def _final_totals(usage: struct_rusage, moved_bytes: int) -> Totals:
+def _final_totals(ended: Ended, known: _Process | None) -> Totals:
+    usage = ended.usage
     return Totals(
         round((usage.ru_utime + usage.ru_stime) * 1e9),
         round(usage.ru_stime * 1e9),
@@ -169,5 +221,5 @@ def _final_totals(usage: struct_rusage, moved_bytes: int) -> Totals:
         usage.ru_majflt,
         usage.ru_inblock * _BLOCK_BYTES,
         usage.ru_oublock * _BLOCK_BYTES,
-        moved_bytes,
+        ended.moved_bytes or (known.totals.moved_bytes if known else 0),
     )

@@ -52,18 +52,30 @@ class Group(NamedTuple):
 
 
 class Plan:
-    """The first group leads with task-clock, unless nothing at all can be counted."""
+    """The first group leads with task-clock, unless nothing at all can be counted.
+
+    Without `usual_software`, software events are counted only where they are asked for, and
+    task-clock only beside other events, whose gaps it measures.
+    """
 
     def __init__(
-        self, events: Sequence[Event] = (), *, shared: bool = True, root: Path = Path("/")
+        self,
+        events: Sequence[Event] = (),
+        *,
+        shared: bool = True,
+        usual_software: bool = True,
+        root: Path = Path("/"),
     ) -> None:
         self.status: PmuStatus = check_pmu(root)
         self.groups: list[Group] = []
         self.missing: dict[str, Absence] = {}
         self.table: str | None = None
         self._devices, self._shared = Devices(root), shared
-        self._asked = {event.name for event in events} | {"cycles", "instructions", *_SOFTWARE}
-        software = [Event(name, name) for name in _SOFTWARE]
+        self._asked = {event.name for event in events} | {"cycles", "instructions"}
+        clock = _SOFTWARE[:1] if events or self.status.state == "working" else ()
+        usual = _SOFTWARE if usual_software else clock
+        self._asked.update(usual)
+        software = [Event(name, name) for name in usual]
         software += [event for event in events if event.code in SOFTWARE]
         self._add_software(dict.fromkeys(software))
         topics = self._topics([event for event in events if event.code not in SOFTWARE], events)
@@ -196,14 +208,16 @@ class Plan:
         return True
 
 
-_plans: dict[tuple[tuple[Event, ...], bool], Plan] = {}
+_plans: dict[tuple[tuple[Event, ...], bool, bool], Plan] = {}
 
 
-def local_plan(events: Sequence[Event] = (), *, shared: bool = True) -> Plan:
+def local_plan(
+    events: Sequence[Event] = (), *, shared: bool = True, usual_software: bool = True
+) -> Plan:
     """A daemon plans once for all its jobs, but tries a busy or forbidden PMU again for each."""
-    key = (tuple(events), shared)
+    key = (tuple(events), shared, usual_software)
     if key not in _plans or _plans[key].status.state in ("busy", "denied"):
-        _plans[key] = Plan(events, shared=shared)
+        _plans[key] = Plan(events, shared=shared, usual_software=usual_software)
     return _plans[key]
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from counterd.bootstrap import python_command
 from counterd.collectors.gpu.records import Device
+from counterd.collectors.processes import HELPERS
 
 SILENCE_LIMIT_S = 30.0  # NVML takes seconds to start on cards that are not in persistence mode
 RETRY_S = 60.0
@@ -79,6 +80,7 @@ class Monitor:
                 pipe.close()
             with suppress(subprocess.TimeoutExpired):
                 process.wait(wait_s)
+                HELPERS.discard(process.pid)
 
     def update(self) -> None:
         """Take in what has arrived; start, replace or give up the subprocess as needed."""
@@ -101,6 +103,7 @@ class Monitor:
             stderr=subprocess.DEVNULL,
             start_new_session=True,
         )
+        HELPERS.add(self._process.pid)
         assert self._process.stdout
         os.set_blocking(self._process.stdout.fileno(), False)
         self._heard_at, self.problems = now, []

@@ -1,7 +1,8 @@
 """Which file each process has at which address."""
 
 import os
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from operator import attrgetter
 from typing import NamedTuple
 
 
@@ -25,28 +26,36 @@ class CodeMaps:
 
     def __init__(self) -> None:
         self._maps: dict[int, list[Mapping]] = {}
+        self._shared: set[int] = set()  # since a fork; such a list is copied before it changes
 
     def add(self, pid: int, new: Mapping) -> None:
-        old = self._maps.get(pid, [])
-        before = [m._replace(end=min(m.end, new.start)) for m in old if m.start < new.start]
+        if pid in self._shared:
+            self._shared.remove(pid)
+            self._maps[pid] = self._maps.get(pid, []).copy()
+        mappings = self._maps.setdefault(pid, [])
+        first = bisect_right(mappings, new.start, key=attrgetter("end"))
+        stop = bisect_left(mappings, new.end, first, key=attrgetter("start"))
+        covered = mappings[first:stop]
+        before = [m._replace(end=new.start) for m in covered[:1] if m.start < new.start]
         after = [
-            m
-            if m.start >= new.end
-            else m._replace(start=new.end, offset=m.offset + new.end - m.start)
-            for m in old
+            m._replace(start=new.end, offset=m.offset + new.end - m.start)
+            for m in covered[-1:]
             if m.end > new.end
         ]
-        self._maps[pid] = [*before, new, *after]
+        mappings[first:stop] = [*before, new, *after]
 
     def fork(self, pid: int, parent: int) -> None:
         self._maps[pid] = self._maps.get(parent, [])
+        self._shared.update((pid, parent))
 
     def forget(self, pid: int | None = None) -> None:
         """Forget one process, or all."""
         if pid is None:
             self._maps.clear()
+            self._shared.clear()
         else:
             self._maps.pop(pid, None)
+            self._shared.discard(pid)
 
     def replace(self, pid: int, mappings: list[Mapping]) -> None:
         """For code that was mapped before we came, or whose record was lost."""
@@ -54,9 +63,15 @@ class CodeMaps:
             self._maps[pid] = mappings
 
     def find(self, pid: int, address: int) -> Mapping | None:
-        mappings = self._maps.get(pid, [])
-        index = bisect_right(mappings, (address, 1 << 64)) - 1
-        return mappings[index] if index >= 0 and address < mappings[index].end else None
+        return mapping_at(self._maps.get(pid, []), address)
+
+    def __contains__(self, pid: int) -> bool:
+        return pid in self._maps
+
+
+def mapping_at(mappings: list[Mapping], address: int) -> Mapping | None:
+    index = bisect_right(mappings, (address, 1 << 64)) - 1
+    return mappings[index] if index >= 0 and address < mappings[index].end else None
 
 
 def parse_maps(text: bytes) -> list[Mapping]:

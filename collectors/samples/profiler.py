@@ -1,6 +1,7 @@
 """Turns the timer's records into counts per site, keeping no address or register for long."""
 
 import os
+import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from counterd.collectors.samples.code import CodeReader
-from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, parse_maps
+from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, mapping_at, parse_maps
 from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
 from counterd.collectors.samples.site import Access, Traits
 from counterd.collectors.samples.symbols import Symbols
@@ -22,6 +23,7 @@ _SYSTEM_LIBRARIES = ("libc.so", "libc-", "libpthread", "[vdso]", "libevent")
 _SITE_HISTORY, _THREAD_HISTORY = 24, 64
 _LARGE_BYTES = 1 << 17
 _NOTABLE_SHARE = 0.03
+_LASTS_S_A_MAPPING = 0.002  # a thousand times what it takes to read
 _HEAD_BYTES = 4096  # ELF headers and the build id, which tell one build of a file from another
 _MOST_SITES, _MOST_HISTORIES, _MOST_SYMBOL_TABLES, _MOST_PROCESSES = 6000, 3000, 64, 1000
 
@@ -58,6 +60,13 @@ class _Pending(NamedTuple):
     access: Access
 
 
+class _Regions(NamedTuple):
+    """All of a process's mappings. The more there are, the longer one reading of them must last."""
+
+    mappings: list[Mapping]
+    stale_at: float
+
+
 class Profiler:
     def __init__(self, reader: CodeReader) -> None:
         self.maps = CodeMaps()
@@ -68,10 +77,11 @@ class Profiler:
         self._histories: dict[tuple[int, Site | None], deque[int]] = {}
         self._counts: Counter[Site] = Counter()
         self._pending: list[_Pending] = []
-        self._regions: dict[int, list[Mapping]] = {}
+        self._regions: dict[int, _Regions] = {}
 
     def take(self, records: Iterable[Record]) -> None:
-        self._regions.clear()
+        now = time.monotonic()
+        self._regions = {pid: kept for pid, kept in self._regions.items() if kept.stale_at > now}
         for record in records:
             if isinstance(record, Sample):
                 self._count(record)
@@ -83,6 +93,7 @@ class Profiler:
             else:
                 self.maps.forget(record.pid)
                 self._builds.pop(record.pid, None)
+                self._regions.pop(record.pid, None)
 
     def flush(self) -> tuple[list[Hits], int]:
         """The counts since the last call, and the bytes that their accesses cover together."""
@@ -125,7 +136,7 @@ class Profiler:
 
     def _count(self, sample: Sample) -> None:
         mapping = self.maps.find(sample.pid, sample.ip)
-        if mapping is None and sample.pid not in self._regions:
+        if mapping is None and (sample.pid not in self._regions or sample.pid not in self.maps):
             self.maps.replace(sample.pid, [m for m in self._all_maps(sample) if m.is_code])
             mapping = self.maps.find(sample.pid, sample.ip)
         state = sample.state()
@@ -213,16 +224,16 @@ class Profiler:
     def _all_maps(self, sample: Sample) -> list[Mapping]:
         if sample.pid not in self._regions:
             # Once its first thread has ended, a process shows its memory only through the others.
-            text = self._reader.maps(sample.pid) or self._reader.maps(sample.tid)
-            self._regions[sample.pid] = parse_maps(text)
-        return self._regions[sample.pid]
+            mappings = parse_maps(self._reader.maps(sample.pid) or self._reader.maps(sample.tid))
+            lasts_s = len(mappings) * _LASTS_S_A_MAPPING
+            self._regions[sample.pid] = _Regions(mappings, time.monotonic() + lasts_s)
+        return self._regions[sample.pid].mappings
 
     def _room_after(self, sample: Sample, address: int) -> int | None:
         # Allocators that ask for huge pages split an array's first page from the rest.
         inside = address + os.sysconf("SC_PAGE_SIZE")
-        return next(
-            (m.end - address for m in self._all_maps(sample) if m.start <= inside < m.end), None
-        )
+        mapping = mapping_at(self._all_maps(sample), inside)
+        return mapping.end - address if mapping else None
 
 
 def _middle(reaches: list[tuple[int, bool]]) -> tuple[int | None, bool]:

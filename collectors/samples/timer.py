@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from operator import attrgetter
 from typing import NamedTuple
 
 from counterd.collectors import perf_event
@@ -89,31 +90,33 @@ Record = Sample | Mapped | Forked | Unmapped
 
 
 class Timer:
-    """Samples each target, which names a CPU, at the sum of `rates` per second of its CPU time.
+    """Samples each target at the sum of `rates` per second of its CPU time.
 
-    The kernel cannot change the period of events that threads have inherited. So there is one
-    event for each rate, and `drop_fastest` closes it.
+    A thread on one CPU passes its timer on to later threads and children. A thread on no
+    particular CPU cannot: the kernel gives an inherited event a ring only on one.
+
+    The period of inherited events cannot be changed, so there is one event for each rate. They are
+    switched off, not closed: closing some makes the kernel switch the others at every context
+    switch, where it could swap two threads' identical sets.
     """
 
     def __init__(
         self,
         targets: Sequence[Target],
         rates: Sequence[float],
+        ring_bytes: int = mmap.PAGESIZE,
         *,
         on_exec: bool = False,
-        ring_bytes: int = 0,
     ) -> None:
-        self.lost = 0
-        self.rates = sorted(rates)
-        self._rings: dict[int, tuple[int, mmap.mmap]] = {}
+        self.lost = self.forks = 0
+        self._rates = sorted(rates)
+        self._in_use = len(rates)
+        self._rings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
         self._tiers: list[list[int]] = []
-        # Locked memory is rationed per CPU and user, and counts towards the recorder's size.
-        cpus = len({target.cpu for target in targets})
-        usual_kb = 256 if cpus <= 8 else 64 if cpus <= 64 else 16
-        self._ring_bytes = max(mmap.PAGESIZE, ring_bytes or 1024 * usual_kb)
+        self._ring_bytes = max(mmap.PAGESIZE, ring_bytes)
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            for rate in self.rates:
+            for rate in self._rates:
                 attr = _attr(rate, on_exec=on_exec, follows_maps=not self._tiers)
                 self._tiers.append([])
                 for target in targets:
@@ -121,43 +124,52 @@ class Timer:
             on_failure.pop_all()
 
     @property
+    def tiers(self) -> int:
+        return len(self._rates)
+
+    @property
+    def hertz(self) -> float:
+        return sum(self._rates[: self._in_use])
+
+    @property
     def seconds_to_fill(self) -> float:
-        return self._ring_bytes / (_STATE.size * sum(self.rates))
+        return self._ring_bytes / (_STATE.size * self.hertz)
 
     def drain(self) -> list[Record]:
         """What happened since the last call, in order."""
         records = [r for _, ring in self._rings.values() for r in self._parse(self._take(ring))]
-        records.sort(key=lambda record: record.time_ns)
+        records.sort(key=attrgetter("time_ns"))
         return records
 
-    def drop_fastest(self) -> None:
-        self.rates.pop()
-        for fd in self._tiers.pop():
-            os.close(fd)
-
-    def switch(self, *, on: bool) -> None:
-        for tier in self._tiers:
+    def use_slowest(self, count: int) -> None:
+        """Switch that many of the rates on, and the others off."""
+        count = min(count, self.tiers)
+        request = perf_event.IOC_ENABLE if count > self._in_use else perf_event.IOC_DISABLE
+        for tier in self._tiers[min(count, self._in_use) : max(count, self._in_use)]:
             for fd in tier:
-                fcntl.ioctl(fd, perf_event.IOC_ENABLE if on else perf_event.IOC_DISABLE)
+                fcntl.ioctl(fd, request)
+        self._in_use = count
 
     def close(self) -> None:
         while self._rings:
             self._rings.popitem()[1][1].close()
         while self._tiers:
-            self.drop_fastest()
+            for fd in self._tiers.pop():
+                os.close(fd)
 
     def _open(self, attr: Attr, target: Target) -> None:
-        if target.pid > 0:
+        if target.pid > 0 and target.cpu >= 0:
             attr = attr._replace(flags=attr.flags | perf_event.INHERIT)
         try:
             fd = perf_event.open_event(attr, target)
         except ProcessLookupError:
             return
         self._tiers[-1].append(fd)
-        if target.cpu in self._rings:
-            fcntl.ioctl(fd, perf_event.IOC_SET_OUTPUT, self._rings[target.cpu][0])
+        place = (target.pid, -1) if target.cpu < 0 else (-1, target.cpu)
+        if place in self._rings:
+            fcntl.ioctl(fd, perf_event.IOC_SET_OUTPUT, self._rings[place][0])
         else:
-            self._rings[target.cpu] = fd, mmap.mmap(fd, mmap.PAGESIZE + self._ring_bytes)
+            self._rings[place] = fd, mmap.mmap(fd, mmap.PAGESIZE + self._ring_bytes)
 
     def _take(self, ring: mmap.mmap) -> bytes:
         # struct.pack_into would clear the tail before writing it, under the kernel's eyes.
@@ -185,8 +197,10 @@ class Timer:
                 pid, start, length, offset = _MMAP.unpack_from(raw)
                 path = os.fsdecode(raw[_MMAP.size : raw.index(0, _MMAP.size)])
                 yield Mapped(time_ns, pid, Mapping(start, start + length, offset, path))
-            elif kind == _RECORD_FORK and pid != parent:
-                yield Forked(time_ns, pid, parent)
+            elif kind == _RECORD_FORK:
+                self.forks += 1  # a new thread copies the events too
+                if pid != parent:
+                    yield Forked(time_ns, pid, parent)
             elif (kind == _RECORD_EXIT and pid == tid) or (
                 kind == _RECORD_COMM and misc & _MISC_COMM_EXEC
             ):

@@ -20,13 +20,6 @@ _ASLEEP_SHARE, _ASLEEP_US = 0.005, 50_000
 _LONGEST_SURVEY_PERIOD_S = 59.0
 
 
-class _Members(ProcessTree):
-    """The cgroup lists every process, and the threads are read elsewhere."""
-
-    def walk(self, known: object) -> Iterable[tuple[int, list[int]]]:
-        return ((pid, [pid]) for pid in self._roots())
-
-
 class _Threads:
     def __init__(self) -> None:
         self.known: dict[int, tuple[Gauge, list[int]]] = {}
@@ -72,7 +65,7 @@ class CgroupAccounting(Source):
     ) -> None:
         self.cpus_used = self.user_cpus = 0.0  # in the last tick
         self._cgroup, self._task_clock_ns = cgroup, task_clock_ns
-        self._cpu_time, self._members = CpuTime(cgroup), _Members(cgroup.pids)
+        self._cpu_time, self._members = CpuTime(cgroup), ProcessTree(cgroup.pids, is_flat=True)
         self._pressure = [Gauge(f"{cgroup.folder}/{name}.pressure") for name in ("cpu", "io")]
         self._stalled = self._read_pressure()
         self._threads = _Threads()

@@ -16,9 +16,11 @@ from typing import NoReturn
 from counterd import bootstrap
 from counterd.base.errors import CounterdError
 from counterd.collectors import processes
+from counterd.recording.collected import Collected
 from counterd.recording.signals import PASSED_ON, Relay, inherited_descriptors
 
 _PR_SET_CHILD_SUBREAPER = 36
+_LONGEST_PREPARATION_S = 0.1
 _AWAITED = PASSED_ON | {signal.SIGCHLD}
 NOT_RUNNABLE, NOT_FOUND = 126, 127  # a shell's exit codes
 
@@ -69,6 +71,7 @@ class HeldJob:
     ) -> None:
         self.exit_code: int | None = None
         self.was_signalled = False
+        self.collected = Collected()
         self.ended_at: float | None = None
         self._stopwatch = threading.Thread(target=self._time_the_end, daemon=True)
         self._relay, self._strangers = Relay(), set[int]()
@@ -77,11 +80,16 @@ class HeldJob:
         if not self.pid:
             try:
                 os.close(self._gate)
-                os.read(gate, 1)  # also returns if we die first, and the job then runs unwatched
-                _become(launcher, command, environment)
+                _become(launcher, command, environment, gate)
             finally:
                 os._exit(NOT_RUNNABLE)
         os.close(gate)
+
+    def await_gate(self) -> None:
+        """Until the child has nothing left to do but exec, so that its work is not the job's."""
+        deadline = time.monotonic() + _LONGEST_PREPARATION_S
+        while processes.thread_state(self.pid, self.pid) == "R" and time.monotonic() < deadline:
+            os.sched_yield()
 
     def release(self) -> None:
         self._strangers = set(self._our_children()) - {self.pid}
@@ -104,8 +112,7 @@ class HeldJob:
 
     def roots(self) -> list[int]:
         """The command, and its descendants that we have adopted."""
-        others = self._strangers | {self._relay.witness}
-        return [pid for pid in self._our_children() if pid not in others]
+        return list(filter(self._is_of_job, self._our_children()))
 
     def wait(self, timeout_s: float | None) -> bool:
         """Sleep, passing signals on. Returns whether the job still runs."""
@@ -116,6 +123,8 @@ class HeldJob:
         if received is not None and received.si_signo in PASSED_ON:
             self.was_signalled = True
             self._relay.pass_on(received, self.pid)
+        elif received is not None:
+            self.collect()  # at once, since an orphan counts against `ulimit -u` until then
         # The ended job is left uncollected, so that its last figures can still be read.
         ended = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         if ended is not None:
@@ -124,17 +133,25 @@ class HeldJob:
                 self._stopwatch.join()
         return ended is None
 
-    def reap(self, pid: int) -> resource.struct_rusage | None:
-        if pid == self.pid and self.exit_code is None:
-            return None
-        try:
-            ended, _, usage = os.wait4(pid, os.WNOHANG)
-        except ChildProcessError:
-            return None
-        return usage if ended else None
+    def collect(self) -> None:
+        """The adopted orphans that have ended, and the command once its end has been seen."""
+        with suppress(ChildProcessError):
+            while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                if not self._may_collect(ended.si_pid):  # and it hides those behind it
+                    for pid in filter(self._may_collect, self._our_children()):
+                        self.collected.try_to_add(pid)
+                    return
+                self.collected.try_to_add(ended.si_pid)
+
+    def _may_collect(self, pid: int) -> bool:
+        return self._is_of_job(pid) and (pid != self.pid or self.exit_code is not None)
+
+    def _is_of_job(self, child: int) -> bool:
+        is_ours = child == self._relay.witness or child in processes.HELPERS
+        return not is_ours and child not in self._strangers
 
     def close(self) -> None:
-        self.reap(self.pid)
+        self.collect()
         self._relay.stop()
 
     def _our_children(self) -> list[int]:
@@ -148,7 +165,9 @@ def raise_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
-def _become(launcher: Launcher, command: Sequence[str], added: Mapping[str, str]) -> None:
+def _become(
+    launcher: Launcher, command: Sequence[str], added: Mapping[str, str], gate: int
+) -> None:
     environment = launcher.inherited.environment | {
         os.fsencode(name): os.fsencode(value) for name, value in added.items()
     }
@@ -161,9 +180,11 @@ def _become(launcher: Launcher, command: Sequence[str], added: Mapping[str, str]
     if launcher.ignores_children:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_SETMASK, launcher.mask)
+    words, program = list(command), shutil.which(command[0]) or command[0]
     try:
         try:
-            os.execvpe(command[0], list(command), environment)
+            os.read(gate, 1)  # also returns if we die first, and the job then runs unwatched
+            os.execve(program, words, environment)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
+from counterd.recording.budget import Budget
 from counterd.store.format import StoreError
 from counterd.store.rows import TickEnd
 from counterd.store.writer import JobWriter
@@ -47,7 +48,15 @@ Kind = TypeVar("Kind", bound=Source)
 class Recording:
     """One job's sources and its place in a store."""
 
-    def __init__(self, writer: JobWriter, warn: Warn, *, commit_period_s: float = 1.5) -> None:
+    def __init__(
+        self,
+        writer: JobWriter,
+        warn: Warn,
+        *,
+        commit_period_s: float = 1.5,
+        budget: Budget | None = None,
+    ) -> None:
+        self.budget = budget or Budget()
         self.writer = writer
         self.sources: dict[Source, float] = {}  # each with the time of its next poll
         self._warn, self._warned = warn, set[str]()

@@ -1,98 +1,183 @@
-"""Timer samples of a process tree, in bursts when being watched would slow it.
+"""Timer samples of a process tree, within the budget: many at first, then few, or in bursts.
 
-An open timer is stopped and started at each context switch, and copied at each fork, whatever its
-rate. So for a job that does much of either, the timer is closed most of the time.
+An open timer is stopped and started at each context switch, and an inherited one is copied at each
+fork, whatever its rate. So for a job that does much of either, it is closed most of the time.
 """
 
 import math
-import os
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 from counterd.collectors import processes
-from counterd.collectors.perf_event import Target
 from counterd.collectors.tree import ProcessTree
+from counterd.recording import timer_targets
+from counterd.recording.budget import Budget
 from counterd.recording.bursts import Burst, BurstPolicy
 from counterd.recording.loop import Tick
-from counterd.recording.samples import RATES, SampleSource
+from counterd.recording.samples import SampleSource
+from counterd.recording.timer_targets import MOST_INHERITED_CPUS, Placement
 from counterd.recording.tree_accounting import TreeAccounting
 from counterd.store.writer import JobWriter
 
-# Measured in a virtual machine, where they are highest.
-_SWITCH_S, _FORK_S, _SAMPLE_S = 3e-6, 40e-6, 15e-6
-_ALLOWED_SHARE = 0.002
+# Per second of a thread's CPU time. Primes, so that no periodic work hides between samples.
+RATES = (17, 61, 331)
+# By the number of rates still running: the samples, or the seconds, after which one stops.
+_SLOWING = {3: (400, 10.0), 2: (2500, 120.0)}
+# However many threads there are, the samples that are kept thin out with age.
+_KEPT_TIMES_AGE, _LEAST_KEPT_PER_S, _MOST_KEPT_PER_S, _KEPT_BURST_S = 20_000, 2, 400, 5
+# What the job itself pays, measured in a virtual machine, where it is highest.
+_SWITCH_S, _FORK_S, _COPY_S, _SAMPLE_S = 3e-6, 10e-6, 1.5e-6, 15e-6
+_ALLOWED_BURDEN = 0.002  # the share of the job's time that switches and forks may cost
 _FIRST_LOOK_S, _BURST_S, _LONGEST_PAUSE_S = 1.0, 0.08, 60.0
-_MOST_EVENTS = 4096
+_FIRST_DECODING_S, _DECODING_MEMORY = 50e-6, 200  # a sample's cost, as a mean over so many
+_LEAST_LASTING_SHARE = 0.5
+_MOST_LOOKED_AT = 64
 
 
 class PacedSampleSource(SampleSource):
-    def __init__(self, tree: ProcessTree, accounting: TreeAccounting | None) -> None:
+    def __init__(
+        self, tree: ProcessTree, accounting: TreeAccounting | None, budget: Budget
+    ) -> None:
         super().__init__()
-        self._tree, self._accounting = tree, accounting
-        self._policy = BurstPolicy[SampleSource](_ALLOWED_SHARE, _BURST_S * RATES[-1] * _SAMPLE_S)
+        self._tree, self._accounting, self._budget = tree, accounting, budget
+        self._account = budget["samples"]
+        self._policy = BurstPolicy[SampleSource](_ALLOWED_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
+        self._placement: Placement | None = None  # None during a pause
+        self._fixed_hz: float | None = None
+        self._tiers = len(RATES)  # the rates that the job's age allows
         self._next_change = math.inf  # while it is finite, sampling goes in bursts
-        self._is_on, self._is_fixed = True, False
-        self._burden = self._fork_share = 0.0
+        self._switch_burden = self._fork_burden = 0.0
+        self._decoding_s = _FIRST_DECODING_S
+        self._started = self._refilled = time.monotonic()
+        self._keepable = float(_MOST_KEPT_PER_S * _KEPT_BURST_S)
 
-    def start(self, tids: Iterable[int], hertz: float | None, *, on_exec: bool) -> None:
+    def start(self, tids: Sequence[int], hertz: float | None, *, on_exec: bool) -> None:
         """A rate that the user chose is kept, whatever it costs."""
-        self._is_fixed = bool(hertz)
-        targets = timer_targets(tids)
-        rates = RATES if len(targets) * len(RATES) <= _MOST_EVENTS else RATES[1:2]
-        self.watch(targets, [hertz] if hertz else rates, on_exec=on_exec, keep_all=self._is_fixed)
+        self._fixed_hz, rates = hertz, [hertz] if hertz else RATES
+        whole = timer_targets.everywhere(tids, len(rates), None if hertz else MOST_INHERITED_CPUS)
+        self._place(whole or timer_targets.on_threads(tids, len(tids)), rates, on_exec=on_exec)
 
     def poll(self) -> float:
         now = time.monotonic()
-        if now >= self._next_change:
-            if self._is_on:
-                self._pause(now)
-            elif self._burden < _ALLOWED_SHARE / 2 and not self._fork_share:
-                self._resume(RATES[:2], math.inf)
-            else:
-                self._resume(RATES[-1:], now + _BURST_S)
-        return min(super().poll(), self._next_change - now)
+        with self._account.charging():
+            if now >= self._next_change:
+                self._pause(now) if self._placement else self._resume(now)
+            due_s = super().poll()
+            if self._next_change == math.inf and not self._fixed_hz:
+                self._slow_down(now)
+        return min(due_s, self._next_change - now)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
-        super().read(tick, writer)
+        with self._account.charging():
+            super().read(tick, writer)
+            self._measure_burden(tick)
+            if self._next_change == math.inf and self._placement:
+                is_costly = self._switch_burden + self._fork_burden > _ALLOWED_BURDEN
+                if is_costly and tick.end_s >= _FIRST_LOOK_S and not self._fixed_hz:
+                    self._pause(time.monotonic())
+                elif not self._placement.is_whole and not self._account.debt_s:
+                    self._follow(self._rates())
+
+    def share_to_keep(self, count: int) -> float:
+        if self._fixed_hz:
+            return 1.0
+        now = time.monotonic()
+        rate = _KEPT_TIMES_AGE / max(now - self._started, _KEPT_TIMES_AGE / _MOST_KEPT_PER_S)
+        rate = max(rate, _LEAST_KEPT_PER_S)
+        waited, self._refilled = now - self._refilled, now
+        self._keepable = min(self._keepable + rate * waited, rate * max(waited, _KEPT_BURST_S))
+        self._account.charge(count * _SAMPLE_S / max(1.0, self._budget.cpus_used))
+        affordable = max(self._account.balance_s / self._decoding_s, _LEAST_KEPT_PER_S * waited)
+        kept = min(count, self._keepable, affordable)
+        self._keepable -= kept
+        return kept / max(count, 1)
+
+    def decoded(self, count: int, seconds: float) -> None:
+        weight = min(1.0, count / _DECODING_MEMORY)
+        self._decoding_s += weight * (seconds / count - self._decoding_s)
+
+    def _rates(self) -> Sequence[float]:
+        """Those that the job's age allows, and whose samples can be paid for."""
+        if self._fixed_hz:
+            return [self._fixed_hz]
+        tiers, savings_s = self._tiers, max(0.0, self._account.balance_s)
+        each_s = _SAMPLE_S + self._decoding_s * max(1.0, self._budget.cpus_used)
+        while tiers > 1 and sum(RATES[:tiers]) * each_s > 2 * self._account.income + savings_s:
+            tiers -= 1
+        return RATES[:tiers]
+
+    def _slow_down(self, now: float) -> None:
+        samples, seconds = _SLOWING.get(self._tiers, (math.inf, math.inf))
+        if self.samples >= samples or now - self._started >= seconds:
+            self._tiers -= 1
+        if (
+            self._account.debt_s > _FIRST_LOOK_S * _KEPT_BURST_S
+        ):  # as when it maps code all the time
+            self._pause(now)
+        elif self.timer:
+            self.timer.use_slowest(len(self._rates()))
+
+    def _measure_burden(self, tick: Tick) -> None:
         usage = self._accounting.latest if self._accounting else None
         forks, self.forks = self.forks, 0
-        if usage is None or self._is_fixed:
+        if usage is None:
             return
-        busy_s = max(
-            tick.end_s - tick.start_s, ((usage.user_us or 0) + (usage.system_us or 0)) / 1e6
-        )
-        self._burden = (usage.switches or 0) * _SWITCH_S / busy_s
+        cpu_s = ((usage.user_us or 0) + (usage.system_us or 0)) / 1e6
+        busy_s = max(tick.end_s - tick.start_s, cpu_s)
+        self._switch_burden = (usage.switches or 0) * _SWITCH_S / busy_s
         if self._next_change == math.inf:
-            self._fork_share = forks * _FORK_S / busy_s
-            if tick.end_s >= _FIRST_LOOK_S and self._burden + self._fork_share > _ALLOWED_SHARE:
-                self._pause(time.monotonic())
-        elif forks:
-            self._fork_share = forks * _FORK_S / _BURST_S
+            self._fork_burden = forks * self._fork_s() / busy_s
+
+    def _fork_s(self) -> float:
+        copies = (
+            len(self._placement.cpus) * self.timer.tiers if self._placement and self.timer else 0
+        )
+        return _FORK_S + copies * _COPY_S if copies else 0.0
 
     def _pause(self, now: float) -> None:
+        fork_s = self._fork_s()
         self.watch([])
-        burst_cost_s = _BURST_S * (self._burden + self._fork_share + RATES[-1] * _SAMPLE_S)
-        cost_s = min(burst_cost_s, _LONGEST_PAUSE_S * _ALLOWED_SHARE)
+        if self._next_change < math.inf:  # a burst has ended
+            busy_s = _BURST_S * max(1.0, self._budget.cpus_used)
+            self._fork_burden = self.forks * fork_s / busy_s
+        burden = self._switch_burden + self._fork_burden + RATES[-1] * _SAMPLE_S
+        cost_s = min(_BURST_S * burden, _LONGEST_PAUSE_S * _ALLOWED_BURDEN)
         self._policy.settle(Burst(self, now, False), now, 0, cost_s)
         burst = self._policy.next_burst([self], now)
-        self._is_on, self._next_change = False, burst.due if burst else math.inf
+        assert burst is not None
+        self._placement, self._next_change = None, max(burst.due, now + self._account.debt_s)
 
-    def _resume(self, rates: tuple[int, ...], until: float) -> None:
-        tree = self._tree
-        tids = [tid for pid in tree for tid in processes.threads(pid)]
-        targets = timer_targets(sorted(tids, key=set(tree.busy_threads).__contains__, reverse=True))
-        if len(targets) * len(rates) > _MOST_EVENTS:  # the busiest threads stand for the rest
-            targets, rates, until = targets[:_MOST_EVENTS], RATES[-1:], time.monotonic() + _BURST_S
-        self._is_on, self._next_change, self._fork_share = True, until, 0.0
-        with suppress(PermissionError):  # it runs a set-uid program for now
-            self.watch(targets, rates)
+    def _resume(self, now: float) -> None:
+        """All the time if the job has calmed down, and else for a burst."""
+        is_calm = self._switch_burden + self._fork_burden < _ALLOWED_BURDEN / 2
+        self._next_change, self.forks = math.inf if is_calm else now + _BURST_S, 0
+        self._follow(self._rates() if is_calm else RATES[-1:])
 
+    def _follow(self, rates: Sequence[float]) -> None:
+        """Move the timers to where the work was in the last tick."""
+        lasting = self._accounting.lasting_share if self._accounting else 0.0
+        present = self._placement or Placement([], 0, False)
+        if lasting >= _LEAST_LASTING_SHARE:
+            each_s = sum(rates) * (_SAMPLE_S + self._decoding_s)
+            most = round((2 * self._account.income + max(0.0, self._account.balance_s)) / each_s)
+            threads = self._tree.busy_threads or self._tree.threads()[:1]
+            wanted = timer_targets.on_threads(threads, len(threads) if self._fixed_hz else most)
+        else:
+            tids = self._tree.threads()
+            wanted = timer_targets.on_some_cpus(tids, self._living(tids))
+        if wanted.targets != present.targets or not self.timer or self.timer.tiers < len(rates):
+            self._placement = Placement([], 0, False)
+            with suppress(PermissionError):  # it runs a set-uid program for now
+                self._place(wanted, rates)
 
-def timer_targets(tids: Iterable[int]) -> list[Target]:
-    """A thread may move to any CPU that the job, or whoever started it, can use."""
-    tids, cpus = list(tids), os.sched_getaffinity(0)
-    for tid in tids:
-        with suppress(ProcessLookupError):
-            cpus |= os.sched_getaffinity(tid)
-    return [Target(tid, cpu) for tid in tids for cpu in sorted(cpus)]
+    def _living(self, tids: Sequence[int]) -> list[int]:
+        """With the children that were born since the last tick."""
+        known = tids[:_MOST_LOOKED_AT]
+        return [*known, *(child for tid in known for child in processes.children(tid, [tid]))]
+
+    def _place(
+        self, placement: Placement, rates: Sequence[float], *, on_exec: bool = False
+    ) -> None:
+        self.watch(placement.targets, rates, placement.ring_bytes, on_exec=on_exec)
+        self._placement = placement

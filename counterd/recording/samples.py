@@ -1,4 +1,4 @@
-"""Timer samples as a source: many at first, so that a short job gets a verdict, then few."""
+"""Timer samples as a source: decoded, and counted by site and tick."""
 
 import errno
 import math
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from counterd.collectors.perf_event import Target
 from counterd.collectors.samples.code import CodeReader
-from counterd.collectors.samples.timer import Forked, Record, Sample, Timer
+from counterd.collectors.samples.timer import Sample, Timer
 from counterd.recording.loop import Source, Tick
 from counterd.store.facts import LOST_SAMPLE_RECORDS
 from counterd.store.rows import NoteState
@@ -19,13 +19,8 @@ from counterd.store.writer import JobWriter, storable
 if TYPE_CHECKING:
     from counterd.collectors.samples.profiler import Hits, Profiler, Site
 
-# Per second of a thread's CPU time. Primes, so that no periodic work hides between samples.
-RATES = (17, 61, 331)
-# By the number of rates still running: the samples, or the seconds, after which one stops.
-_SLOWING = {3: (400, 10.0), 2: (2500, 120.0)}
-
-# However many threads there are, the samples that are decoded and kept thin out with age.
-_KEPT_TIMES_AGE, _LEAST_KEPT_PER_S, _MOST_KEPT_PER_S, _KEPT_BURST_S = 20_000, 2, 400, 5
+_LONGEST_POLL_S, _FAST_POLL_S, _FAST_HZ = 2.0, 0.25, 200
+_POLLS_TO_FILL = 3
 
 
 class SampleSource(Source):
@@ -36,13 +31,10 @@ class SampleSource(Source):
         self.samples = self.forks = 0
         self.reader = CodeReader()
         self._profiler: Profiler | None = None
-        self._timer: Timer | None = None
+        self.timer: Timer | None = None
         self._functions: dict[tuple[str, str | None, str | None], int] = {}
         self._last_number = last_number
         self._lost = 0
-        self._thins = True
-        self._started = self._refilled = time.monotonic()
-        self._allowance = float(_MOST_KEPT_PER_S * _KEPT_BURST_S)
         self._random = random.Random(0)
 
     def forget_code(self) -> None:
@@ -60,31 +52,34 @@ class SampleSource(Source):
     def watch(
         self,
         targets: Sequence[Target],
-        rates: Sequence[float] = RATES,
+        rates: Sequence[float] = (),
+        ring_bytes: int = 0,
         *,
         on_exec: bool = False,
-        keep_all: bool = False,
-        ring_bytes: int = 0,
     ) -> None:
-        """Sample these targets, each on one CPU, in place of the earlier ones. None: stop."""
+        """Sample these targets in place of the earlier ones. With none, stop."""
         self._stop()
         if targets:
-            self._timer = Timer(targets, rates, on_exec=on_exec, ring_bytes=ring_bytes)
-            self._thins = not keep_all
+            self.timer = Timer(targets, rates, ring_bytes, on_exec=on_exec)
+
+    def share_to_keep(self, count: int) -> float:
+        """Of that many new samples."""
+        return 1.0
+
+    def decoded(self, count: int, seconds: float) -> None:
+        """Told what some samples cost."""
 
     def poll(self) -> float:
-        if self._timer is None:
+        if self.timer is None:
             return math.inf
-        self._drain(self._timer)
-        samples, seconds = _SLOWING.get(len(self._timer.rates), (math.inf, math.inf))
-        if self.samples >= samples or time.monotonic() - self._started >= seconds:
-            self._timer.drop_fastest()
+        self._drain(self.timer)
         # Generated code can be read only while its process lives.
-        return min(self._timer.seconds_to_fill / 3, 0.25 if len(self._timer.rates) > 2 else 2.0)
+        longest_s = _FAST_POLL_S if self.timer.hertz > _FAST_HZ else _LONGEST_POLL_S
+        return min(self.timer.seconds_to_fill / _POLLS_TO_FILL, longest_s)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
-        if self._timer is not None:
-            self._drain(self._timer)
+        if self.timer is not None:
+            self._drain(self.timer)
         if self._profiler is None:
             return
         hits, footprint = self._profiler.flush()
@@ -101,7 +96,7 @@ class SampleSource(Source):
             writer.set_fact(LOST_SAMPLE_RECORDS, self._lost)
 
     def _stop(self) -> None:
-        timer, self._timer = self._timer, None
+        timer, self.timer = self.timer, None
         if timer is not None:
             try:
                 self._drain(timer)
@@ -111,21 +106,19 @@ class SampleSource(Source):
                 timer.close()
 
     def _drain(self, timer: Timer) -> None:
-        records = timer.drain()
+        if not (records := timer.drain()) and not timer.forks:
+            return
+        decoder, started = self._decoder(), time.thread_time()
         count = sum(isinstance(record, Sample) for record in records)
         self.samples += count
-        self.forks += sum(isinstance(record, Forked) for record in records)
-        self._decoder().take(self._thinned(records, count) if self._thins else records)
-
-    def _thinned(self, records: list[Record], samples: int) -> list[Record]:
-        now = time.monotonic()
-        rate = _KEPT_TIMES_AGE / max(now - self._started, _KEPT_TIMES_AGE / _MOST_KEPT_PER_S)
-        rate = max(rate, _LEAST_KEPT_PER_S)
-        waited, self._refilled = now - self._refilled, now
-        self._allowance = min(self._allowance + rate * waited, rate * max(waited, _KEPT_BURST_S))
-        share = min(1.0, self._allowance / max(samples, 1))
-        self._allowance -= share * samples
-        return [r for r in records if not isinstance(r, Sample) or self._random.random() < share]
+        self.forks, timer.forks = self.forks + timer.forks, 0
+        others = len(records) - count
+        if (share := self.share_to_keep(count)) < 1:
+            chance = self._random.random
+            records = [r for r in records if not isinstance(r, Sample) or chance() < share]
+        decoder.take(records)
+        if kept := len(records) - others:
+            self.decoded(kept, time.thread_time() - started)
 
     def _site_row(self, site: "Site", writer: JobWriter) -> SiteRow:
         key = site.library, site.function, site.caller

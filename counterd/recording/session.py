@@ -11,16 +11,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from counterd.base.errors import CounterdError
-from counterd.base.words import percent, plural
+from counterd.base.words import plural
 from counterd.collectors import processes
 from counterd.collectors.tree import ProcessTree
+from counterd.recording.collected import Collected
 from counterd.recording.launch import HeldJob, Launcher, raise_file_limit
 from counterd.recording.loop import Recording, Warn, growing_interval, sample
 from counterd.recording.options import Options
-from counterd.recording.sources.counters import CounterSource
 from counterd.recording.subjects import ProcessSubject, open_sources, source_modules
-from counterd.recording.tree_accounting import TreeAccounting
-from counterd.store.facts import COUNTED_SHARE, SWITCHES, Switches
+from counterd.store.facts import SWITCHES
 from counterd.store.rows import JobInfo, ending_of
 from counterd.store.writer import JobWriter
 
@@ -29,8 +28,6 @@ if TYPE_CHECKING:
 
 _SPARE_DESCRIPTORS = 10
 _EXIT_CHECK_S = 0.05
-_NOTABLE_NS = 100e6
-_LEAST_COUNTED, _LEAST_COUNTED_IF_SET_UID, _LEAST_USABLE_SHARE = 0.2, 0.9, 0.5  # of its CPU time
 
 
 class Outcome(NamedTuple):
@@ -62,19 +59,21 @@ def record_command(
         job = HeldJob(launcher, profiler.command, profiler.environment)
     else:
         job = HeldJob(launcher, command, {})
-    session = _Session(
-        ProcessSubject(
-            Recording(writer, warn),
-            options,
-            job.pid,
-            [job.pid],
-            ProcessTree(job.roots, job.reap),
-            is_held=True,
-            was_continued=job.was_continued,
-            gpu_profiler=profiler,
-        )
+    subject = ProcessSubject(
+        Recording(writer, warn),
+        options,
+        job.pid,
+        [job.pid],
+        ProcessTree(job.roots, job.collected.take),
+        is_held=True,
+        was_continued=job.was_continued,
+        gpu_profiler=profiler,
+        final_switches=lambda: job.collected.switches,
     )
+    session = _Session(subject)
     our_size = sum(processes.resident_bytes(os.getpid()))
+    job.await_gate()
+    subject.tree.read()  # what the child has used so far is ours
     session.start()
     job.release()
     stored = False
@@ -82,8 +81,9 @@ def record_command(
         if is_last:
             launcher.let_go_of_descriptors()
         session.run(job.wait)
+        job.collect()
         session.recording.tick(job.ended_at or time.monotonic())
-        session.record_final_totals(our_size)
+        session.record_final_totals(job.collected, our_size)
         stored = session.finish(exit_code=job.exit_code, ended=ending_of(job.exit_code))
     except Exception as error:
         session.recording.fail("recording", error)
@@ -157,50 +157,30 @@ class _Session:
         self.recording.start()
 
     def run(self, wait: Callable[[float], bool]) -> None:
+        gc.freeze()  # a full collection of what was imported would cost as much as 20 ticks
         gc.enable()
+        budget, cpu_s = self.recording.budget, time.thread_time()
 
         def interval_s() -> float:
-            age_s = time.monotonic() - self.recording.origin
-            return self._job.options.interval_s or growing_interval(age_s)
+            """Whatever no other account has paid for is charged to the ticks."""
+            nonlocal cpu_s
+            before_s, cpu_s = cpu_s, time.thread_time() - budget.measured_s
+            budget["ticks"].charge(cpu_s - before_s)
+            usual_s = growing_interval(time.monotonic() - self.recording.origin)
+            return self._job.options.interval_s or max(usual_s, budget["ticks"].debt_s)
 
         sample([self.recording], wait, interval_s)
 
-    def record_final_totals(self, our_size: int) -> None:
+    def record_final_totals(self, collected: Collected, our_size: int) -> None:
         """What the kernel tells only of a child that has been collected."""
-        ended = self._job.tree.reaped
         # A child's peak starts at the size of the process it was forked from.
-        peak = max((u.ru_maxrss * 1024 for u in ended), default=0)
-        if peak > max(self._writer.info.peak_memory or 0, our_size):
-            self._writer.update(peak_memory=peak)
-        if ended:
-            voluntary, forced = sum(u.ru_nvcsw for u in ended), sum(u.ru_nivcsw for u in ended)
-            self._writer.set_fact(SWITCHES, Switches(voluntary, forced))
+        if collected.peak_bytes > max(self._writer.info.peak_memory or 0, our_size):
+            self._writer.update(peak_memory=collected.peak_bytes)
+        if collected.switches:
+            self._writer.set_fact(SWITCHES, collected.switches)
         if left := len(self._job.tree):
             text = f"{plural(left, 'descendant')} outlived the command; later work is not counted"
             self._writer.note("accounting", "remark", text)
 
     def finish(self, **info: object) -> bool:
-        self._note_unwatched_time()
         return self.recording.finish(None, **info)
-
-    def _note_unwatched_time(self) -> None:
-        """The kernel silently detaches every event from a process that gains rights."""
-        counters, accounting = (
-            self.recording.find(CounterSource),
-            self.recording.find(TreeAccounting),
-        )
-        if counters is None or accounting is None:
-            return
-        counted_ns, cpu_ns = counters.counted_ns, accounting.cpu_ns
-        if counted_ns is None or cpu_ns - counted_ns < _NOTABLE_NS:
-            return
-        # Events also miss the end of every process, so a small gap proves nothing by itself.
-        least = _LEAST_COUNTED_IF_SET_UID if self._job.tree.met_closed_process else _LEAST_COUNTED
-        if (share := counted_ns / cpu_ns) < least:
-            text = (
-                f"counts and samples of {percent(1 - share)} of its CPU time: the kernel allows "
-                "none in a program that is set-uid or unreadable"
-            )
-            self._writer.note("counters", "denied", text)
-            if share < _LEAST_USABLE_SHARE:
-                self._writer.set_fact(COUNTED_SHARE, share)

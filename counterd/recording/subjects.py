@@ -17,6 +17,7 @@ from counterd.collectors.perf_event import Target
 from counterd.collectors.tree import ProcessTree
 from counterd.recording.loop import Recording
 from counterd.recording.options import Options
+from counterd.store.facts import Switches
 
 if TYPE_CHECKING:
     from counterd.collectors.gpu.monitor import Monitor
@@ -37,6 +38,7 @@ class ProcessSubject:
     is_held: bool = False  # it has yet to exec its command, and events start when it does
     was_continued: Callable[[], bool] = lambda: False  # after a stop, since the last call
     gpu_profiler: "Profiler | None" = None
+    final_switches: Callable[[], Switches | None] = lambda: None  # once it has been collected
 
     def owns(self, pid: int) -> bool:
         return pid in self.tree

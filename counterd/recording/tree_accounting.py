@@ -1,19 +1,24 @@
 """The kernel's accounting of a tree of processes."""
 
 import math
-import time
+import os
 from collections import deque
-from collections.abc import Callable
 
 from counterd.base.words import duration
-from counterd.collectors.tree import ProcessTree, TreeUsage
+from counterd.collectors import processes
+from counterd.collectors.threads import ThreadUsage
+from counterd.collectors.tree import Totals, TreeUsage
 from counterd.recording.loop import Source, Tick
-from counterd.store.facts import STOPPED_TICKS
+from counterd.recording.lost_time import SecondClock
+from counterd.recording.subjects import ProcessSubject
+from counterd.store.facts import STOPPED_TICKS, Switches
 from counterd.store.rows import Usage
 from counterd.store.writer import JobWriter
 
 _NOTABLE_SHARE = 0.1
-_LOOK_PERIOD_S, _LOOK_TIME_SHARE = 0.011, 0.01
+_LOOK_PERIOD_S, _REMEMBERED_LOOKS = 0.011, 40
+_FIRST_LOOK_S, _COSTLY_SWITCHES_PER_S = 1.0, 700
+_YOUNG_NS = 50e6
 _LEAST_LOOKS = 8
 _NOTABLE_STOP_S, _MOST_STOPS = 0.2, 200
 _DISK_BYTES_PER_NS = 1e-3
@@ -25,42 +30,76 @@ class TreeAccounting(Source):
 
     name = "accounting"
 
-    def __init__(self, tree: ProcessTree, was_continued: Callable[[], bool] = bool) -> None:
-        """`was_continued` tells of a stop that we did not see, because it held us too."""
-        self.tree, self._was_continued = tree, was_continued
-        self.peak_memory = self.cpu_ns = 0
+    def __init__(self, job: ProcessSubject, *, has_counters: bool) -> None:
+        self.tree, self._job, self._has_counters = job.tree, job, has_counters
+        self.latest: Usage | None = None
+        self.latest_threads: list[ThreadUsage] = []
+        self.lasting_share = 1.0  # of the last tick's CPU time, that of threads which live on
+        self._clock = SecondClock(job.tree, job.threads, on_exec=job.is_held)
+        self._peak_memory = 0
         self._stops: list[list[int]] = []  # the first tick of each, and the one after its last
         self._stopped_s = 0.0
-        self.latest: Usage | None = None
-        self._states: deque[str] = deque(maxlen=40)
+        self._states: deque[str] = deque(maxlen=_REMEMBERED_LOOKS)
         self._new_states: list[str] = []
         self._keeps_looking = True
-        self._system_debt_ns = 0
+        self._system_debt_ns = self._cpu_ns = self._system_ns = 0
         self._wait_per_run, self._threads_ready = 0.0, 1.0
+        self._knows_waits = processes.scheduling(os.getpid(), os.getpid()) is not None
+
+    @property
+    def final_switches(self) -> Switches | None:
+        """Of the processes that we have collected, with all that those waited for."""
+        return self._job.final_switches()
 
     def poll(self) -> float:
         if not self._keeps_looking:
             return math.inf
-        started = time.thread_time()
-        self._new_states.append(self.tree.state())
-        return max(_LOOK_PERIOD_S, (time.thread_time() - started) / _LOOK_TIME_SHARE)
+        account = self._job.recording.budget["looks"]
+        with account.charging():
+            self._new_states.append(self.tree.state())
+        return max(_LOOK_PERIOD_S, account.debt_s)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
-        usage = self.tree.read()
-        if usage is not None:
-            self.latest = self.row(tick, usage)
-            writer.append("usage", [self.latest])
-            self.cpu_ns += usage.used.cpu_ns
-            if self._was_continued() or usage.is_stopped:
-                self._add_stop(tick, self.latest, writer)
-            if usage.memory_bytes > self.peak_memory:
-                self.peak_memory = usage.memory_bytes
-                writer.update(peak_memory=self.peak_memory)
+        if (usage := self.tree.read()) is None:
+            return
+        wall_ns = (tick.end_s - tick.start_s) * 1e9
+        usage = self._with_lost_time(usage, tick)
+        self.latest, self.latest_threads = self.row(tick, usage), usage.threads
+        writer.append("usage", [self.latest])
+        budget, waited_ns = self._job.recording.budget, 1000 * (self.latest.cpu_wait_us or 0)
+        budget.cpus_used = usage.used.cpu_ns / wall_ns
+        budget.idle_share = max(0.0, 1 - budget.cpus_used - waited_ns / wall_ns)
+        if self._job.was_continued() or usage.is_stopped:
+            self._add_stop(tick, self.latest, writer)
+        if usage.memory_bytes > self._peak_memory:
+            self._peak_memory = usage.memory_bytes
+            writer.update(peak_memory=self._peak_memory)
 
     def close(self, writer: JobWriter) -> None:
+        self._clock.close()
+        self._clock.note_gaps(writer, has_counters=self._has_counters)
         if self._stopped_s > _NOTABLE_STOP_S:
             text = f"it was suspended (Ctrl-Z, SIGSTOP) for about {duration(self._stopped_s)}"
             writer.note(self.name, "remark", text)
+
+    def _with_lost_time(self, usage: TreeUsage, tick: Tick) -> TreeUsage:
+        used, seconds = usage.used, tick.end_s - tick.start_s
+        switches = sum(thread.switches for thread in usage.threads)
+        is_switching = switches > _COSTLY_SWITCHES_PER_S * max(seconds, used.cpu_ns / 1e9)
+        run_ns = sum(thread.run_ns for thread in usage.threads)
+        is_costly = tick.end_s >= _FIRST_LOOK_S and (
+            is_switching or _has_ended_threads(used, run_ns)
+        )
+        lost_ns = self._clock.lost_ns(usage, is_costly=is_costly)
+        self._cpu_ns += used.cpu_ns
+        self._system_ns += used.system_ns
+        # The clock does not tell user from system time, so it is divided as the rest was.
+        system_ns = lost_ns * min(self._system_ns, self._cpu_ns) // max(self._cpu_ns, 1)
+        used = used._replace(cpu_ns=used.cpu_ns + lost_ns, system_ns=used.system_ns + system_ns)
+        if used.cpu_ns > _NOISE_NS:
+            young_ns = sum(t.run_ns for t in usage.threads if t.is_new and t.run_ns < _YOUNG_NS)
+            self.lasting_share = (run_ns - young_ns) / used.cpu_ns
+        return usage._replace(used=used)
 
     def _add_stop(self, tick: Tick, row: Usage, writer: JobWriter) -> None:
         ready_s = ((row.user_us or 0) + (row.system_us or 0) + (row.cpu_wait_us or 0)) / 1e6
@@ -81,22 +120,26 @@ class TreeAccounting(Source):
         wait_ns, disk_ns = self._waits(usage, wall_ns)
         switches = sum(thread.switches for thread in usage.threads)
         active = sum(t.run_ns + t.wait_ns > _NOTABLE_SHARE * wall_ns for t in usage.threads)
-        read, written, moved = used[4:] if usage.traffic_known else (None, None, None)
+        read, written, moved = (
+            (used.read_bytes, used.write_bytes, used.moved_bytes)
+            if usage.traffic_known
+            else (None, None, None)
+        )
         return Usage(
             tick.number,
             user_us=(used.cpu_ns - system_ns) // 1000,
             system_us=system_ns // 1000,
-            cpu_wait_us=round(wait_ns / 1000) if usage.threads else None,
+            cpu_wait_us=round(wait_ns / 1000) if self._knows_waits and usage.thread_count else None,
             disk_wait_us=round(disk_ns / 1000),
             read_bytes=read,
             write_bytes=written,
             moved_bytes=moved,
             minor_faults=used.minor_faults,
             major_faults=used.major_faults,
-            switches=switches if usage.threads else None,
+            switches=switches if self._knows_waits and usage.thread_count else None,
             memory_kb=usage.memory_bytes >> 10 if usage.thread_count else None,
             threads=usage.thread_count,
-            active_threads=active if usage.threads else None,
+            active_threads=active if self._knows_waits and usage.thread_count else None,
         )
 
     def _waits(self, usage: TreeUsage, wall_ns: float) -> tuple[float, float]:
@@ -109,7 +152,7 @@ class TreeAccounting(Source):
             self._new_states.append(self.tree.state())
         states, self._new_states = self._new_states, []
         self._states.extend(states)
-        has_ended_threads = used.cpu_ns - run_ns > max(2 * _NOTABLE_SHARE * used.cpu_ns, _NOISE_NS)
+        has_ended_threads = _has_ended_threads(used, run_ns)
         if has_ended_threads:
             wait_ns += self._wait_of_ended_threads(usage, wall_ns, run_ns, wait_ns)
         if run_ns > 2 * _NOISE_NS and not has_ended_threads:
@@ -142,3 +185,7 @@ class TreeAccounting(Source):
         if usage.thread_count:  # what held for threads long gone need not hold now
             self._wait_per_run /= 2
         return max(0.0, as_before, ready * wall_ns - known_ns)
+
+
+def _has_ended_threads(used: Totals, run_ns: int) -> bool:
+    return used.cpu_ns - run_ns > max(2 * _NOTABLE_SHARE * used.cpu_ns, _NOISE_NS)

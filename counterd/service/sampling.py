@@ -69,7 +69,7 @@ class NodeSampler:
         try:
             with self._targets(job) as (targets, cpus_used):
                 hertz = min(max(BURST_SAMPLES / BURST_S / cpus_used, _SLOWEST_HZ), _FASTEST_HZ)
-                source.watch(targets, [hertz], keep_all=True, ring_bytes=_RING_BYTES)
+                source.watch(targets, [hertz], _RING_BYTES)
         except FileNotFoundError:
             pass  # the job has just ended
         except OSError as error:

@@ -81,6 +81,7 @@ EVENT_TABLE = Fact[str]("event_table")
 SWITCHES = Fact[Switches]("switches")
 STOPPED_TICKS = Fact[Sequence[tuple[Count, Count]]]("stopped_ticks")  # first, and after the last
 COUNTED_SHARE = Fact[Annotated[float, Range(0, 1)]]("counted_share")
+CPU_TIME_IS_PARTIAL = Fact[bool]("cpu_time_is_partial")
 LOST_SAMPLE_RECORDS = Fact[Count]("lost_sample_records")
 GPU_TRACE_HAS_GAPS = Fact[bool]("gpu_trace_has_gaps")
 GPU_REPLAYED = Fact[bool]("gpu_replayed")

@@ -124,7 +124,7 @@ def test_accounting_alone_gives_a_verdict(cli, tmp_path, command, label):
     assert (verdict.label, verdict.basis) == (label, "accounting")
     assert label != "compute" or verdict.confidence <= 0.5
     assert any("not permitted" in line for line in verdict.not_measured)
-    assert not any(verdict.counts.values())
+    assert verdict.counts["task-clock"] == pytest.approx(1000 * verdict.cpu_seconds, abs=1)
 
 
 def test_doctor_says_what_is_denied_and_how_to_fix_it(cli):

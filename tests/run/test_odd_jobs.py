@@ -97,7 +97,7 @@ def test_a_process_without_its_first_thread_can_be_attached(eventually):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a program away")
-def test_a_set_uid_program_gets_no_counts_rather_than_tiny_ones(cli, tmp_path, build):
+def test_a_set_uid_program_is_accounted_for_though_it_cannot_be_sampled(cli, tmp_path, build):
     program = build("first")
     if os.statvfs(program).f_flag & os.ST_NOSUID:
         pytest.skip("needs a folder that honours set-uid")
@@ -105,7 +105,7 @@ def test_a_set_uid_program_gets_no_counts_rather_than_tiny_ones(cli, tmp_path, b
     program.chmod(0o4755)
     cli("run", program)
     verdict = counterd.classify(tmp_path / "job.db")
-    assert verdict.counts["task-clock"] is None
+    assert verdict.counts["task-clock"] > 290
     assert any("set-uid" in line for line in verdict.not_measured)
 
 

@@ -8,14 +8,14 @@ AFTER = ("counters",)  # once a cgroup is removed, only its counters know its la
 
 
 def open_source(job: Subject) -> Source:
+    counters = job.recording.find(CounterSource)
     if isinstance(job, ProcessSubject):
         from counterd.recording.tree_accounting import TreeAccounting
 
-        return TreeAccounting(job.tree, job.was_continued)
+        return TreeAccounting(job, has_counters=bool(counters and counters.counted_names))
 
     from counterd.recording.cgroup_accounting import CgroupAccounting
 
-    counters = job.recording.find(CounterSource)
     return CgroupAccounting(
         job.cgroup, job.cpu_time_at_start, lambda: counters.task_clock_ns if counters else None
     )

@@ -11,7 +11,7 @@ from counterd.collectors.counters.plan import Plan, local_plan
 from counterd.collectors.counters.selftest import DENIED
 from counterd.collectors.perf_event import Target
 from counterd.recording.loop import Source, Tick
-from counterd.recording.subjects import Subject
+from counterd.recording.subjects import CgroupSubject, Subject
 from counterd.store.counters import EventRow, Reading, add_events
 from counterd.store.facts import EVENT_TABLE
 from counterd.store.rows import NoteState
@@ -56,8 +56,7 @@ class CounterSource(Source):
     """Counts threads with their later children, or a cgroup on each of its CPUs.
 
     With `on_exec`, counting starts when the held child execs. `shared` adds the sockets' events,
-    whose sums so far are in `totals`. `task_clock_ns` is the CPU time of the last tick,
-    and `counted_ns` that of all.
+    whose sums so far are in `totals`. `task_clock_ns` is the CPU time of the last tick.
     """
 
     name = "counters"
@@ -73,7 +72,6 @@ class CounterSource(Source):
     ) -> None:
         self.totals: dict[str, float] = {}
         self.task_clock_ns: int | None = None
-        self.counted_ns: int | None = None
         self._plan = plan = plan or local_plan(events, shared=shared)
         self._cores = [_Core(plan, n) for n, g in enumerate(plan.groups) if g.role == "always"]
         self._sockets = [number for number, group in enumerate(plan.groups) if group.boxes]
@@ -83,6 +81,10 @@ class CounterSource(Source):
         self._failures_told = 0
         self._bank = Bank(plan.groups, self._wanted())
         self._bank.watch(targets, on_exec=on_exec)
+
+    @property
+    def counted_names(self) -> set[str]:
+        return {counter.name for group in self._plan.groups for counter in group.counters}
 
     def watch(self, targets: Sequence[Target]) -> None:
         """Follow a new list of threads or CPUs. What the others counted so far is kept."""
@@ -127,8 +129,6 @@ class CounterSource(Source):
             self._tell_failures(writer)
         deltas = self._bank.read()
         self.task_clock_ns = deltas[0].values[0] if 0 in deltas else None
-        if self.task_clock_ns is not None:
-            self.counted_ns = (self.counted_ns or 0) + self.task_clock_ns
         if self._cores or self._sockets:
             deltas = self._take_turns(deltas, tick)
         first, rows = self._first_group, []
@@ -216,8 +216,8 @@ class CounterSource(Source):
 
 
 def open_source(job: Subject) -> Source:
+    # For a process tree, the usual software counts are derived from the accounting.
+    options, is_cgroup = job.options, isinstance(job, CgroupSubject)
+    plan = local_plan(options.events, shared=options.shared_events, usual_software=is_cgroup)
     with job.counter_targets() as targets:
-        options = job.options
-        return CounterSource(
-            targets, on_exec=job.is_held, events=options.events, shared=options.shared_events
-        )
+        return CounterSource(targets, on_exec=job.is_held, plan=plan)

@@ -19,7 +19,7 @@ def open_source(job: Subject) -> Source | None:
     if hertz == 0:
         writer.note("sampling", "unsupported", "timer samples: they were switched off")
         return None
-    source = PacedSampleSource(job.tree, job.recording.find(TreeAccounting))
+    source = PacedSampleSource(job.tree, job.recording.find(TreeAccounting), job.recording.budget)
     try:
         source.start(job.threads, hertz, on_exec=job.is_held)
     except OSError as error:

@@ -1,0 +1,37 @@
+"""The CPU time of threads and their later descendants, whether or not anybody waits for them."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from counterd.collectors.counters.groups import OpenGroup, SummedGroup
+from counterd.collectors.counters.names import Event, software_counter
+from counterd.collectors.perf_event import Target
+
+# It counts time in the kernel too, though it is opened for user mode, as anybody may.
+_COUNTER = software_counter(Event("task-clock", "task-clock", "user"))
+
+
+class TaskClock:
+    """One inherited event. It adds a little to each of the job's forks and context switches."""
+
+    def __init__(self, tids: Iterable[int], *, on_exec: bool = False) -> None:
+        """Raises OSError where perf_event is forbidden."""
+        self._events = SummedGroup()
+        try:
+            for tid in tids:
+                with suppress(ProcessLookupError):
+                    event = OpenGroup([_COUNTER], Target(tid), inherit=True, on_exec=on_exec)
+                    self._events.parts[tid, -1] = event
+        except OSError:
+            self.close()
+            raise
+        if not on_exec:
+            self._events.switch(True)
+
+    def read_ns(self) -> int:
+        """Since the last reading."""
+        delta = self._events.read()
+        return delta.values[0] if delta else 0
+
+    def close(self) -> None:
+        self._events.close()

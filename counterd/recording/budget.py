@@ -1,0 +1,79 @@
+"""The one budget of a recorder: how much CPU time watching may take, and what it has taken.
+
+Each kind of work has an account with a fixed part of the budget, so that none starves another.
+Work is measured as it is done. What an account has overdrawn is repaid by waiting.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal
+
+Work = Literal["ticks", "samples", "looks", "memory"]
+
+_PARTS: dict[Work, float] = {"ticks": 0.4, "samples": 0.45, "looks": 0.05, "memory": 0.1}
+# Shares of one CPU, each until that age in seconds. A short job needs its samples early.
+_SHARES = ((2.0, 0.1), (28.0, 0.008))
+_LASTING_SHARE, _LARGEST_SHARE = 0.0024, 0.012
+_SHARE_OF_IDLE_TIME = 0.01  # work that is done while the job waits does not delay it
+_SAVINGS_LAST_S = 4.0
+_LONGEST_DEBT_S = 60.0
+
+
+class Budget:
+    def __init__(self, fixed_share: float | None = None) -> None:
+        """With `fixed_share` it is a node's, and does not depend on any job's age or size."""
+        self.cpus_used, self.idle_share = 1.0, 0.0  # of the job, lately
+        self.measured_s = 0.0  # of our own CPU time, in `charging` blocks
+        self._fixed_share, self._born = fixed_share, time.monotonic()
+        self._accounts = {work: Account(self, part) for work, part in _PARTS.items()}
+
+    def __getitem__(self, work: Work) -> "Account":
+        return self._accounts[work]
+
+    def share(self, now: float) -> float:
+        """Of one CPU. It grows with the CPUs that the job keeps busy, up to a ceiling."""
+        if self._fixed_share is not None:
+            return self._fixed_share
+        each = next((share for age_s, share in _SHARES if now - self._born < age_s), _LASTING_SHARE)
+        wanted = each * max(1.0, self.cpus_used) + _SHARE_OF_IDLE_TIME * self.idle_share
+        return min(wanted, max(each, _LARGEST_SHARE))
+
+
+class Account:
+    def __init__(self, budget: Budget, part: float) -> None:
+        self._budget, self._part = budget, part
+        self._updated = time.monotonic()
+        self._balance_s = self.income * _SAVINGS_LAST_S
+
+    @property
+    def income(self) -> float:
+        """Seconds of CPU time a second."""
+        return self._part * self._budget.share(time.monotonic())
+
+    @property
+    def balance_s(self) -> float:
+        now, income = time.monotonic(), self.income
+        earned = self._balance_s + income * (now - self._updated)
+        self._balance_s = min(max(earned, -income * _LONGEST_DEBT_S), income * _SAVINGS_LAST_S)
+        self._updated = now
+        return self._balance_s
+
+    @property
+    def debt_s(self) -> float:
+        """The seconds until more of this work may be done."""
+        return max(0.0, -self.balance_s / self.income)
+
+    def charge(self, seconds: float) -> None:
+        self._balance_s = self.balance_s - seconds
+
+    @contextmanager
+    def charging(self) -> Iterator[None]:
+        """Charge the CPU time that this thread spends in the block."""
+        started = time.thread_time()
+        try:
+            yield
+        finally:
+            spent_s = time.thread_time() - started
+            self._budget.measured_s += spent_s
+            self.charge(spent_s)
