@@ -6,7 +6,6 @@ samples for a label yet, so that they get one within seconds.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -18,11 +17,10 @@ _SAVINGS_LAST_S = 3600
 _EARLINESS = 0.99  # a turn that falls due just after a tick would wait for the next
 
 
-@dataclass
 class _History:
-    bursts: int = 0
-    samples: int = 0
-    last_at: float = 0.0
+    def __init__(self) -> None:
+        self.bursts = self.samples = 0
+        self.last_at = 0.0
 
     @property
     def first_burst_due(self) -> float:

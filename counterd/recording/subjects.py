@@ -3,12 +3,11 @@
 import importlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 from graphlib import TopologicalSorter
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from counterd.collectors import limits
 from counterd.collectors.cgroup import Cgroup, cgroup_folders
@@ -26,8 +25,7 @@ if TYPE_CHECKING:
 _GPU_PERIOD_S = 0.5
 
 
-@dataclass
-class ProcessSubject:
+class ProcessSubject(NamedTuple):
     """A command that we start, or a process that we follow, with all its descendants."""
 
     recording: Recording
@@ -59,21 +57,28 @@ class ProcessSubject:
         return Monitor(_GPU_PERIOD_S)
 
 
-@dataclass
 class CgroupSubject:
     """A job that the daemon found. It shares `node` and the GPUs' monitor with the others."""
 
-    recording: Recording
-    options: Options
-    cgroup: Cgroup
-    cpus: list[int]  # that the cgroup allows
-    cpus_in_use: Collection[int]  # fewer, where its threads are pinned
-    cpu_time_at_start: tuple[int, int] | None  # None: count from now
-    node: Node
-    gpu_monitor: Callable[[], "Monitor"]
-
     is_held = False
     gpu_profiler = None
+
+    def __init__(
+        self,
+        recording: Recording,
+        options: Options,
+        cgroup: Cgroup,
+        cpus: list[int],
+        cpus_in_use: Collection[int],
+        cpu_time_at_start: tuple[int, int] | None,
+        node: Node,
+        gpu_monitor: Callable[[], "Monitor"],
+    ) -> None:
+        self.recording, self.options, self.cgroup = recording, options, cgroup
+        self.cpus = cpus  # that the cgroup allows
+        self.cpus_in_use = cpus_in_use  # fewer, where its threads are pinned
+        self.cpu_time_at_start = cpu_time_at_start  # None: count from now
+        self.node, self.gpu_monitor = node, gpu_monitor
 
     def owns(self, pid: int) -> bool:
         return pid in self.cgroup.pids()
@@ -100,7 +105,8 @@ Subject = ProcessSubject | CgroupSubject
 @cache
 def source_modules() -> dict[str, ModuleType]:
     """The modules of `sources/` by name, in the order in which they are opened."""
-    names = sorted(path.stem for path in Path(__file__).with_name("sources").glob("[a-z]*.py"))
+    files = Path(__file__).with_name("sources").iterdir()
+    names = sorted(path.stem for path in files if path.suffix == ".py" and path.stem != "__init__")
     modules = {name: importlib.import_module(f"{__package__}.sources.{name}") for name in names}
     after = {name: getattr(module, "AFTER", ()) for name, module in modules.items()}
     return {name: modules[name] for name in TopologicalSorter(after).static_order()}

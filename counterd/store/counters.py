@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from counterd.store.reader import Job
 from counterd.store.rows import EventState, Mode
 from counterd.store.writer import JobWriter
+
+if TYPE_CHECKING:
+    from counterd.store.reader import Job
 
 
 class EventRow(NamedTuple):
@@ -53,8 +55,7 @@ class Block(NamedTuple):
 def add_events(writer: JobWriter, rows: list[EventRow]) -> int:
     """Returns the number of their first group: a resumed job may have had other events before."""
     first = 0
-    if writer.id is not None:
-        saved = Job(writer.store.connection, writer.id, writer.store.path)
+    if saved := writer.saved():
         earlier = saved.rows("events", EventRow)
         if earlier and earlier != rows:
             first = earlier[-1].grp + 1
@@ -68,7 +69,7 @@ def add_events(writer: JobWriter, rows: list[EventRow]) -> int:
     return first
 
 
-def summed_readings(job: Job, group: int, slots: Sequence[int], size: int) -> list[list[Block]]:
+def summed_readings(job: "Job", group: int, slots: Sequence[int], size: int) -> list[list[Block]]:
     """For each slot, its blocks of `size` ticks. SQLite adds them, ten times as fast as Python."""
     # `places` says, for each slot, which of the columns fill the fields of its Block.
     if has_times(job, group):
@@ -85,12 +86,12 @@ def summed_readings(job: Job, group: int, slots: Sequence[int], size: int) -> li
     return [list(map(Block._make, map(itemgetter(*place), rows))) for place in places]
 
 
-def has_times(job: Job, group: int) -> bool:
+def has_times(job: "Job", group: int) -> bool:
     query = "SELECT enabled_ns FROM readings WHERE job = ?1 AND grp = ?2 LIMIT 1"
     return any(enabled is not None for (enabled,) in job.query(query, group))
 
 
-def tick_count(job: Job) -> int:
+def tick_count(job: "Job") -> int:
     """A table of totals has one tick, which may have no known end."""
     ((last,),) = job.query("SELECT max(tick) FROM ticks WHERE job = ?1")
     return int(last or 0) + 1

@@ -7,14 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 from counterd.base.plain import plain
 from counterd.store.facts import Fact
 from counterd.store.format import Connection, cannot_write, connect, create_schema, damaged
 from counterd.store.layout import data_columns, job_tables
-from counterd.store.reader import Job, jobs_in
 from counterd.store.rows import JobInfo, Note, NoteState
+
+if TYPE_CHECKING:  # a job need not wait for the reader to be imported
+    from counterd.store.reader import Job
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ class Store:
         writer.update()
         return writer
 
-    def resume_job(self, job: Job) -> "JobWriter":
+    def resume_job(self, job: "Job") -> "JobWriter":
         """Write on in a job that `jobs()` gave."""
         writer = JobWriter(
             self, job.info if job.info.finished else job.info._replace(elapsed_s=None)
@@ -41,17 +43,19 @@ class Store:
         writer.id = job.id
         return writer
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list["Job"]:
+        from counterd.store.reader import jobs_in
+
         self.commit()
         return jobs_in(self.connection, self.path, are_own=True)
 
-    def merge(self, job: Job) -> "JobWriter":
+    def merge(self, job: "Job") -> "JobWriter":
         """Copy in a job of another file, unless its finished copy is here already."""
         self.commit()
         query = "SELECT id, finished FROM jobs WHERE uuid = ?"
         twin = self.connection.execute(query, (job.info.uuid,)).fetchone()
         if twin and twin[1]:
-            return self.resume_job(Job(self.connection, twin[0], self.path))
+            return self.resume_job(self._saved_job(twin[0]))
         writer = JobWriter(self, job.info)
         with self.transaction() as connection:
             writer.id = _save_info(connection, twin and twin[0], job.info)
@@ -68,6 +72,11 @@ class Store:
                 except sqlite3.IntegrityError as error:
                     raise damaged(job.path, error) from error
         return writer
+
+    def _saved_job(self, job_id: int) -> "Job":
+        from counterd.store.reader import Job
+
+        return Job(self.connection, job_id, self.path, is_own=True)
 
     def commit(self) -> None:
         """Save what waits. After a StoreError it still waits, and a later commit may save it."""
@@ -144,11 +153,15 @@ class JobWriter:
     def note(self, source: str, state: NoteState, text: str) -> None:
         self.append("notes", [Note(source, state, storable(text))])
 
-    def job(self) -> Job:
+    def job(self) -> "Job":
         """Commit, and read this job back."""
         self.store.commit()
         assert self.id is not None
-        return Job(self.store.connection, self.id, self.store.path, is_own=True)
+        return self.store._saved_job(self.id)
+
+    def saved(self) -> "Job | None":
+        """As it was last committed, if it ever was."""
+        return None if self.id is None else self.store._saved_job(self.id)
 
     @property
     def waiting_rows(self) -> int:

@@ -42,8 +42,7 @@ def make_subject(request, tmp_path, monkeypatch):
         stack.callback(process.kill)
         tree, tids = ProcessTree(lambda: [process.pid]), [process.pid]
         job = ProcessSubject(recording, Options(), process.pid, tids, tree)
-        job.gpu_profiler = Tracer(BUSY)
-        return job, process
+        return job._replace(gpu_profiler=Tracer(BUSY)), process
 
     def of_cgroup(recording):
         points = [hierarchies().get(name) for name in CONTROLLERS[request.param]]

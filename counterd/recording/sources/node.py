@@ -1,11 +1,13 @@
 """Records what others do on the job's node, so that lost time can be put down to its cause."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from counterd.collectors import processes
 from counterd.collectors.cgroup import cgroup_folders
 from counterd.collectors.limits import cpu_quotas
 from counterd.collectors.mounts import is_local
@@ -80,8 +82,16 @@ class ThreadsNodeSource(NodeSource):
         self._busy_threads, self._folder = busy_threads, None
         with suppress(PermissionError):
             self._folder = Path(f"/proc/{pid}/cwd").readlink()
-        self._allowed, self._membership = os.sched_getaffinity(pid), _membership(pid)
-        super().__init__(Node(), self._follow, cgroup_folders(pid, "cpu"))
+        self._allowed, self._membership = os.sched_getaffinity(pid), b""
+        super().__init__(Node(), self._follow)
+        self._pid = pid
+
+    def poll(self) -> float:
+        """The first time, once the job runs, since finding its quotas takes a millisecond."""
+        if not self._membership:
+            with suppress(OSError):
+                self._follow_cgroup(self._pid)
+        return math.inf
 
     def close(self, writer: JobWriter) -> None:
         self._node.close()
@@ -92,16 +102,16 @@ class ThreadsNodeSource(NodeSource):
         allowed: set[int] = set()
         for thread in self._busy_threads():
             with suppress(OSError):  # It has just ended.
-                if not allowed and (membership := _membership(thread)) != self._membership:
-                    self._watch_quotas(cgroup_folders(thread, "cpu"))
-                    self._membership = membership
+                if not allowed:
+                    self._follow_cgroup(thread)
                 allowed |= os.sched_getaffinity(thread)
         self._allowed = allowed or self._allowed
         return self._allowed
 
-
-def _membership(thread: int) -> bytes:
-    return Path(f"/proc/{thread}/cgroup").read_bytes()
+    def _follow_cgroup(self, thread: int) -> None:
+        if (membership := processes.read(f"/proc/{thread}/cgroup")) != self._membership:
+            self._watch_quotas(cgroup_folders(thread, "cpu"))
+            self._membership = membership
 
 
 def open_source(job: Subject) -> Source:

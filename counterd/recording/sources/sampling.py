@@ -6,7 +6,6 @@ from counterd.recording.pacing import PacedSampleSource
 from counterd.recording.samples import SampleSource, why_no_samples
 from counterd.recording.subjects import CgroupSubject, Subject
 from counterd.recording.tree_accounting import TreeAccounting
-from counterd.store.queries.sites import last_site_number
 
 AFTER = ("accounting",)  # which tells what being watched costs the job
 
@@ -14,6 +13,8 @@ AFTER = ("accounting",)  # which tells what being watched costs the job
 def open_source(job: Subject) -> Source | None:
     writer, hertz = job.recording.writer, job.options.sample_hz
     if isinstance(job, CgroupSubject):  # idle, until the daemon gives this job a burst
+        from counterd.store.queries.sites import last_site_number
+
         is_resumed = job.recording.position[0] > 0
         return SampleSource(last_site_number(writer.job()) if is_resumed else 0)
     if hertz == 0:
