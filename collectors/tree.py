@@ -34,7 +34,6 @@ class TreeUsage(NamedTuple):
     used: Totals
     threads: list[ThreadUsage]  # the living ones that ran
     thread_count: int
-    memory_bytes: int
     traffic_known: bool
     is_stopped: bool = False  # all of it, by SIGSTOP or Ctrl-Z
     may_lose_children: bool = False  # some process has the kernel drop its ended children
@@ -55,7 +54,6 @@ class _Process:
     threads: Threads
     totals: Totals = Totals()  # noqa: RUF009 (a tuple)
     own_cpu_ns: int = 0
-    resident: tuple[int, int] = (0, 0)
     shows_traffic: bool = False
 
 
@@ -88,6 +86,10 @@ class ProcessTree:
 
     def __len__(self) -> int:
         return len(self._processes)
+
+    def statuses(self) -> dict[int, Status]:
+        """As of the last reading, parents first."""
+        return {pid: process.status for pid, process in self._processes.items()}
 
     def threads(self) -> list[int]:
         """As of the last reading: those that ran first."""
@@ -172,8 +174,9 @@ class ProcessTree:
             *(traffic or _traffic_of(process.totals)),
         )
         process.status, process.own_cpu_ns = status, status.own_cpu_ns
-        process.resident, process.shows_traffic = processes.resident_bytes(living), bool(traffic)
-        self.met_closed_process |= traffic is None and process.resident[0] > 0
+        process.shows_traffic = bool(traffic)
+        if traffic is None:  # one that has just ended hides it too, but holds no memory
+            self.met_closed_process |= processes.resident_bytes(living)[0] > 0
 
     def _usage(
         self, ended: list[Totals], threads: list[ThreadUsage], own_ns: int, some_went: bool
@@ -196,7 +199,6 @@ class ProcessTree:
             growth,
             threads,
             sum(process.status.threads for process in living),
-            sum(p.resident[0] for p in living) + max((p.resident[1] for p in living), default=0),
             bool(ended) or any(process.shows_traffic for process in living),
             {process.status.state for process in living} - {"Z"} == {"T"},
             any(process.status.ignores_children for process in living),

@@ -1,7 +1,7 @@
 """The kernel's accounting of a cgroup, as the same rows that `run` gets from a process tree.
 
 Dozens of jobs are read on every tick, so a tick reads only what can have changed: a sleeping job
-costs one read, a computing job one more per thread. Memory, faults and traffic are read every
+costs one read, a computing job one more per thread. Faults and traffic are read every
 minute, and on every tick in which the job worked in the kernel or waited for a disk.
 """
 
@@ -12,7 +12,7 @@ from counterd.collectors import processes
 from counterd.collectors.cgroup import Cgroup, CpuTime, Gauge, stalled_us
 from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.loop import Source, Tick
-from counterd.store.rows import Usage
+from counterd.store.rows import MemorySizes, Usage
 from counterd.store.writer import JobWriter
 
 _NOTABLE_SHARE, _KERNEL_SHARE = 0.1, 0.02
@@ -62,7 +62,9 @@ class CgroupAccounting(Source):
         cgroup: Cgroup,
         since: tuple[int, int] | None,
         task_clock_ns: Callable[[], int | None],
+        memory: Callable[[Tick], MemorySizes],
     ) -> None:
+        self._memory = memory
         self.cpus_used = self.user_cpus = 0.0  # in the last tick
         self._cgroup, self._task_clock_ns = cgroup, task_clock_ns
         self._cpu_time, self._members = CpuTime(cgroup), ProcessTree(cgroup.pids, is_flat=True)
@@ -72,7 +74,6 @@ class CgroupAccounting(Source):
         self._threads.add_growth(self._threads.follow(cgroup.threads()), [0] * 4, math.inf)
         self._members.read()
         self._used = since or self._cpu_time.read()
-        self._memory_kb: int | None = None
         self._first_s: float | None = None
         self._next_survey_s = 0.0
         self._waits_since_us = 0
@@ -122,13 +123,14 @@ class CgroupAccounting(Source):
             self._waits_since_us += wait_us
         traffic: tuple[int | None, ...] = (None,) * 5
         if tree or surveys or disk_us > _KERNEL_SHARE * wall_us:
-            traffic = self._survey(tree or self._members.read(), tick, writer)
+            traffic = self._survey(tree or self._members.read(), tick)
         self.cpus_used, self.user_cpus = cpu_us / wall_us, (cpu_us - system_us) / wall_us
         self._slept = (
             cpu_us + disk_us < _ASLEEP_SHARE * wall_us and wait_us < _NOTABLE_SHARE * wall_us
         )
         times = tick.number, cpu_us - system_us, system_us, wait_us, disk_us
-        rest = sums[2], self._memory_kb, len(threads_of.known), sums[3]
+        memory_kb, mapped_kb = self._memory(tick)
+        rest = sums[2], memory_kb, len(threads_of.known), sums[3], mapped_kb
         writer.append("usage", [Usage._make((*times, *traffic, *rest))])
 
     def close(self, writer: JobWriter) -> None:
@@ -152,18 +154,13 @@ class CgroupAccounting(Source):
         unseen_us = min(stopped_us, max(0, cpu - cpu_before - seen_us)) * short_lived
         return unseen_us, min(stopped_us - unseen_us, io - io_before)
 
-    def _survey(
-        self, tree: TreeUsage | None, tick: Tick, writer: JobWriter
-    ) -> tuple[int | None, ...]:
+    def _survey(self, tree: TreeUsage | None, tick: Tick) -> tuple[int | None, ...]:
         """Bytes read, written and moved, and minor and major faults, since the last survey."""
         if self._first_s is None:
             self._first_s = tick.start_s
         age_s = tick.end_s - self._first_s
         self._next_survey_s = tick.end_s + min(age_s * 0.9, _LONGEST_SURVEY_PERIOD_S)
-        self._memory_kb = tree and tree.memory_bytes >> 10
         if tree is None:
             return (None,) * 5
-        if tree.memory_bytes > (writer.info.peak_memory or 0):
-            writer.update(peak_memory=tree.memory_bytes)
         traffic = tree.used[4:] if tree.traffic_known else (None, None, None)
         return *traffic, tree.used.minor_faults, tree.used.major_faults

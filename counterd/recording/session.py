@@ -69,9 +69,9 @@ def record_command(
         was_continued=job.was_continued,
         gpu_profiler=profiler,
         final_switches=lambda: job.collected.switches,
+        collected=job.collected,
     )
     session = _Session(subject)
-    our_size = sum(processes.resident_bytes(os.getpid()))
     job.await_gate()
     subject.tree.read()  # what the child has used so far is ours
     session.start()
@@ -82,9 +82,11 @@ def record_command(
             launcher.let_go_of_descriptors()
         session.run(job.wait)
         job.collect()
+        # Before the sources close, since they may know better how it ended.
+        writer.update(exit_code=job.exit_code, ended=ending_of(job.exit_code))
         session.recording.tick(job.ended_at or time.monotonic())
-        session.record_final_totals(job.collected, our_size)
-        stored = session.finish(exit_code=job.exit_code, ended=ending_of(job.exit_code))
+        session.record_final_totals(job.collected)
+        stored = session.finish()
     except Exception as error:
         session.recording.fail("recording", error)
         with suppress(Exception):
@@ -171,16 +173,13 @@ class _Session:
 
         sample([self.recording], wait, interval_s)
 
-    def record_final_totals(self, collected: Collected, our_size: int) -> None:
+    def record_final_totals(self, collected: Collected) -> None:
         """What the kernel tells only of a child that has been collected."""
-        # A child's peak starts at the size of the process it was forked from.
-        if collected.peak_bytes > max(self._writer.info.peak_memory or 0, our_size):
-            self._writer.update(peak_memory=collected.peak_bytes)
         if collected.switches:
             self._writer.set_fact(SWITCHES, collected.switches)
         if left := len(self._job.tree):
             text = f"{plural(left, 'descendant')} outlived the command; later work is not counted"
             self._writer.note("accounting", "remark", text)
 
-    def finish(self, **info: object) -> bool:
-        return self.recording.finish(None, **info)
+    def finish(self) -> bool:
+        return self.recording.finish(None)

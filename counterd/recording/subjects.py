@@ -14,6 +14,7 @@ from counterd.collectors.cgroup import Cgroup, cgroup_folders
 from counterd.collectors.node import Node
 from counterd.collectors.perf_event import Target
 from counterd.collectors.tree import ProcessTree
+from counterd.recording.collected import Collected
 from counterd.recording.loop import Recording
 from counterd.recording.options import Options
 from counterd.store.facts import Switches
@@ -37,6 +38,7 @@ class ProcessSubject(NamedTuple):
     was_continued: Callable[[], bool] = lambda: False  # after a stop, since the last call
     gpu_profiler: "Profiler | None" = None
     final_switches: Callable[[], Switches | None] = lambda: None  # once it has been collected
+    collected: Collected | None = None  # None for a process that we did not start
 
     def owns(self, pid: int) -> bool:
         return pid in self.tree

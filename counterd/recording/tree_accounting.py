@@ -3,6 +3,7 @@
 import math
 import os
 from collections import deque
+from collections.abc import Callable
 
 from counterd.base.words import duration
 from counterd.collectors import processes
@@ -12,7 +13,7 @@ from counterd.recording.loop import Source, Tick
 from counterd.recording.lost_time import SecondClock
 from counterd.recording.subjects import ProcessSubject
 from counterd.store.facts import STOPPED_TICKS, Switches
-from counterd.store.rows import Usage
+from counterd.store.rows import MemorySizes, Usage
 from counterd.store.writer import JobWriter
 
 _NOTABLE_SHARE = 0.1
@@ -30,13 +31,15 @@ class TreeAccounting(Source):
 
     name = "accounting"
 
-    def __init__(self, job: ProcessSubject, *, has_counters: bool) -> None:
+    def __init__(
+        self, job: ProcessSubject, memory: Callable[[Tick], MemorySizes], *, has_counters: bool
+    ) -> None:
+        self._memory = memory
         self.tree, self._job, self._has_counters = job.tree, job, has_counters
         self.latest: Usage | None = None
         self.latest_threads: list[ThreadUsage] = []
         self.lasting_share = 1.0  # of the last tick's CPU time, that of threads which live on
         self._clock = SecondClock(job.tree, job.threads, on_exec=job.is_held)
-        self._peak_memory = 0
         self._stops: list[list[int]] = []  # the first tick of each, and the one after its last
         self._stopped_s = 0.0
         self._states: deque[str] = deque(maxlen=_REMEMBERED_LOOKS)
@@ -71,9 +74,6 @@ class TreeAccounting(Source):
         budget.idle_share = max(0.0, 1 - budget.cpus_used - waited_ns / wall_ns)
         if self._job.was_continued() or usage.is_stopped:
             self._add_stop(tick, self.latest, writer)
-        if usage.memory_bytes > self._peak_memory:
-            self._peak_memory = usage.memory_bytes
-            writer.update(peak_memory=self._peak_memory)
 
     def close(self, writer: JobWriter) -> None:
         self._clock.close()
@@ -125,6 +125,7 @@ class TreeAccounting(Source):
             if usage.traffic_known
             else (None, None, None)
         )
+        memory = self._memory(tick)
         return Usage(
             tick.number,
             user_us=(used.cpu_ns - system_ns) // 1000,
@@ -137,9 +138,10 @@ class TreeAccounting(Source):
             minor_faults=used.minor_faults,
             major_faults=used.major_faults,
             switches=switches if self._knows_waits and usage.thread_count else None,
-            memory_kb=usage.memory_bytes >> 10 if usage.thread_count else None,
+            memory_kb=memory.needed_kb,
             threads=usage.thread_count,
             active_threads=active if self._knows_waits and usage.thread_count else None,
+            mapped_kb=memory.mapped_kb,
         )
 
     def _waits(self, usage: TreeUsage, wall_ns: float) -> tuple[float, float]:

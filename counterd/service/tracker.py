@@ -157,7 +157,8 @@ class Tracker:
             self._announced.pop((scheduler, name), None)
         if job := self.find(scheduler, told):
             job.learn(*told)
-            job.writer.update(exit_code=exit_code, ended=ending_of(exit_code))
+            ended = job.writer.info.ended or ending_of(exit_code)  # out of memory stays
+            job.writer.update(exit_code=exit_code, ended=ended)
             if job.identity.cgroup in self._found:
                 self._dormant[job.identity.cgroup] = _Dormant(job.inode, None, is_over=True)
             self.finish(job)

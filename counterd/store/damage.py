@@ -37,6 +37,7 @@ _LEAST = {
     "usage.user_us": 0,
     "usage.system_us": 0,
     "usage.memory_kb": 0,
+    "usage.mapped_kb": 0,
     "usage.threads": 0,
     "usage.active_threads": 0,
     "events.grp": 0,

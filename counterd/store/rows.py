@@ -51,6 +51,13 @@ class Note(NamedTuple):
     text: str
 
 
+class MemorySizes(NamedTuple):
+    """The `memory_kb` and `mapped_kb` of a row of `Usage`."""
+
+    needed_kb: int | None = None
+    mapped_kb: int | None = None
+
+
 class Usage(NamedTuple):
     tick: int
     user_us: int | None = None
@@ -66,3 +73,4 @@ class Usage(NamedTuple):
     memory_kb: int | None = None
     threads: int | None = None
     active_threads: int | None = None
+    mapped_kb: int | None = None

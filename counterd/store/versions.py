@@ -29,7 +29,11 @@ _ENDING = """CASE WHEN exit_code >= 0 THEN 'exit' WHEN exit_code = -125 THEN 'ou
 
 FIRST_VERSION = 1
 STEPS = [
-    Step("say how a job ended", columns=(NewColumn("jobs", "ended", _ENDING),)),
+    Step(
+        "say how a job ended, and keep mapped files apart from its memory",
+        columns=(NewColumn("jobs", "ended", _ENDING), NewColumn("usage", "mapped_kb")),
+        views=("usage_by_time",),
+    ),
 ]
 FORMAT_VERSION = FIRST_VERSION + len(STEPS)
 

@@ -87,7 +87,7 @@ def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
             if row.first_tick in suspended:  # by Ctrl-Z or a scheduler, which is not its own sleep
                 time = time._replace(io=0.0, asleep=0.0, streaming=0.0)
             times.append(time)
-            resident_kb = max(resident_kb, row.memory_kb)
+            resident_kb = max(resident_kb, row.resident_kb)
         if times:
             windows[number].time, windows[number].resident = limits.total(times), resident_kb * 1024
 

@@ -15,12 +15,22 @@ def schema(path):
     return {entry: execute(path, f"PRAGMA table_info([{entry[1]}])") for entry in names}
 
 
+def trimmed(row):
+    """Without its last empty columns, which is where a newer format adds them."""
+    while row[-1:] == (None,):
+        row = row[:-1]
+    return row
+
+
 def contents(path):
     """For each job's uuid, its rows of every table, without the job's number."""
     tables = [name for kind, name in schema(path) if kind == "table" and name != "jobs"]
     return {
         uuid: {
-            table: [row[1:] for row in execute(path, f"SELECT * FROM {table} WHERE job = ?", job)]
+            table: [
+                trimmed(row[1:])
+                for row in execute(path, f"SELECT * FROM {table} WHERE job = ?", job)
+            ]
             for table in tables
         }
         for job, uuid in execute(path, "SELECT id, uuid FROM jobs")

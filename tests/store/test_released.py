@@ -18,7 +18,7 @@ from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.journal import read_results
 from counterd.studies.runner.runs import Run
 from tests.store.conftest import FORMAT_1
-from tests.store.raw import contents, execute
+from tests.store.raw import contents, execute, trimmed
 
 EXPECTED = json.loads((FORMAT_1 / "expected.json").read_text())
 CLOSED = [name for name in EXPECTED["jobs"] if name.endswith(".db")]
@@ -54,7 +54,7 @@ def test_every_row_is_read_and_outlasts_an_addition(released, name):
     for job in read_jobs(path):
         job.check()
         for table in job_tables():
-            assert list(job.table(table)) == stored[job.info.uuid].get(table, [])
+            assert list(map(trimmed, job.table(table))) == stored[job.info.uuid].get(table, [])
     (added,) = counterd.import_files(released / "two-phases.db", path)
     assert added.added
     assert_holds(contents(path), stored)

@@ -13,7 +13,8 @@ def spans(job: Job, width_us: int, ranks: int) -> Iterator[Span]:
         SELECT min(tick), max(tick) + 1,
                total(user_us + system_us) / 1e6, total(cpu_wait_us) / 1e6,
                total(disk_wait_us) / 1e6, total(read_bytes), total(write_bytes), total(switches),
-               coalesce(max(memory_kb), 0), coalesce(max(active_threads), 1), min(cpus),
+               coalesce(max(memory_kb + coalesce(mapped_kb, 0)), 0),
+               coalesce(max(active_threads), 1), min(cpus),
                total(busy_us) / 1e6, total(steal_us) / 1e6, total(elsewhere_us) / 1e6,
                total(recorder_us) / 1e6, total(throttled_us) / 1e6
         FROM node JOIN usage USING (job, tick) JOIN ticks USING (job, tick)

@@ -12,9 +12,10 @@ CREATE TABLE usage (
     minor_faults INTEGER,
     major_faults INTEGER,
     switches INTEGER,
-    memory_kb INTEGER,       -- resident at the end of the tick
+    memory_kb INTEGER,       -- needed at the end of the tick: shared pages once, and no cache
     threads INTEGER,         -- alive at the end of the tick
     active_threads INTEGER,  -- running or ready for at least a tenth of the tick
+    mapped_kb INTEGER,       -- within its reach besides: mapped files, and what others share with it
     PRIMARY KEY (job, tick)
 ) WITHOUT ROWID;
 
