@@ -22,12 +22,22 @@ from counterd.collectors import processes
 WARM_UP_S, YOUNG_S = 2, 30
 KINDS = ["compute", "switch", "fork", "thread", "pipe", "queue", "make", "idle-threads"]
 COUNTERD = [Path(sys.executable).with_name("counterd"), "run", "-qo", "job.db", "--force", "--"]
+# Each CPU is listed many times, so that the recorder opens what it would on a node with 256.
+ON_256_CPUS = [
+    sys.executable,
+    "-c",
+    "from counterd.recording import timer_targets as t; real = t._allowed_cpus;"
+    "t._allowed_cpus = lambda tids: (real(tids) * 256)[:256]; import counterd.__main__",
+    *COUNTERD[1:],
+]
 TOOLS = {
     "bare": [],
     "counterd": COUNTERD,
+    "256-cpus": ON_256_CPUS,
     "perf-record": ["perf", "record", "-q", "-N", "-F", "78", "-o", "perf.data", "--"],
     "perf-stat": ["perf", "stat", "-I", "1000", "-o", "perf.txt", "--"],
 }
+USUAL_TOOLS = ["counterd", "perf-record", "perf-stat"]
 
 
 def one_run(prefix, job, folder):
@@ -78,7 +88,7 @@ def main():
     parser.add_argument("kinds", nargs="*", default=["start", *KINDS])
     parser.add_argument("--seconds", type=int, default=8, help="of each run")
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--tools", nargs="+", default=list(TOOLS)[1:], choices=list(TOOLS)[1:])
+    parser.add_argument("--tools", nargs="+", default=USUAL_TOOLS, choices=list(TOOLS)[1:])
     arguments = parser.parse_args()
     tools = ["bare", *arguments.tools]
     with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,7 @@ class Observation(Enum):
     """Reasons that need no figure."""
 
     NOTHING_RECORDED = auto()
+    CPU_TIME_MISSING = auto()
     NO_TELLING_COUNTS = auto()
     NO_SAMPLES_OR_COUNTERS = auto()
     CODE_NOT_DECODED = auto()

@@ -4,8 +4,10 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -156,3 +158,61 @@ def test_a_user_without_rights_gets_a_verdict_from_samples(
 def test_ticks_shorter_than_the_kernels_clock_do_not_look_like_sleep(cli, tmp_path):
     cli("run", "--interval", 0.001, sys.executable, "-c", BURN.format(0.5))
     assert counterd.classify(tmp_path / "job.db").time.asleep < 0.15
+
+
+UNWAITED = (
+    "import os, signal, time\nsignal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+    "for _ in range(60):\n"
+    f" if not os.fork(): exec({BURN.format(0.02)!r}); os._exit(0)\n"
+    " try: os.wait()\n except ChildProcessError: pass"
+)
+
+
+def test_children_that_nobody_waits_for_are_counted(cli, tmp_path, perf_events):
+    cli("run", sys.executable, "-c", UNWAITED)
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert 1.15 < verdict.cpu_seconds < 1.7
+    assert verdict.label != "idle"
+
+
+def test_without_a_second_clock_nothing_confident_is_said_of_them(cli, tmp_path):
+    cli("run", sys.executable, "-c", UNWAITED, preexec_fn=forbid_perf_event())
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert verdict.confidence <= 0.5
+    assert any("nobody waited" in line for line in verdict.not_measured)
+
+
+def test_a_record_whose_clocks_disagree_gets_no_confident_verdict(cli, tmp_path):
+    cli("run", "sleep", 1)
+    assert counterd.classify(tmp_path / "job.db").confidence > 0.8
+    with closing(sqlite3.connect(tmp_path / "job.db")) as file, file:
+        file.execute("UPDATE readings SET v0 = 1e9")
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert (verdict.label, "more CPU time" in verdict.evidence[0]) == ("unknown", True)
+
+
+def test_derived_counts_agree_with_the_jobs_own(cli, tmp_path):
+    code = (
+        "import os, resource, time\n"
+        "for _ in range(50): os.wait() if os.fork() else os._exit(time.sleep(0.001) or 0)\n"
+        "for n in range(200): os.sched_setaffinity(0, [CPUS[n % len(CPUS)]]); time.sleep(0.001)\n"
+        "used = [resource.getrusage(who) for who in (0, -1)]\n"
+        "print(sum(u.ru_nvcsw + u.ru_nivcsw for u in used), sum(u.ru_minflt for u in used))"
+    )
+    cpus = sorted(os.sched_getaffinity(0))
+    said = cli("run", sys.executable, "-c", f"CPUS = {cpus}\n{code}").stdout
+    switches, faults = map(int, said.split())
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert verdict.counts["context-switches"] == pytest.approx(switches, rel=0.1)
+    assert verdict.counts["page-faults"] == pytest.approx(faults, rel=0.1)
+    assert verdict.counts["task-clock"] == pytest.approx(1000 * verdict.cpu_seconds, abs=1)
+    assert "cpu-migrations" in verdict.counts
+
+
+def test_migrations_are_counted_without_any_right(cli, tmp_path):
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    if len(cpus) < 2 or not os.access("/proc/self/sched", os.R_OK):
+        pytest.skip("needs two CPUs and /proc/PID/sched")
+    code = f"import os, time\nfor n in range(200): os.sched_setaffinity(0, [{cpus}[n % 2]])\ntime.sleep(0.3)"
+    cli("run", sys.executable, "-c", code, preexec_fn=forbid_perf_event())
+    assert 198 <= counterd.classify(tmp_path / "job.db").counts["cpu-migrations"] < 260

@@ -13,6 +13,9 @@ from counterd.verdict.statements import GpuEvidence
 _MOST_LABELS = 4
 _OBSERVATIONS = {
     Observation.NOTHING_RECORDED: "nothing was recorded",
+    Observation.CPU_TIME_MISSING: (
+        "it used more CPU time than was accounted to it, as when nobody waits for its children"
+    ),
     Observation.NO_TELLING_COUNTS: "the file holds no hardware counts that tell what limits a job",
     Observation.NO_SAMPLES_OR_COUNTERS: (
         "without timer samples or counters, computing cannot be told from waiting on memory"
