@@ -6,7 +6,6 @@ since the last reading costs one system call.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from resource import struct_rusage
 from typing import NamedTuple
 
@@ -48,13 +47,12 @@ class Ended(NamedTuple):
     moved_bytes: int | None  # None if it could no longer be read
 
 
-@dataclass(slots=True)
 class _Process:
-    status: Status
-    threads: Threads
-    totals: Totals = Totals()  # noqa: RUF009 (a tuple)
-    own_cpu_ns: int = 0
-    shows_traffic: bool = False
+    __slots__ = ("own_cpu_ns", "shows_traffic", "status", "threads", "totals")
+
+    def __init__(self, status: Status, threads: Threads) -> None:
+        self.status, self.threads = status, threads
+        self.totals, self.own_cpu_ns, self.shows_traffic = Totals(), 0, False
 
 
 class ProcessTree:

@@ -8,7 +8,7 @@ HEAD_BYTES = 65_536
 SQLITE_MAGIC = b"SQLite format 3\0"
 JOB_APPLICATION_ID = b"cntd"
 _APPLICATION_ID_OFFSET = 68  # sqlite.org/fileformat
-_CSV_HEADER = re.compile(rb"[\w .'-]+(,[\w .'-]+)+\r?\n")
+_CSV_HEADER = re.compile(rb"\w[\w.-]*(,\w[\w.-]*)+\r?\n")  # names as we write them, not prose
 
 
 class FileKind(NamedTuple):

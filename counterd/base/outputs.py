@@ -15,6 +15,7 @@ from counterd.base.folders import paths_below
 from counterd.base.paths import AnyPath
 
 _BETWEEN_SHELL_WORDS = re.compile(r"""[\s=,:;<>|&()'"]+""")
+_STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
 _GROUP_BITS = 0o070
 
 
@@ -29,7 +30,10 @@ class Output(NamedTuple):
     def open(self) -> Iterator[BinaryIO]:
         """The file appears when the block ends well. A pipe or a terminal is written into."""
         try:
-            if _is_stream(self.path):
+            if (fd := _own_descriptor(self.path)) is not None:  # opening it anew would truncate it
+                with os.fdopen(os.dup(fd), "wb") as file:
+                    yield file
+            elif is_stream(self.path):
                 with self.path.open("wb") as file:
                     yield file
             else:
@@ -75,14 +79,17 @@ def check_output(
     if not isinstance(kind, FileKind):
         kind = _kind_by_suffix(path, kind)
     try:
-        if not (kind.may_be_piped and _is_stream(path)):
+        is_written_into = kind.may_be_piped and is_stream(path)
+        if not is_written_into:
             _check_place(path)
         if path.is_file():
             reads_folders = kind.may_be_input and not is_earlier_output(path)
             _check_not_among(path, _with_contents(sources) if reads_folders else sources)
-            _check_kind(path, kind)
+            if not is_written_into:
+                _check_kind(path, kind)
     except OSError as error:
         raise CounterdError(f"cannot write {path}: {error.strerror}; choose another") from error
+    private = private or any(_is_shielded(source, path) for source in sources)
     return Output(path, kind, private or any(map(_is_private, _with_contents(sources))))
 
 
@@ -153,6 +160,14 @@ def _is_private(source: Path) -> bool:
     return status is not None and not status.st_mode & stat.S_IROTH
 
 
+def _is_shielded(source: Path, output: Path) -> bool:
+    """Whether a folder keeps others from the source, but not from the output."""
+    own, shared = (set(Path(os.path.realpath(path)).parents) for path in (source, output))
+    return any(
+        status and not status.st_mode & stat.S_IXOTH for status in map(_status, own - shared)
+    )
+
+
 def _status(path: Path) -> os.stat_result | None:
     """An input that cannot be reached is reported by whoever reads it."""
     try:
@@ -161,8 +176,14 @@ def _status(path: Path) -> os.stat_result | None:
         return None
 
 
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device()
+def is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device() or _own_descriptor(path) is not None
+
+
+def _own_descriptor(path: Path) -> int | None:
+    """For `/dev/stdout` and its like, wherever the shell has redirected them."""
+    found = re.fullmatch(r"/(?:dev|proc/self)/fd/(\d+)", str(path))
+    return int(found[1]) if found else _STANDARD_STREAMS.get(str(path))
 
 
 def _group_of_new_files(folder: Path) -> int:

@@ -2,7 +2,6 @@
 
 import errno
 import math
-import random
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -35,7 +34,6 @@ class SampleSource(Source):
         self._functions: dict[tuple[str, str | None, str | None], int] = {}
         self._last_number = last_number
         self._lost = 0
-        self._random = random.Random(0)
 
     def forget_code(self) -> None:
         """Free what was decoded. Samples since the last tick go with it."""
@@ -114,7 +112,8 @@ class SampleSource(Source):
         self.forks, timer.forks = self.forks + timer.forks, 0
         others = len(records) - count
         if (share := self.share_to_keep(count)) < 1:
-            chance = self._random.random
+            from random import random as chance  # after the job's start
+
             records = [r for r in records if not isinstance(r, Sample) or chance() < share]
         decoder.take(records)
         if kept := len(records) - others:

@@ -5,7 +5,6 @@ fork copies them all. A timer on one thread follows it to any CPU, and adds noth
 """
 
 import os
-import random
 import resource
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,7 +48,7 @@ def on_some_cpus(tids: Sequence[int], running: Sequence[int]) -> Placement:
     allowed, locked = _allowed_cpus(tids), _lockable_bytes(_MOST_LOCKED)
     most = min(MOST_INHERITED_CPUS, _most_rings(locked), len(allowed))
     in_use = [cpu for tid in running if (cpu := running_on(tid)) in allowed]
-    cpus = list(dict.fromkeys([*in_use, *random.sample(allowed, most)]))[:most]
+    cpus = list(dict.fromkeys([*in_use, *_some(allowed, most)]))[:most]
     chosen = tids[: _MOST_EVENTS // MOST_INHERITED_CPUS]
     is_whole = len(cpus) == len(allowed) and len(chosen) == len(tids)
     targets = [Target(tid, cpu) for tid in chosen for cpu in cpus if cpu is not None]
@@ -60,8 +59,16 @@ def on_threads(busy: Sequence[int], most: int) -> Placement:
     """Of too many threads, a random few stand for the rest."""
     locked = _lockable_bytes(_MOST_LOCKED)
     count = min(len(busy), max(1, most), _MOST_THREADS, _most_rings(locked))
-    targets = [Target(tid) for tid in sorted(random.sample(busy, count))]
+    targets = [Target(tid) for tid in sorted(_some(busy, count))]
     return Placement(targets, _ring(locked, max(1, count)), False)
+
+
+def _some(items: Sequence[int], count: int) -> Sequence[int]:
+    if count == len(items):  # as at the start, when the job would wait for the import
+        return items
+    import random
+
+    return random.sample(items, count)
 
 
 def _allowed_cpus(tids: Sequence[int]) -> list[int]:

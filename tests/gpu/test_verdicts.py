@@ -146,6 +146,12 @@ def run_with_gpu(tmp_path, *arguments):
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
 
+def test_our_own_subprocess_is_no_part_of_the_job(fake_gpu, cli, tmp_path):
+    run_with_gpu(tmp_path, "sh", "-c", f"echo $$ > {fake_gpu('gpm')}/pids; exec sleep 1.5")
+    (job,) = json.loads(cli("classify", "job.db", "--json").stdout)["jobs"]
+    assert job["remarks"] == [] and job["cpu_seconds"] < 0.03 and job["peak_memory"] < 4 << 20
+
+
 def test_run_finds_its_job_on_the_gpu_and_keeps_its_trace(fake_gpu, cuda_job, cli, tmp_path):
     pids = fake_gpu("gpm") / "pids"
     code = f"""

@@ -53,7 +53,7 @@ def run(image, share, script, *, cpus=1, cpu="cortex-a57", timeout=240):
     The host's packages are there too, of which the pure Python ones work.
     """
     command = [
-        *("qemu-system-aarch64", "-M", "virt", "-cpu", cpu, "-smp", cpus, "-m", 1024),
+        *("qemu-system-aarch64", "-M", "virt,gic-version=3", "-cpu", cpu, "-smp", cpus, "-m", 1024),
         *("-icount", "shift=0,sleep=off"),  # without it the PMU has no instruction count
         *qemu.export("share", share, "device", writable=True),
         *qemu.export("src", qemu.CHECKOUT, "device"),

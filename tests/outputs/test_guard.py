@@ -127,3 +127,25 @@ def test_an_output_is_as_private_as_its_sources_and_its_predecessor(
 @given(st.text('=+-@;,\t\r\n "a1'))
 def test_the_spreadsheet_escape_can_be_undone(text):
     assert without_spreadsheet_escapes(spreadsheet_safe(text)) == text
+
+
+def test_a_redirected_stream_is_added_to_and_stays(tmp_path):
+    with (tmp_path / "log").open("a") as log:
+        print("before", file=log, flush=True)
+        check_output(f"/dev/fd/{log.fileno()}", CSV).write(b"a,b\n")
+        print("after", file=log)
+    assert (tmp_path / "log").read_text() == "before\na,b\nafter\n"
+
+
+def test_prose_with_commas_is_no_table(tmp_path):
+    (tmp_path / "letter.txt").write_text("Dear Bob, see you soon, or later\n")
+    with pytest.raises(CounterdError, match="not a CSV"):
+        check_output("letter.txt", CSV)
+
+
+def test_a_source_in_a_private_folder_is_private(tmp_path):
+    (tmp_path / "own").mkdir(0o700)
+    (tmp_path / "own/in.csv").touch()
+    (tmp_path / "own/in.csv").chmod(0o644)
+    assert check_output("out.csv", CSV, ["own/in.csv"]).is_private
+    assert not check_output("own/out.csv", CSV, ["own/in.csv"]).is_private

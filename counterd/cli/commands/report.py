@@ -76,6 +76,7 @@ def command(
 
 
 def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> None:
+    from counterd.base.outputs import is_stream
     from counterd.report.terminal import headline
     from counterd.report.text import printable
     from counterd.report.write import default_page, write_report
@@ -86,7 +87,7 @@ def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> N
         print_json({"page": output, "jobs": verdicts})
     else:
         said = headline(verdicts[0]) if len(verdicts) == 1 else f"{len(verdicts):,} jobs."
-        click.echo(printable(f"{said} Wrote {output}"))
+        click.echo(printable(f"{said} Wrote {output}"), err=is_stream(output))
 
 
 def _has_many_files(paths: Sequence[Path]) -> bool:
