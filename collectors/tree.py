@@ -113,7 +113,7 @@ class ProcessTree:
             if (status := processes.status(pid)) is None:
                 continue
             if process is None or process.status.started != status.started:
-                process = _Process(status, Threads(pid, counts_migrations=True))
+                process = _Process(status, Threads(pid))
             grown_ns = max(0, status.own_cpu_ns - process.own_cpu_ns)
             own_ns += grown_ns
             if not self._is_flat:

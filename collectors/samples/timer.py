@@ -107,6 +107,7 @@ class Timer:
         ring_bytes: int = mmap.PAGESIZE,
         *,
         on_exec: bool = False,
+        follows_maps: bool = True,
     ) -> None:
         self.lost = self.forks = 0
         self._rates = sorted(rates)
@@ -117,7 +118,7 @@ class Timer:
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for rate in self._rates:
-                attr = _attr(rate, on_exec=on_exec, follows_maps=not self._tiers)
+                attr = _attr(rate, on_exec=on_exec, follows_maps=follows_maps and not self._tiers)
                 self._tiers.append([])
                 for target in targets:
                     self._open(attr, target)

@@ -17,7 +17,10 @@ _SHARES = ((2.0, 0.1), (28.0, 0.008))
 _LASTING_SHARE, _LARGEST_SHARE = 0.0024, 0.012
 _SHARE_OF_IDLE_TIME = 0.01  # work that is done while the job waits does not delay it
 _SAVINGS_LAST_S = 4.0
-_LONGEST_DEBT_S = 60.0
+# A debt lasts at most this part of the job's age, so that one dear piece of work, such as reading
+# a large library's symbols, does not blind the rest of a short job.
+_DEBT_OVER_AGE: dict[Work, float] = {"ticks": 1.0, "samples": 0.2, "looks": 0.2, "memory": 0.2}
+_LEAST_DEBT_S, _LONGEST_DEBT_S = 0.5, 60.0
 
 
 class Budget:
@@ -26,7 +29,7 @@ class Budget:
         self.cpus_used, self.idle_share = 1.0, 0.0  # of the job, lately
         self.measured_s = 0.0  # of our own CPU time, in `charging` blocks
         self._fixed_share, self._born = fixed_share, time.monotonic()
-        self._accounts = {work: Account(self, part) for work, part in _PARTS.items()}
+        self._accounts = {work: Account(self, work) for work in _PARTS}
 
     def __getitem__(self, work: Work) -> "Account":
         return self._accounts[work]
@@ -39,23 +42,29 @@ class Budget:
         wanted = each * max(1.0, self.cpus_used) + _SHARE_OF_IDLE_TIME * self.idle_share
         return min(wanted, max(each, _LARGEST_SHARE))
 
+    def longest_debt_s(self, work: Work, now: float) -> float:
+        return min(max(_DEBT_OVER_AGE[work] * (now - self._born), _LEAST_DEBT_S), _LONGEST_DEBT_S)
+
 
 class Account:
-    def __init__(self, budget: Budget, part: float) -> None:
-        self._budget, self._part = budget, part
+    def __init__(self, budget: Budget, work: Work) -> None:
+        self._budget, self._work = budget, work
         self._updated = time.monotonic()
         self._balance_s = self.income * _SAVINGS_LAST_S
 
     @property
     def income(self) -> float:
         """Seconds of CPU time a second."""
-        return self._part * self._budget.share(time.monotonic())
+        return _PARTS[self._work] * self._budget.share(time.monotonic())
 
     @property
     def balance_s(self) -> float:
         now, income = time.monotonic(), self.income
         earned = self._balance_s + income * (now - self._updated)
-        self._balance_s = min(max(earned, -income * _LONGEST_DEBT_S), income * _SAVINGS_LAST_S)
+        self._balance_s = min(
+            max(earned, -income * self._budget.longest_debt_s(self._work, now)),
+            income * _SAVINGS_LAST_S,
+        )
         self._updated = now
         return self._balance_s
 

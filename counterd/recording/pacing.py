@@ -28,11 +28,15 @@ _SLOWING = {3: (400, 10.0), 2: (2500, 120.0)}
 _KEPT_TIMES_AGE, _LEAST_KEPT_PER_S, _MOST_KEPT_PER_S, _KEPT_BURST_S = 20_000, 2, 400, 5
 # What the job itself pays, measured in a virtual machine, where it is highest.
 _SWITCH_S, _FORK_S, _COPY_S, _SAMPLE_S = 3e-6, 10e-6, 1.5e-6, 15e-6
+_CHANGE_S = 4e-6  # to follow a new process or mapping
 _ALLOWED_BURDEN = 0.002  # the share of the job's time that switches and forks may cost
-_FIRST_LOOK_S, _BURST_S, _LONGEST_PAUSE_S = 1.0, 0.08, 60.0
+_BURSTS_BURDEN = 0.005  # and what bursts may cost a job that does more of them
+_FIRST_LOOK_S, _BURST_S, _FIRST_PAUSE_S, _LONGEST_PAUSE_S = 1.0, 0.08, 5.0, 60.0
 _FIRST_DECODING_S, _DECODING_MEMORY = 50e-6, 200  # a sample's cost, as a mean over so many
 _LEAST_LASTING_SHARE = 0.5
+_CHANGES_A_FORK, _MANY_CHANGES = 200, 1000  # in one tick or burst
 _MOST_LOOKED_AT = 64
+_PAUSING_DEBT_S = 5.0
 
 
 class PacedSampleSource(SampleSource):
@@ -42,12 +46,13 @@ class PacedSampleSource(SampleSource):
         super().__init__()
         self._tree, self._accounting, self._budget = tree, accounting, budget
         self._account = budget["samples"]
-        self._policy = BurstPolicy[SampleSource](_ALLOWED_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
+        self._policy = BurstPolicy[SampleSource](_BURSTS_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
         self._placement: Placement | None = None  # None during a pause
         self._fixed_hz: float | None = None
         self._tiers = len(RATES)  # the rates that the job's age allows
         self._next_change = math.inf  # while it is finite, sampling goes in bursts
         self._switch_burden = self._fork_burden = 0.0
+        self._maps_all_the_time = False  # as some JIT compilers do
         self._decoding_s = _FIRST_DECODING_S
         self._started = self._refilled = time.monotonic()
         self._keepable = float(_MOST_KEPT_PER_S * _KEPT_BURST_S)
@@ -111,23 +116,20 @@ class PacedSampleSource(SampleSource):
         samples, seconds = _SLOWING.get(self._tiers, (math.inf, math.inf))
         if self.samples >= samples or now - self._started >= seconds:
             self._tiers -= 1
-        if (
-            self._account.debt_s > _FIRST_LOOK_S * _KEPT_BURST_S
-        ):  # as when it maps code all the time
+        if self._account.debt_s > _PAUSING_DEBT_S:
             self._pause(now)
         elif self.timer:
             self.timer.use_slowest(len(self._rates()))
 
     def _measure_burden(self, tick: Tick) -> None:
         usage = self._accounting.latest if self._accounting else None
-        forks, self.forks = self.forks, 0
         if usage is None:
             return
         cpu_s = ((usage.user_us or 0) + (usage.system_us or 0)) / 1e6
         busy_s = max(tick.end_s - tick.start_s, cpu_s)
         self._switch_burden = (usage.switches or 0) * _SWITCH_S / busy_s
         if self._next_change == math.inf:
-            self._fork_burden = forks * self._fork_s() / busy_s
+            self._fork_burden = self._take_fork_cost_s(self._fork_s()) / busy_s
 
     def _fork_s(self) -> float:
         copies = (
@@ -135,14 +137,21 @@ class PacedSampleSource(SampleSource):
         )
         return _FORK_S + copies * _COPY_S if copies else 0.0
 
+    def _take_fork_cost_s(self, fork_s: float) -> float:
+        """Of the forks and new mappings since the last call."""
+        forks, changes, self.forks, self.changes = self.forks, self.changes, 0, 0
+        self._maps_all_the_time |= changes > _CHANGES_A_FORK * forks + _MANY_CHANGES
+        return forks * fork_s + changes * _CHANGE_S
+
     def _pause(self, now: float) -> None:
         fork_s = self._fork_s()
         self.watch([])
         if self._next_change < math.inf:  # a burst has ended
             busy_s = _BURST_S * max(1.0, self._budget.cpus_used)
-            self._fork_burden = self.forks * fork_s / busy_s
+            self._fork_burden = self._take_fork_cost_s(fork_s) / busy_s
         burden = self._switch_burden + self._fork_burden + RATES[-1] * _SAMPLE_S
-        cost_s = min(_BURST_S * burden, _LONGEST_PAUSE_S * _ALLOWED_BURDEN)
+        longest_s = min(max(now - self._started, _FIRST_PAUSE_S), _LONGEST_PAUSE_S)
+        cost_s = min(_BURST_S * burden, longest_s * _BURSTS_BURDEN)
         self._policy.settle(Burst(self, now, False), now, 0, cost_s)
         burst = self._policy.next_burst([self], now)
         assert burst is not None
@@ -151,7 +160,7 @@ class PacedSampleSource(SampleSource):
     def _resume(self, now: float) -> None:
         """All the time if the job has calmed down, and else for a burst."""
         is_calm = self._switch_burden + self._fork_burden < _ALLOWED_BURDEN / 2
-        self._next_change, self.forks = math.inf if is_calm else now + _BURST_S, 0
+        self._next_change = math.inf if is_calm else now + _BURST_S
         self._follow(self._rates() if is_calm else RATES[-1:])
 
     def _follow(self, rates: Sequence[float]) -> None:
@@ -179,5 +188,13 @@ class PacedSampleSource(SampleSource):
     def _place(
         self, placement: Placement, rates: Sequence[float], *, on_exec: bool = False
     ) -> None:
-        self.watch(placement.targets, rates, placement.ring_bytes, on_exec=on_exec)
+        # A lasting process's mappings can also be read from /proc, when a sample needs them.
+        follows_maps = bool(placement.cpus) or not self._maps_all_the_time
+        self.watch(
+            placement.targets,
+            rates,
+            placement.ring_bytes,
+            on_exec=on_exec,
+            follows_maps=follows_maps,
+        )
         self._placement = placement

@@ -28,6 +28,7 @@ class SampleSource(Source):
     def __init__(self, last_number: int = 0) -> None:
         """`last_number` is that of the last site that a resumed job has stored."""
         self.samples = self.forks = 0
+        self.changes = 0  # of the job's processes and of the code that they have mapped
         self.reader = CodeReader()
         self._profiler: Profiler | None = None
         self.timer: Timer | None = None
@@ -54,11 +55,14 @@ class SampleSource(Source):
         ring_bytes: int = 0,
         *,
         on_exec: bool = False,
+        follows_maps: bool = True,
     ) -> None:
         """Sample these targets in place of the earlier ones. With none, stop."""
         self._stop()
         if targets:
-            self.timer = Timer(targets, rates, ring_bytes, on_exec=on_exec)
+            self.timer = Timer(
+                targets, rates, ring_bytes, on_exec=on_exec, follows_maps=follows_maps
+            )
 
     def share_to_keep(self, count: int) -> float:
         """Of that many new samples."""
@@ -110,7 +114,7 @@ class SampleSource(Source):
         count = sum(isinstance(record, Sample) for record in records)
         self.samples += count
         self.forks, timer.forks = self.forks + timer.forks, 0
-        others = len(records) - count
+        self.changes += (others := len(records) - count)
         if (share := self.share_to_keep(count)) < 1:
             from random import random as chance  # after the job's start
 

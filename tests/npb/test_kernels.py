@@ -75,9 +75,11 @@ def test_an_unknown_kernel_or_class_names_the_choices():
 
 
 def test_compiled_code_is_cached_for_the_user_when_the_package_cannot_be_written(tmp_path):
-    copy = tmp_path / "site" / "npb"
-    shutil.copytree(Path(npb.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
-    (copy / "kernels" / "__pycache__").touch()  # a file in the way stops root too
+    copy = tmp_path / "site" / "counterd"
+    shutil.copytree(
+        Path(npb.__file__).parents[1], copy, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    (copy / "npb/kernels/__pycache__").touch()  # a file in the way stops root too
     environment = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
     environment["NUMBA_DEBUG_CACHE"] = "1"
     first, second = (

@@ -39,15 +39,15 @@ def test_work_that_waits_out_its_debts_keeps_the_budget(costs, cpus_used):
         now = [0.0]
         patch.setattr(budget.time, "monotonic", lambda: now[0])
         own = budget.Budget()
-        own.cpus_used, now[0], spent_s = cpus_used, 30.0, 0.0
-        while now[0] < 630:
+        own.cpus_used, now[0], spent_s = cpus_used, 300.0, 0.0
+        while now[0] < 900:
             for cost_s in costs:
                 own["ticks"].charge(cost_s)
                 spent_s += cost_s
                 now[0] += max(1.0, own["ticks"].debt_s)
         allowed = own.share(now[0]) * 0.4
     assert allowed <= (0.0012 if cpus_used <= 1 else 0.005)
-    assert spent_s <= allowed * (now[0] - 30 + 5)
+    assert spent_s <= allowed * (now[0] - 300 + 5)
 
 
 def test_idle_threads_and_processes_are_not_read_but_one_that_wakes_is(start, monkeypatch):
