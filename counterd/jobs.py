@@ -8,6 +8,7 @@ import shlex
 import signal
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,7 +20,7 @@ from counterd.recording.launch import check_runnable
 from counterd.recording.options import GpuDepth, OptionError, checked_options
 from counterd.recording.output import open_output
 from counterd.recording.ranks import own_rank
-from counterd.recording.recorder import Recorder, input_position
+from counterd.recording.recorder import Recorder
 from counterd.store.writer import JobWriter, Store
 
 if TYPE_CHECKING:
@@ -65,25 +66,32 @@ def record(
     recorder.rank = rank = own_rank()
     options = options._replace(shared_events=rank is None or rank.is_first_on_node)
     profiler = _gpu_profiler(gpu, words)  # it may refuse, and then no file is made
+    same_input = _same_input(repeat)
     store = open_output(output, rank, recorder.warn, force=force, command=words)
-    stored, position = [], input_position()
+    launcher, stored = recorder.launcher, []
     for number in range(repeat):
         if number:
             profiler = _gpu_profiler(gpu, words)
-            if position is not None:  # each run reads the same input
-                os.lseek(0, position, os.SEEK_SET)
-        writer = store.add_job(session.job_info(words, "run", name))
-        if rank:
-            rank.describe(writer)
-        outcome = session.record_command(
-            words,
-            writer,
-            options,
-            recorder.launcher,
-            recorder.warn,
-            profiler=profiler,
-            is_last=number == repeat - 1,
-        )
+        with ExitStack() as run:
+            try:
+                run.enter_context(same_input())
+            except CounterdError as error:
+                if not number:
+                    raise
+                recorder.fail(error)
+                break
+            writer = store.add_job(session.job_info(words, "run", name))
+            if rank:
+                rank.describe(writer)
+            outcome = session.record_command(
+                words,
+                writer,
+                options,
+                launcher,
+                recorder.warn,
+                profiler=profiler,
+                is_last=number == repeat - 1,
+            )
         recorder.add(outcome)
         if outcome.stored:
             stored.append(writer)
@@ -172,6 +180,14 @@ def _words(command: str | Sequence[_Word]) -> list[str]:
         return shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
     except ValueError as error:
         raise OptionError(f"cannot split the command ({error}); give a list of words") from error
+
+
+def _same_input(runs: int) -> Callable[[], AbstractContextManager[None]]:
+    if runs == 1:
+        return nullcontext
+    from counterd.recording.replay import RepeatedInput
+
+    return RepeatedInput().for_one_run
 
 
 def _gpu_profiler(depth: GpuDepth, command: Sequence[str]) -> "Profiler | None":

@@ -2,16 +2,14 @@
 
 import errno
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
-from counterd.base.file_kinds import JOB_FILE
-from counterd.base.outputs import check_output, files_named_in
 from counterd.recording.loop import Warn
 from counterd.recording.ranks import Rank
-from counterd.store.files import JobFile, touch_free_name
+from counterd.store.files import temporary_folder, touch_free_name
+from counterd.store.run_file import RunFile
 from counterd.store.writer import Store
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
@@ -27,8 +25,12 @@ def open_output(
     if path and (rank or (output or "").endswith("/")):
         _make_folder(path)
     if path and force and path.is_file():
+        from counterd.base.file_kinds import JOB_FILE
+        from counterd.base.outputs import check_output, files_named_in
+
         check_output(path, JOB_FILE, files_named_in(command))
-    if store := _claim(path, overwrite=force, stem=rank.file_stem if rank else "job"):
+    stem = rank.file_stem if rank else "job"
+    if store := _claim(path, stem, command, overwrite=force):
         return store
     warn("the disk is full, so there will be no job file. The job is not affected.")
     return Store(Path())
@@ -46,15 +48,17 @@ def _make_folder(path: Path) -> None:
         raise CounterdError(problem) from error
 
 
-def _claim(output: Path | None, *, overwrite: bool, stem: str) -> JobFile | None:
+def _claim(
+    output: Path | None, stem: str, command: Sequence[str], *, overwrite: bool
+) -> RunFile | None:
     """A file named `output`, or a free name in that folder. None: the disk is full."""
     try:
         if output is None:
-            folder = Path() if os.access(".", os.W_OK) else Path(tempfile.gettempdir())
-            return JobFile(touch_free_name(folder, stem))
+            folder = Path() if os.access(".", os.W_OK) else temporary_folder()
+            return RunFile(touch_free_name(folder, stem, unless_in=command))
         if output.is_dir():
-            return JobFile(touch_free_name(output, stem))
-        return JobFile.create(output, overwrite=overwrite)
+            return RunFile(touch_free_name(output, stem, unless_in=command))
+        return RunFile.create(output, overwrite=overwrite)
     except FileExistsError as error:
         raise CounterdError(f"{output} exists; choose another name, or add --force") from error
     except OSError as error:

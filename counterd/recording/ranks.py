@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from counterd.store.service import LOCAL_RANKS, PART, RANK, Part
 from counterd.store.writer import JobWriter
 
+_SLURM = ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", "")
 # Rank, size, rank on this node, ranks on this node. MPI's own come first, since all the ranks of
 # an mpirun can inherit one SLURM_PROCID. A batch script has no SLURM_STEP_NUM_TASKS.
 _LAUNCHERS = (
     tuple(f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")),
     ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""),
+    _SLURM,
     ("PALS_RANKID", "", "PALS_LOCAL_RANKID", "PALS_LOCAL_SIZE"),
     ("PMIX_RANK", "", "", ""),
 )
@@ -50,6 +53,9 @@ def own_rank(env: Mapping[str, str] = os.environ) -> Rank | None:
         rank, size, local_rank, local_size = (_number(env.get(name, "")) for name in names)
         if rank is None or (names[1] and size is None):
             continue
+        # Slurm sets PMI's and PMIx's variables too, but no local rank among them.
+        if (names == _SLURM or local_rank is None) and rank == 0 and _is_in_srun_shell(env):
+            continue
         if size == 1:
             return None
         launch = next((env[name] for name in _JOB_IDS if name in env), "")
@@ -62,6 +68,19 @@ def own_rank(env: Mapping[str, str] = os.environ) -> Rank | None:
             launch += f".{next((env[name] for name in _LAUNCH_IDS if name in env), 'mpi')}"
         return Rank(_plain(launch.strip(".")), rank, size, local_rank, local_size)
     return None
+
+
+def _is_in_srun_shell(env: Mapping[str, str]) -> bool:
+    """`srun --pty -n8 bash` makes the shell task 0 of 8, and what is typed there runs only once.
+
+    The tasks of an srun that is typed there inherit SLURM_PTY_PORT, but have no terminal.
+    """
+    task = _number(env.get("SLURM_TASK_PID", ""))
+    if "SLURM_PTY_PORT" not in env or env.get("SLURM_PROCID") != "0" or task == os.getpid():
+        return False
+    with suppress(OSError):
+        return str(Path(f"/proc/{task}/fd/0").readlink()).startswith("/dev/pts/")
+    return True
 
 
 def _slurm_tasks_here(env: Mapping[str, str]) -> int | None:

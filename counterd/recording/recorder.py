@@ -1,6 +1,5 @@
 """A process that does nothing but record."""
 
-import os
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -47,11 +46,3 @@ class Recorder:
             is_ours = not isinstance(error, CounterdError | OSError)
             self.warn(f"{internal_error(error) if is_ours else error}. The job is not affected.")
         self.has_failed = True
-
-
-def input_position() -> int | None:
-    """Where standard input stands, if it is a file."""
-    try:
-        return os.lseek(0, 0, os.SEEK_CUR)
-    except OSError:
-        return None

@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
 from counterd.collectors import processes
-from counterd.collectors.tree import ProcessTree
+from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.collected import Collected
-from counterd.recording.launch import HeldJob, Launcher, raise_file_limit
+from counterd.recording.launch import HeldJob, Launcher
 from counterd.recording.loop import Recording, Warn, growing_interval, sample
 from counterd.recording.options import Options
+from counterd.recording.own_limits import has_cpu_time_left, lift_limits
 from counterd.recording.subjects import ProcessSubject, open_sources, source_modules
 from counterd.store.facts import SWITCHES
 from counterd.store.rows import JobInfo, ending_of
@@ -64,7 +65,7 @@ def record_command(
         options,
         job.pid,
         [job.pid],
-        ProcessTree(job.roots, job.collected.take),
+        _OwnTree(job),
         is_held=True,
         was_continued=job.was_continued,
         gpu_profiler=profiler,
@@ -80,7 +81,13 @@ def record_command(
     try:
         if is_last:
             launcher.let_go_of_descriptors()
-        session.run(job.wait)
+        session.run(lambda seconds: job.wait(seconds) and has_cpu_time_left())
+        if job.wait(0):
+            text = "what happened after counterd itself came near `ulimit -t`, but for the totals"
+            writer.note("recording", "failed", text)
+            session.recording.commit()
+            while job.wait(None):
+                pass
         job.collect()
         # Before the sources close, since they may know better how it ended.
         writer.update(exit_code=job.exit_code, ended=ending_of(job.exit_code))
@@ -91,10 +98,10 @@ def record_command(
         session.recording.fail("recording", error)
         with suppress(Exception):
             session.recording.close_sources()
-    while job.exit_code is None:
-        job.wait(None)
+    while job.wait(None):
+        pass
     job.close()
-    return Outcome(job.exit_code, stored, job.was_signalled)
+    return Outcome(job.exit_code, stored, job.relay.was_signalled)
 
 
 def record_process(
@@ -115,7 +122,7 @@ def record_process(
 
     tree = ProcessTree(lambda: [pid] if is_alive() else [], ignored=os.getpid())
     tids = [tid for found, tids in processes.walk([pid]) if found != os.getpid() for tid in tids]
-    raise_file_limit()
+    lift_limits()
     session = _Session(ProcessSubject(Recording(writer, warn), options, pid, tids, tree))
     tree.read()  # what it used before we came is not part of the record
     session.start()
@@ -145,6 +152,18 @@ def _spare_descriptors() -> Iterator[None]:
             for _ in range(_SPARE_DESCRIPTORS):
                 held.callback(os.close, os.open(os.devnull, os.O_RDONLY))
         yield
+
+
+class _OwnTree(ProcessTree):
+    """An orphan that was collected during a reading would be counted twice, or not at all."""
+
+    def __init__(self, job: HeldJob) -> None:
+        super().__init__(job.roots, job.collected.take)
+        self._collecting = job.collecting
+
+    def read(self) -> TreeUsage | None:
+        with self._collecting:
+            return super().read()
 
 
 class _Session:

@@ -1,11 +1,10 @@
 """A job file on disk: write-ahead logged while it is written, then published closed."""
 
 import os
-import shutil
 import sqlite3
 import stat
-import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import Self
 
 from counterd.base.atomic import PRIVATE
 from counterd.collectors.mounts import is_local
-from counterd.store.copying import save_copy
 from counterd.store.format import (
     Connection,
     StoreError,
@@ -71,7 +69,7 @@ class JobFile(Store):
         if started < self._next_checkpoint:
             return
         if self._live != self._destination:
-            if _inode(self._destination) == self._inode:
+            if self._has_destination():
                 self._publish_in_place()
         else:  # so that a copy without the log lacks only the last seconds
             self._guarded("PRAGMA wal_checkpoint(PASSIVE)")
@@ -80,6 +78,8 @@ class JobFile(Store):
 
     def publish(self, destination: Path, mode: int | None = None) -> None:
         """Put a closed copy of what is committed at `destination`, in one step."""
+        from counterd.store.copying import save_copy  # no job should wait for this import
+
         try:
             _check_plain(destination)
             if mode is None:
@@ -118,7 +118,7 @@ class JobFile(Store):
             is_copy = self._live != self._destination
             self._guarded("PRAGMA wal_checkpoint(PASSIVE)")
             owns_log = is_copy or _inode(self._live) in (None, self._inode)
-            if _inode(self._destination) != self._inode:
+            if not self._has_destination():
                 self._claim_again()
             self._publish_in_place()
         finally:
@@ -126,7 +126,20 @@ class JobFile(Store):
         if owns_log:
             _remove_log(self._live)
         if is_copy:
-            self._live.unlink()
+            self._live.unlink(missing_ok=True)
+
+    def _has_destination(self) -> bool:
+        """Whether the file of that name is still the one that we claimed."""
+        return _inode(self._destination) == self._inode
+
+    def _place_live_file(self) -> Path:
+        if not self._has_destination():
+            return new_local_file()
+        if is_local(self._live.parent):
+            return self._live
+        import shutil
+
+        return Path(shutil.copy(self._destination, new_local_file()))
 
     def _publish_in_place(self) -> None:
         self.publish(self._destination)
@@ -135,7 +148,7 @@ class JobFile(Store):
     def _claim_again(self) -> None:
         old = self._destination
         try:
-            folder = old.parent if old.parent.is_dir() else Path(tempfile.gettempdir())
+            folder = old.parent if old.parent.is_dir() else temporary_folder()
             self._destination = touch_free_name(folder, old.stem, old.suffix)
         except OSError as error:
             raise cannot_write(self.path, error) from error
@@ -150,10 +163,7 @@ class JobFile(Store):
 
     def _connect(self) -> Connection:
         try:
-            if _inode(self._destination) != self._inode:  # the job removed or replaced it
-                self._live = _new_local_file()
-            elif not is_local(self._live.parent):
-                self._live = Path(shutil.copy(self._destination, _new_local_file()))
+            self._live = self._place_live_file()
             is_new = not self._live.stat().st_size
         except OSError as error:
             raise cannot_write(self.path, error) from error
@@ -177,16 +187,20 @@ class JobFile(Store):
 
             migrate(connection)
 
-    def _guarded(self, statement: str) -> None:
+    def _guarded(self, statement: str) -> Sequence[int]:
         try:
-            self.connection.execute(statement)
+            row: Sequence[int] = self.connection.execute(statement).fetchone()
+            return row
         except sqlite3.OperationalError as error:
             raise cannot_write(self.path, error) from error
 
 
-def touch_free_name(folder: Path, stem: str, suffix: str = ".db") -> Path:
-    """Make the first of job.db, job-2.db... that does not exist."""
+def touch_free_name(
+    folder: Path, stem: str, suffix: str = ".db", *, unless_in: Sequence[str] = ()
+) -> Path:
+    """Make the first of job.db, job-2.db... that does not exist, and is in none of these words."""
     names = (f"{stem}{suffix}" if n == 1 else f"{stem}-{n}{suffix}" for n in count(1))
+    names = (name for name in names if not any(name in word for word in unless_in))
     while True:
         with suppress(FileExistsError):
             (path := folder / next(names)).touch(PRIVATE, exist_ok=False)
@@ -208,14 +222,22 @@ def _logs(path: Path) -> list[Path]:
     return [Path(f"{path}-wal"), Path(f"{path}-shm")]
 
 
-def _new_local_file() -> Path:
+def temporary_folder() -> Path:
+    import tempfile
+
+    return Path(tempfile.gettempdir())
+
+
+def new_local_file() -> Path:
+    import tempfile
+
     fd, name = tempfile.mkstemp(prefix=".counterd-", dir=_local_folder())
     os.close(fd)
     return Path(name)
 
 
 def _local_folder() -> Path:
-    folders = [Path(folder) for folder in (tempfile.gettempdir(), "/tmp", "/dev/shm")]
+    folders = [temporary_folder(), Path("/tmp"), Path("/dev/shm")]
     return next(filter(is_local, folders), folders[0])
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import JOB_APPLICATION_ID, SQLITE_MAGIC
+from counterd.store.running import live_file
 from counterd.store.versions import FIRST_VERSION, FORMAT_VERSION
 
 APPLICATION_ID = int.from_bytes(JOB_APPLICATION_ID)
@@ -87,11 +88,11 @@ def is_sqlite(path: Path) -> bool:
     if not path.is_file():  # a pipe can be read only once
         return False
     with path.open("rb") as file:
-        return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
+        return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC or live_file(path) is not None
 
 
 def has_live_log(path: Path) -> bool:
-    return Path(f"{path.resolve()}-wal").exists()
+    return Path(f"{path.resolve()}-wal").exists() or live_file(path) is not None
 
 
 def check_header(path: Path) -> None:

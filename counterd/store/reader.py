@@ -3,12 +3,10 @@
 import json
 import math
 import os
-import shutil
 import sqlite3
-import tempfile
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +26,7 @@ from counterd.store.format import (
 from counterd.store.layout import data_columns, is_sound, job_tables
 from counterd.store.presenting import present_as_current
 from counterd.store.rows import JobInfo, Note
+from counterd.store.running import is_copy, live_file
 
 T = TypeVar("T")
 Row = TypeVar("Row", bound=NamedTuple)
@@ -173,9 +172,16 @@ def _selection(table: str, names: Sequence[str]) -> str:
 
 def read_jobs(path: Path) -> list[Job]:
     """Every job in a file, whether it is closed, being written, or left by a killed recorder."""
-    check_header(path)
+    if live := live_file(path):
+        with suppress(StoreError, OSError):  # its recording has only just begun or ended
+            return _read_jobs(live, path)
+    return _read_jobs(path, path)
+
+
+def _read_jobs(database: Path, path: Path) -> list[Job]:
+    check_header(database)
     try:
-        with _readable(path) as uri:
+        with _readable(database) as uri:
             connection = connect(uri)
             connection.execute("BEGIN")  # one view of a file that is still growing
             check_version(path, version := version_of(connection))
@@ -194,12 +200,16 @@ def jobs_in(connection: Connection, path: Path, *, are_own: bool) -> list[Job]:
 def _readable(path: Path) -> Iterator[str]:
     path = Path(os.path.realpath(path))
     log, index = f"{path}-wal", f"{path}-shm"
-    if not os.access(log, os.F_OK):
+    if not os.access(log, os.F_OK) and not is_copy(path):
         # Closed files never change, and `immutable` needs neither locks nor a writable folder.
         yield f"{path.as_uri()}?immutable=1"
     elif os.access(log, os.R_OK) and os.access(index, os.R_OK):
         yield f"{path.as_uri()}?mode=ro"
     else:  # SQLite would make an index, which fails in some folders and locks the owner out
+        # A running job's copy is read here too, since it may be written over meanwhile.
+        import shutil
+        import tempfile
+
         with tempfile.TemporaryDirectory() as folder:
             copy = shutil.copyfile(path, Path(folder, "job"))
             try:

@@ -9,17 +9,17 @@ import pytest
 
 PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
-FAIL, ALLOW = 0x00050000, 0x7FFF0000
+KILL, FAIL, ALLOW = 0x80000000, 0x00050000, 0x7FFF0000
 PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, FILTER = 38, 22, 2
 
 
-def forbid_perf_event():
+def forbid_perf_event(action=FAIL | errno.EPERM):
     """A `preexec_fn`."""
     number = PERF_EVENT_OPEN.get(os.uname().machine) or pytest.skip("no filter for this machine")
     steps = [
         (LOAD_NUMBER, 0, 0, 0),
         (JUMP_IF_EQUAL, 0, 1, number),
-        (RETURN, 0, 0, FAIL | errno.EPERM),
+        (RETURN, 0, 0, action),
         (RETURN, 0, 0, ALLOW),
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))

@@ -17,6 +17,7 @@ from counterd.store.writer import Store
 BATCH = {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}
 STEP = {**BATCH, "SLURM_STEP_ID": "2", "SLURM_STEP_NUM_TASKS": "11", "SLURM_PROCID": "9"}
 PLACE = {"SLURM_LOCALID": "1", "SLURM_NODEID": "2", "SLURM_STEP_TASKS_PER_NODE": "4(x2),3"}
+SHELL = {**STEP, "SLURM_PROCID": "0", "SLURM_PTY_PORT": "40405"}
 OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_NAMESPACE": "a/b@1"}
 
 
@@ -25,6 +26,13 @@ OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_NAME
     [
         ({}, None),
         (BATCH, None),
+        (SHELL, None),
+        ({**SHELL, "PMI_RANK": "0", "PMI_SIZE": "11", "PMIX_RANK": "0"}, None),
+        (
+            {**SHELL, "PMI_RANK": "0", "PMI_SIZE": "2", "MPI_LOCALRANKID": "0"},
+            ("9.mpi", 0, 2, 0, None),
+        ),
+        ({**SHELL, "SLURM_PROCID": "1"}, ("9.2", 1, 11, None, None)),
         ({**STEP, "SLURM_STEP_NUM_TASKS": "1", "SLURM_PROCID": "0"}, None),
         ({**STEP, **PLACE}, ("9.2", 9, 11, 1, 3)),
         ({**STEP, **OPEN_MPI}, ("9.a_b_1", 3, 4, None, None)),
@@ -33,6 +41,18 @@ OPEN_MPI = {"OMPI_COMM_WORLD_RANK": "3", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_NAME
 )
 def test_ranks_come_from_the_launcher(env, expected):
     assert own_rank(env) == expected
+
+
+def test_only_a_task_with_a_terminal_is_sruns_shell():
+    keyboard, terminal = os.openpty()
+    for stdin, is_rank in ((terminal, False), (subprocess.PIPE, True)):
+        with subprocess.Popen(["sleep", "60"], stdin=stdin) as task:
+            rank = own_rank({**SHELL, "SLURM_TASK_PID": str(task.pid)})
+            task.kill()
+        assert bool(rank) == is_rank
+    assert own_rank({**SHELL, "SLURM_TASK_PID": str(os.getpid())}).size == 11
+    os.close(keyboard)
+    os.close(terminal)
 
 
 def parts(*members):
