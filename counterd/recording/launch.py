@@ -46,7 +46,8 @@ def check_runnable(program: str) -> None:
 def _find_program(name: str) -> str | None:
     """As shutil.which, whose module takes as long to import as a short job takes to run."""
     places = [name] if "/" in name else [f"{folder or '.'}/{name}" for folder in os.get_exec_path()]
-    return next((p for p in places if os.path.isfile(p) and os.access(p, os.X_OK)), None)  # noqa: PTH113
+    files = filter(os.path.isfile, places)
+    return next((file for file in files if os.access(file, os.X_OK, effective_ids=True)), None)
 
 
 class Launcher:
