@@ -21,6 +21,9 @@ _THREAD_FUNCTION = re.compile(
     r"|gomp_\w*(barrier|mutex|sem)|__kmp_\w*(wait|barrier|yield)|blas_thread_server|exec_blas_async_wait"
 )
 
+_GPU_DRIVER = re.compile(
+    r"lib(cuda|cudart|nvidia-opencl|amdhip64|hsa-runtime64|ze_intel_gpu)[.-].*"
+)
 WAITING_CAUSES = ("sync", "communication")
 _BRANCHY = 0.15  # of the instructions around a sample
 _NOTABLE_MPI, _STANDS_STILL = 0.12, 0.25  # of a stretch's samples
@@ -139,6 +142,8 @@ def waiting_for(library: str, function: str | None, caller: str | None) -> str |
     names = [name for name in (library, caller) if name and ".so" in name]
     if any(map(_MPI_LIBRARY.fullmatch, names)) or _MPI_FUNCTION.match(function or ""):
         return "communication"
+    if any(map(_GPU_DRIVER.fullmatch, names)):
+        return "gpu"
     if any(map(_THREAD_LIBRARY.fullmatch, names)) or _THREAD_FUNCTION.match(function or ""):
         return "sync"
     is_called_by_library = ".so" in library and ".so" in (caller or "")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from counterd.collectors import gpu
 from counterd.collectors.gpu.libraries import cupti_folders, find_ncu
 from counterd.collectors.gpu.monitor import Monitor
+from counterd.collectors.gpu.ncu import refusal
 from counterd.collectors.gpu.trace import find_compiler
 
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
@@ -98,4 +99,7 @@ def _counters(root: Path) -> Check:
         return Check(name, "denied", "only administrators may read them (ERR_NVGPUCTRPERM)", advice)
     if not (ncu := find_ncu()):
         return Check(name, "unsupported", "ncu is not on PATH", "install Nsight Compute")
+    if problem := refusal(ncu):
+        advice = "use a Nsight Compute from 2023 or later that suits this driver"
+        return Check(name, "failed", f"{ncu}: {problem}", advice)
     return Check(name, "ok", ncu + ("" if restricted else "; the permission could not be read"))

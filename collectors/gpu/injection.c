@@ -18,7 +18,7 @@
 
 enum { KIND_MEMCPY = 1, KIND_MEMSET = 2, KIND_DEVICE = 8, KIND_KERNEL = 10, KIND_PEER_COPY = 22 };
 enum { OTHER_SUBSCRIBER = 39, FLUSH_FORCED = 1 };
-enum { BUFFER_BYTES = 1 << 20, KNOWN_SHAPES = 1 << 13 };
+enum { BUFFER_BYTES = 1 << 20, KNOWN_SHAPES = 1 << 13, FEWEST_RECORDS = 4, MOST_RECORDS = 1 << 16 };
 
 /* The beginnings of CUPTI's records, which have not changed since CUDA 11.8. */
 struct kernel_record {
@@ -159,10 +159,20 @@ static void convert(uint8_t *buffer, size_t size, size_t dropped) {
     free(launches);
 }
 
+/* A flush withholds a buffer that has one unfinished launch, as a busy job's always has. So each
+ * takes about a second's worth of records, and is handed over because it is full. */
 static void buffer_wanted(uint8_t **buffer, size_t *size, size_t *most_records) {
+    static _Thread_local size_t records = FEWEST_RECORDS;
+    static _Thread_local double last;
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    double now = time.tv_sec + time.tv_nsec * 1e-9, fitting = records / (now - last + 1e-9);
+    if (fitting > records * 4.0) fitting = records * 4.0;
+    records = fitting < FEWEST_RECORDS ? FEWEST_RECORDS : fitting > MOST_RECORDS ? MOST_RECORDS : fitting;
+    last = now;
     *buffer = malloc(BUFFER_BYTES);
     *size = *buffer ? BUFFER_BYTES : 0;
-    *most_records = 0;
+    *most_records = records;
 }
 
 static void buffer_filled(void *context, uint32_t stream, uint8_t *buffer, size_t size, size_t used) {

@@ -5,6 +5,8 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from counterd.collectors.gpu import ncu_output
@@ -24,7 +26,7 @@ METRICS = [
 # Launches 1, 3, 10, 30, 100... of each kernel and configuration. How far a kernel gets in that
 # series tells how often it ran, which ncu does not report and a weighting by time needs.
 CHOSEN_LAUNCHES = ":::^(1|3)0*$"
-_IMPORT_LIMIT_S = 600
+_IMPORT_LIMIT_S, _ANSWER_LIMIT_S = 600, 30
 
 
 def wrap(ncu: str, command: Sequence[str], folder: Path) -> list[str]:
@@ -33,11 +35,42 @@ def wrap(ncu: str, command: Sequence[str], folder: Path) -> list[str]:
     return [
         ncu,
         *("--config-file", "off", "--log-file", f"{place}/log", "--export", f"{place}/report"),
-        *("--target-processes", "all", "--forward-signals", "--clock-control", "none"),
+        *("--target-processes", "all", "--clock-control", "none"),
+        *(["--forward-signals"] if forwards_signals(ncu) else []),
         *("--kernel-name-base", "mangled", "--kernel-id", CHOSEN_LAUNCHES),
         *("--metrics", ",".join(METRICS)),
         *command,
     ]
+
+
+@cache
+def forwards_signals(ncu: str) -> bool:
+    """From 2025.3 on. An older ncu refuses the option, and then does not start the job."""
+    return "--forward-signals" in _ask([ncu, "--help"])
+
+
+def refusal(ncu: str) -> str | None:
+    """What ncu holds against the very command line that a job would get."""
+    with tempfile.TemporaryDirectory() as folder:
+        said = _ask(wrap(ncu, ["true"], Path(folder)))
+        with suppress(FileNotFoundError):
+            said += Path(folder, "log").read_text(errors="replace")
+    errors = (line for line in said.splitlines() if line.startswith("==ERROR=="))
+    return next((line.removeprefix("==ERROR==").strip() for line in errors), None)
+
+
+def _ask(command: list[str]) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=_ANSWER_LIMIT_S,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"==ERROR== {error}"
+    return done.stdout + done.stderr
 
 
 def collect(ncu: str, folder: Path) -> Report:

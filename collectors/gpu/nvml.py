@@ -1,5 +1,6 @@
 """Reading every card and MIG instance through NVML. Only the sampling subprocess imports this."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,6 +19,7 @@ _GPM_METRICS = {
 }
 _MOST_MILLIWATTS = 10_000_000
 _MOST_BYTES = 1 << 46
+_CLEARLY_BUSY, _LASTING_CONTRADICTIONS = 0.3, 3
 
 
 def share(percent: float | None) -> float | None:
@@ -41,6 +43,7 @@ class Cards:
     def __init__(self) -> None:
         pynvml.nvmlInit()
         self._gpm_samples: dict[tuple[str, int | None], Any] = {}
+        self._contradictions = Counter[str]()  # in a row, by card
 
     def read(self) -> list[dict[str, Any]]:
         earlier, self._gpm_samples = self._gpm_samples, {}
@@ -56,7 +59,8 @@ class Cards:
                 values = {} if instance is not None else _card_values(card)
                 processes = dict(pair for handle in handles for pair in _processes(handle))
                 if has_gpm and processes:
-                    values.update(self._gpm(card, (uuid, instance), earlier.get((uuid, instance))))
+                    counted = self._gpm(card, (uuid, instance), earlier.get((uuid, instance)))
+                    values.update(self._unless_contradicted(counted, values.get("busy"), uuid))
                 devices.append(
                     {
                         "uuid": uuid,
@@ -70,6 +74,21 @@ class Cards:
         for sample in earlier.values():
             _ask(pynvml.nvmlGpmSampleFree, sample)
         return devices
+
+    def _unless_contradicted(
+        self, counted: dict[str, float], busy: float | None, uuid: str
+    ) -> dict[str, float]:
+        """Some drivers give 0 for every counter of a card whose own utilisation says it is busy."""
+        if counted and not any(counted.values()) and (busy or 0) >= _CLEARLY_BUSY:
+            self._contradictions[uuid] += 1
+            return {}
+        self._contradictions.pop(uuid, None)
+        return counted
+
+    @property
+    def has_dead_counters(self) -> bool:
+        """One contradiction may be a kernel that ended between the two readings."""
+        return max(self._contradictions.values(), default=0) >= _LASTING_CONTRADICTIONS
 
     def _gpm(self, card: Any, key: tuple[str, int | None], before: Any) -> dict[str, float]:
         sample = _ask(pynvml.nvmlGpmSampleAlloc)

@@ -46,9 +46,11 @@ class _PmSamplers:
             _say(state=state, text=f"GPU counters from PM sampling: {reason}")
 
     def _release(self, uuid: str) -> None:
-        if sampler := self._samplers.pop(uuid, None):
-            with suppress(Exception):
-                sampler.close()
+        """Closing one ends CUPTI's profiling in the whole process, so the others start anew."""
+        if uuid in self._samplers or uuid in self._failed:
+            while self._samplers:
+                with suppress(Exception):
+                    self._samplers.popitem()[1].close()
 
 
 def _explain_pm(error: Exception) -> tuple[str, str]:
@@ -74,9 +76,12 @@ def main(interval_s: float, use_pm: bool) -> None:
         _say(state="denied" if denied else "unsupported", text=text)
         return
     pm = _PmSamplers() if use_pm else None
-    before = time.monotonic()
+    before, has_told = time.monotonic(), False
     while True:
         devices = cards.read()
+        if cards.has_dead_counters and not has_told:
+            has_told = True
+            _say(state="invalid", text="GPU counters: they read 0 on a busy card, so are left out")
         for device in devices:
             device["processes"] = [pair for pair in device["processes"] if pair[0] != os.getpid()]
             if pm:

@@ -41,7 +41,24 @@ class GpuCopying(NamedTuple):
     share: float
 
 
-GpuEvidence = KernelUse | DeviceUse | TimeByLimit | GpuBusy | GpuIdle | GpuCopying
+class InGpuDriver(NamedTuple):
+    share: float  # of the host's samples
+
+
+class SleepsOnUnseenGpu(NamedTuple):
+    share: float  # of its time
+
+
+GpuEvidence = (
+    KernelUse
+    | DeviceUse
+    | TimeByLimit
+    | GpuBusy
+    | GpuIdle
+    | GpuCopying
+    | InGpuDriver
+    | SleepsOnUnseenGpu
+)
 
 # What to try, and what to measure next.
 
@@ -136,13 +153,18 @@ class GpuState(NamedTuple):
     is_busy: bool
 
 
+class HostWaits(Enum):
+    FOR_GPU = auto()
+    PERHAPS_FOR_GPU = auto()
+
+
 class NeighbourCost(NamedTuple):
     cause: Cause
     lost_s: float
 
 
 Remark = Note | Caveat
-Highlight = GpuState | NeighbourCost
+Highlight = GpuState | HostWaits | NeighbourCost
 
 # Waits that look like a neighbour's doing, but are the job's own.
 

@@ -73,6 +73,38 @@ def test_gpm_gives_counters_and_what_it_cannot_tell_is_missing(fake_gpu, mode, i
     assert watch.writer.job().rows("gpu_devices", DeviceRow)[0][1:3] == (UUID, instance)
 
 
+def test_counters_that_read_0_on_a_busy_card_are_left_out(fake_gpu):
+    fake_gpu("gpm zeros", ME)
+    with Watch() as watch:
+        watch.until(lambda: watch.notes and watch.rows)
+    assert {(row.busy, row.dram) for row in watch.rows} == {(1, None)}
+    assert [note.state for note in watch.notes] == ["invalid"]
+
+
+def test_releasing_one_card_starts_the_others_anew(monkeypatch):
+    from counterd.collectors.gpu import pm_sampling, sampler
+
+    alive = set()
+
+    class Collector:
+        def __init__(self, uuid):
+            alive.add(self)
+
+        def read(self):
+            assert self in alive
+            return {"dram": 0.5}
+
+        close = staticmethod(alive.clear)  # as cupti-python's `disable` does
+
+    monkeypatch.setattr(pm_sampling, "PmSampler", Collector)
+    samplers = sampler._PmSamplers()
+    for first in ([1], [1], [], [], []):
+        for uuid, processes in (("a", first), ("b", [2])):
+            device = {"uuid": uuid, "has_gpm": False, "instance": None, "values": {}}
+            samplers.add_values(device | {"processes": processes})
+    assert device["values"] == {"dram": 0.5}
+
+
 def test_no_value_codes_are_missing(fake_gpu):
     fake_gpu("blank", ME)
     with Watch() as watch:

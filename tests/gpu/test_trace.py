@@ -69,6 +69,13 @@ def test_a_forked_child_repeats_nothing_and_a_second_program_adds_its_own(cuda_j
     assert sorted(name for name, *_ in launches(traced(cuda_job(code)))) == ["child", "parent"]
 
 
+def test_a_killed_job_that_always_has_a_launch_unfinished_keeps_the_others(cuda_job):
+    code = (
+        "start_cuda(); cupti.keep_busy(); cupti.launch(b'k', 1, 9, 0, 100); os.kill(os.getpid(), 9)"
+    )
+    assert 50 < len(launches(traced(cuda_job(code), -signal.SIGKILL))) < 100
+
+
 def test_a_killed_job_keeps_its_launches(cuda_job):
     def kill_once_stored(process, recording):
         while not launches(recording.writer.job()):

@@ -1,6 +1,7 @@
 """From the GPU tables to the verdict, and through the commands."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ from counterd.classifiers.core.gpu import activity_limit, kernel_limit
 from counterd.classifiers.core.resemblance import Reference
 from counterd.collectors import gpu
 from counterd.collectors.gpu.checks import check_gpus
-from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, with_estimated_launches
+from counterd.collectors.gpu.ncu import CHOSEN_LAUNCHES, refusal, with_estimated_launches
 from counterd.collectors.gpu.records import Device, Kernel, Launch, Profile
 from counterd.report.judging import judge
 from counterd.report.wording.gpu import short_name
@@ -119,7 +120,7 @@ def test_a_gpu_that_waits_leaves_the_label_to_the_host():
 
 def test_a_shared_card_says_nothing_of_the_job():
     verdict = sampled(shared=True, busy=1, sm_active=1, fp32=0.2, dram=0.85)
-    assert (verdict.label, verdict.gpu.label) == ("idle", "unknown")
+    assert (verdict.label, verdict.gpu.label) == ("unknown", "unknown")
     assert "shared" in verdict.sections["GPU"][0] and "gpu_dram" not in verdict.metrics
 
 
@@ -144,6 +145,44 @@ def test_short_names_keep_what_tells_kernels_apart():
 def run_with_gpu(tmp_path, *arguments):
     command = [sys.executable, "-c", HAS_GPU, "run", "-o", "job.db", *arguments]
     return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("values", [{}, {"shared": True, "busy": 1.0}], ids=["mig", "shared"])
+def test_a_host_that_sleeps_on_a_gpu_whose_work_is_not_seen_is_not_idle(values):
+    verdict = sampled(**values)
+    assert (verdict.label, [phase.label for phase in verdict.phases]) == ("unknown", ["unknown"])
+    assert "waiting for its GPU" in verdict.sections["Verdict"][0] and not verdict.advice
+    assert sampled(busy=0.0).label == "idle"
+
+
+def test_a_host_that_sleeps_where_gpus_cannot_be_read_is_not_idle():
+    writer = sleeping_job().writer
+    assert judge(writer.job()).label == "idle"
+    writer.note("gpu", "failed", "GPU activity: the driver gave no answer")
+    assert judge(writer.job()).label == "unknown"
+
+
+def test_a_host_that_polls_in_the_driver_waits_for_its_gpu(cli, tmp_path, perf_events):
+    if not shutil.which("cc"):
+        pytest.skip("there is no C compiler")
+    spin = "#include <time.h>\nvoid cuCtxSynchronize(void) { while (clock() < 400000) for (volatile int i = 0; i < 99999; i++); }"
+    main = "void cuCtxSynchronize(void); int main(void) { cuCtxSynchronize(); }"
+    library = tmp_path / "libcuda.so.580.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", library], input=spin.encode())
+    subprocess.run(["cc", "-xc", "-", "-xnone", library], input=main.encode(), cwd=tmp_path)
+    text = cli("run", "./a.out").stderr
+    assert "waits for its GPU" in text and "computation" not in text and "more cores" not in text
+
+
+def test_doctor_tries_the_real_command_line(ncu, tmp_path):
+    """Without a driver, an ncu that takes every option gets as far as missing it."""
+    assert gpu.present() or "CUDA driver" in refusal(ncu)
+    old = tmp_path / "ncu"
+    old.write_text(
+        '#!/bin/sh\ncase "$*" in *--forward-signals*) echo ==ERROR== unrecognised;; esac'
+    )
+    old.chmod(0o755)
+    assert refusal(str(old)) is None
 
 
 def test_our_own_subprocess_is_no_part_of_the_job(fake_gpu, cli, tmp_path):

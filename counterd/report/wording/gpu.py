@@ -68,6 +68,12 @@ def gpu_sentence(fact: said.GpuEvidence) -> str:
             return f"the GPU sat idle, waiting for the host, {percent(share)} of the time {when}"
         case said.GpuCopying(share):
             return f"for {percent(share)} of that time it ran only copies"
+        case said.InGpuDriver(share):
+            return (
+                f"{percent(share)} of samples are in the GPU's driver, which polls while it waits"
+            )
+        case said.SleepsOnUnseenGpu(share):
+            return f"the host slept {percent(share)} of the time; what its GPU did is not known"
     assert_never(fact)
 
 

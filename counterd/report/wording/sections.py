@@ -38,6 +38,10 @@ def _highlight(fact: said.Highlight) -> str:
     match fact:
         case said.GpuState(is_busy):
             return "The GPU is busy." if is_busy else "The GPU mostly waits for the host."
+        case said.HostWaits.FOR_GPU:
+            return "It mostly waits for its GPU."
+        case said.HostWaits.PERHAPS_FOR_GPU:
+            return "It may be waiting for its GPU."
         case said.NeighbourCost(cause, lost_s):
             return f"{CAUSES[cause].who} cost it {duration(lost_s)}."
     assert_never(fact)

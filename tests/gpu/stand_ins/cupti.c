@@ -13,7 +13,7 @@ static CUpti_BuffersCallbackCompleteFunc complete;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static uint8_t *buffer;
 static size_t size, used, dropped, most;
-static char enabled[256], subscribed;
+static char enabled[256], subscribed, is_launch_unfinished;
 static uint64_t clock_ns;
 
 static void deliver(void) {
@@ -24,7 +24,7 @@ static void deliver(void) {
 static void add(Record record) {
     if (!enabled[record.kernel.kind]) return;
     pthread_mutex_lock(&lock);
-    if (buffer && used + sizeof record > size) deliver();
+    if (buffer && (used + sizeof record > size || (most && used / sizeof record >= most))) deliver();
     if (!buffer) request(&buffer, &size, &most), used = 0;
     memcpy(buffer + used, &record, sizeof record);
     used += sizeof record;
@@ -61,7 +61,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 }
 CUptiResult cuptiActivityFlushAll(uint32_t flag) {
     pthread_mutex_lock(&lock);
-    deliver();
+    if (flag || !is_launch_unfinished) deliver();
     pthread_mutex_unlock(&lock);
     return CUPTI_SUCCESS;
 }
@@ -96,4 +96,5 @@ void upload(int duration_ns) {
     add((Record){.copy = {.kind = CUPTI_ACTIVITY_KIND_MEMCPY, .start = start, .end = end, .deviceId = 2,
                           .streamId = 7, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_HTOD}});
 }
+void keep_busy(void) { is_launch_unfinished = 1; }
 void drop(int count) { dropped += count; }

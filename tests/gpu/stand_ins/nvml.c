@@ -116,6 +116,7 @@ nvmlReturn_t nvmlGpmMetricsGet(nvmlGpmMetricsGet_t *request) {
                         : id == NVML_GPM_METRIC_DRAM_BW_UTIL ? 88
                         : id == NVML_GPM_METRIC_FP64_UTIL ? 140737488355328.0
                         : 12;
+        if (is("zeros")) metric->value = 0;
     }
     return NVML_SUCCESS;
 }
