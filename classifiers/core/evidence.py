@@ -92,7 +92,11 @@ class MemoryWaits(NamedTuple):
     sequential: bool
 
 
-SamplingEvidence = TooFewSamples | ShareOfSamples | CacheWaits | MemoryWaits
+class PollsInKernel(NamedTuple):
+    share: float  # of its CPU time, in MPI and in the system calls that MPI makes
+
+
+SamplingEvidence = PollsInKernel | TooFewSamples | ShareOfSamples | CacheWaits | MemoryWaits
 
 # From hardware counters.
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from counterd.classifiers.core import evidence, sampling
-from counterd.classifiers.core.diagnosis import GUESS, LIKELY, Diagnosis, ramp
+from counterd.classifiers.core.diagnosis import GUESS, INFERRED, LIKELY, Diagnosis, ramp
 from counterd.classifiers.core.evidence import Caches, Evidence, Observation
 from counterd.classifiers.core.labels import Family, Label, belongs_to
 from counterd.classifiers.core.tally import Tally
@@ -19,6 +19,7 @@ _DOUBTFUL_SHARE, _CERTAIN_SHARE = 0.55, 0.85
 _TIED = 0.9  # the second share over the first
 _MOSTLY_STREAMING = 0.5  # of the time in input and output
 _NOTABLE_WAITING = 0.25  # of samples; locks and MPI also spend time in the kernel
+_FEWEST_CALLS, _FEW_OTHER_CALLS = 5, 0.25
 _DISPUTED = 0.65  # the most confidence where counters and samples disagree
 
 # The parts of a job's own time, by the label that each gives. Its own code needs other evidence.
@@ -81,6 +82,25 @@ def own_shares(time: Time, samples: Tally) -> dict[str, float]:
     return {"kernel": 0.0} | {part: s / (time.own or 1) for part, s in seconds.items()}
 
 
+def waiting_share(time: Time, samples: Tally) -> float:
+    """The share of the CPU time that goes to waiting for other threads or ranks."""
+    if not _polls_in_kernel(time, samples):
+        return samples.waiting_share
+    return (time.user * samples.waiting_share + time.system) / (time.user + time.system)
+
+
+def _polls_in_kernel(time: Time, samples: Tally) -> bool:
+    """Over sockets, MPI waits in system calls. Samples see only that each has just returned."""
+    calls, others = samples.share("waiting_calls"), samples.share("other_calls")
+    return (
+        calls * samples.samples >= _FEWEST_CALLS
+        and others <= _FEW_OTHER_CALLS * calls
+        and samples.share("communication") > samples.share("sync")
+        and time.faults < _FAULTS_PER_CPU_S * time.system_cpu_s
+        and time.storage_bytes < _STORAGE_BYTES_PER_SYSTEM_S * time.system_cpu_s
+    )
+
+
 def judge(
     time: Time, samples: Tally, counted: Diagnosis | None, caches: Caches | None, resident: float
 ) -> Diagnosis:
@@ -88,6 +108,13 @@ def judge(
     if time.own < _SHORTEST_S:
         return counted or Diagnosis("unknown", 0.0, "accounting", (evidence.TooShort(time.own),))
     shares = own_shares(time, samples)
+    busy = shares["user"] + shares["kernel"]
+    if shares["kernel"] > _WORTH_TELLING and _polls_in_kernel(time, samples):
+        polling = waiting_share(time, samples)
+        if polling * busy > _MAJORITY:
+            confidence = ramp(polling * busy, _DOUBTFUL_SHARE, _CERTAIN_SHARE)
+            reason = evidence.PollsInKernel(polling)
+            return Diagnosis("communication", confidence, "sampling", (reason,)).at_most(INFERRED)
     first, second = sorted(shares, key=shares.__getitem__, reverse=True)[:2]
     told = tuple(
         _evidence(part, shares[part], time)

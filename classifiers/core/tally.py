@@ -10,12 +10,17 @@ from typing import NamedTuple
 from counterd.classifiers.core.evidence import Caches
 
 _MPI_LIBRARY = re.compile(
-    r"lib(mpi|mpich|pmpi|open-pal|open-rte|pmix|uc[pts]|ucc|fabric|psm2?|hcoll|nccl|ibverbs|mlx5)"
-    r"([._-]|fort|cxx).*|mca_\w+\.so|libmca_.*"
+    r"lib(p?mpi|mpich|impi|open-pal|open-rte|pmi[x2]?|hcoll|sharp|pami"
+    r"|fabric|uc[cmpst]|psm[23]?|cxi|efa|mlx[45]|ibverbs|rdmacm|xpmem"  # transports
+    r"|[nr]?ccl)([._-]|fort|cxx).*"  # collectives between GPUs
+    r"|lib[\w.-]+-fi\.so.*"  # libfabric loads any provider that is named so
+    r"|mca_\w+\.so|libmca_.*"
 )
-_MPI_FUNCTION = re.compile(r"P?MPI_[A-Z]|MPI(DI?|R|C)_|ompi_|opal_|mca_(btl|pml|coll)_")
+_MPI_FUNCTION = re.compile(
+    r"P?MPI_[A-Z]|MPI(DI?U?|R|C|I)_|ompi_|opal_|mca_(btl|pml|coll)_|uc[pt]_|ofi_"
+)
 _SYSTEM_LIBRARY = re.compile(r"libc[.-]|libpthread|libevent|\[vdso]")
-_THREAD_LIBRARY = re.compile(r"lib(gomp|i?omp5?|nvomp|tbb)[.-].*")
+_THREAD_LIBRARY = re.compile(r"lib(gomp|i?omp5?|nvomp|craymp|xlsmp|tbb)[.-].*")
 _THREAD_FUNCTION = re.compile(
     r"_*(GI_+)?(pthread_(mutex|cond|barrier|spin|rwlock)|lll_lock|futex_|(new_)?sem_(wait|post))"
     r"|gomp_\w*(barrier|mutex|sem)|__kmp_\w*(wait|barrier|yield)|blas_thread_server|exec_blas_async_wait"

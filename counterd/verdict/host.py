@@ -58,7 +58,7 @@ def judge_host(measured: Measurements) -> Judgement:
         metrics={name: metric.value for name, metric in counters.metrics.items()},
         metric_intervals=counters.metrics,
         interference=unknown_slowdown(list(get_args(Cause))),
-        spinning_share=whole.samples.waiting_share if whole.samples.samples else None,
+        spinning_share=limits.waiting_share(time, whole.samples) if whole.samples.samples else None,
     )
     return replace(judgement, advice=(UsualFor(diagnosis.label), *_resource_advice(judgement)))
 

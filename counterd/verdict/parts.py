@@ -148,6 +148,9 @@ class Ranks(NamedTuple):
     imbalance: float | None  # the most work over the mean work
     straggler: int | str | None  # a rank, or a host
     members: list[Member]
+    # The POP metrics, whose product is the parallel efficiency.
+    load_balance: float | None = None  # the mean work over the most
+    communication_efficiency: float | None = None  # the most work over the run time
 
     @property
     def straggling(self) -> Member | None:

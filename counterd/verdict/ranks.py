@@ -16,6 +16,7 @@ from counterd.verdict.parts import Hotspot, Member, Ranks, TimeShares
 from counterd.verdict.statements import Rebalance, UnseenSpinning
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
+_CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and working
 _CLOCKS_DIFFER_S = 3600
 _MAJORITY = 0.5  # of the parts' time, which a label needs to stand for all
 _RUNS_ENOUGH_TO_SPIN = 0.5  # of its time
@@ -98,13 +99,15 @@ def _merge(pieces: list[_Piece]) -> Judgement:
     parts, members = [piece.judgement for piece in pieces], [piece.member for piece in pieces]
     present = {member.rank for member in members if member.rank is not None}
     missing = sorted(set(range(size or max(present) + 1)) - present) if present else []
-    imbalance, straggler = _balance(members)
+    may_spin = any(map(_may_spin_unseen, parts))
+    imbalance, straggler = _balance(members, max(part.time.cpu_wait or 0.0 for part in parts))
+    efficiencies = (None, None) if may_spin else _efficiencies(members, imbalance)
     label, agreement = _leading_label(parts)
     alike = [piece for piece in pieces if piece.member.label == label]
     typical = sorted(alike, key=lambda piece: piece.judgement.confidence)[len(alike) // 2]
     slowed = max(parts, key=lambda part: part.interference["slowdown"] or 0)
     gaps = [gap for part in parts for gap in part.not_measured]
-    if any(map(_may_spin_unseen, parts)):
+    if may_spin:
         gaps.append(UnseenSpinning(kind))
     advice, straggler_key = typical.judgement.advice, None
     if straggler:
@@ -120,7 +123,9 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         highlights=slowed.highlights,
         own_delays=slowed.own_delays,
         saw_node=slowed.saw_node,
-        ranks=Ranks(kind, size, len(members), missing, imbalance, straggler_key, members),
+        ranks=Ranks(
+            kind, size, len(members), missing, imbalance, straggler_key, members, *efficiencies
+        ),
     )
 
 
@@ -139,15 +144,28 @@ def _may_spin_unseen(part: Judgement) -> bool:
     return part.spinning_share is None and part.time.running >= _RUNS_ENOUGH_TO_SPIN
 
 
-def _balance(members: Sequence[Member]) -> tuple[float | None, Member | None]:
+def _balance(members: Sequence[Member], cpu_wait: float) -> tuple[float | None, Member | None]:
     """The most work over the mean, and the straggler if there is one."""
     work = [(member.work_s, member) for member in members if member.work_s is not None]
     if len(work) <= 1 or not (mean := sum(seconds for seconds, _ in work) / len(work)):
         return None, None
     most, busiest = max(work, key=lambda pair: pair[0])
-    least_lost_s = max(_LEAST_LOST_S, _LEAST_LOST_SHARE * (busiest.elapsed_s or 0))
+    # Where ranks wait for CPUs, each also spins while its partner is held up. That stretches the
+    # run, so the loss is then set against the work alone.
+    is_crowded = cpu_wait > _CROWDED and most > _LEAST_WORK_SHARE * (busiest.elapsed_s or 0)
+    whole_s = most if is_crowded else busiest.elapsed_s or 0
+    least_lost_s = max(_LEAST_LOST_S, _LEAST_LOST_SHARE * whole_s)
     is_notable = most / mean > _NOTABLE_IMBALANCE and most - mean > least_lost_s
     return most / mean, busiest if is_notable else None
+
+
+def _efficiencies(
+    members: Sequence[Member], imbalance: float | None
+) -> tuple[float | None, float | None]:
+    elapsed_s = max(member.elapsed_s or 0.0 for member in members)
+    if not imbalance or not elapsed_s:
+        return None, None
+    return 1 / imbalance, min(1.0, max(member.work_s or 0.0 for member in members) / elapsed_s)
 
 
 def _totals(typical: Judgement, parts: list[Judgement], *, shares_cpus: bool) -> Judgement:

@@ -84,6 +84,8 @@ def _of_samples(fact: e.SamplingEvidence) -> str:
     match fact:
         case e.TooFewSamples(samples):
             return f"only {samples} timer samples fell in its own code: too few to judge"
+        case e.PollsInKernel(share):
+            return f"{percent(share)} of its CPU time is in MPI, mostly polling through the kernel"
         case e.ShareOfSamples(label, share):
             return f"{percent(share)} of samples {LABELS[label].seen_in_samples}"
         case e.CacheWaits(share, reach, caches):

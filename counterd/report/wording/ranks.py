@@ -27,6 +27,12 @@ def rank_lines(ranks: Ranks) -> Iterator[str]:
         yield f"missing, and in none of these figures: rank {_ranges(ranks.missing)}"
     if cut := [part_name(member) for member in ranks.members if not member.finished]:
         yield f"still running, or cut short: {', '.join(cut[:MOST_LISTED])}"
+    balance, communication = ranks.load_balance, ranks.communication_efficiency
+    if balance and communication is not None:
+        yield (
+            f"parallel efficiency {percent(balance * communication)}: load balance"
+            f" {percent(balance)}, communication efficiency {percent(communication)}"
+        )
     straggler = ranks.straggling
     if ranks.imbalance and straggler and (most := straggler.work_s):
         yield (
