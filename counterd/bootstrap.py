@@ -33,13 +33,23 @@ def inherited() -> Inherited:
     return _from_launcher or Inherited()
 
 
+def has_own_proc() -> bool:
+    """After `unshare --pid` without a new /proc, the pids there are not the ones that we use."""
+    return os.readlink("/proc/self") == str(os.getpid())
+
+
+def _youngest_child() -> int:
+    with open("/proc/thread-self/children") as file:
+        return int(file.read().split()[-1])
+
+
 def take_over_from_launcher() -> None:
     """Restore the environment that bin/counterd was given."""
     global _from_launcher
     if LAUNCHER_VARIABLE not in os.environ:
         return
     copy, pipe = map(int, os.environ[LAUNCHER_VARIABLE].split(":"))
-    _from_launcher = Inherited(copy)
+    _from_launcher = Inherited(copy if has_own_proc() else _youngest_child())
     os.close(pipe)
     try:
         os.waitpid(copy, 0)
@@ -67,8 +77,11 @@ def order_import_path() -> None:
         if is_lent and folder == home:
             return 1
         if folder not in users:
-            return 3
-        return 2 if is_lent and _holds_installed_packages(folder) else 4
+            return 4
+        if not (is_lent and _holds_installed_packages(folder)):
+            return 5
+        # `module load` puts a package before what it needs, and the job's later loads before both.
+        return 3 if home in users and users.index(folder) < users.index(home) else 2
 
     sys.path[:] = sorted(dict.fromkeys([*sys.path, home, *users]), key=rank)
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from counterd.base.errors import CounterdError
 from counterd.collectors import processes
 from counterd.recording import session
-from counterd.recording.launch import check_runnable
+from counterd.recording.launch import check_recordable, check_runnable
 from counterd.recording.options import GpuDepth, OptionError, checked_options
 from counterd.recording.output import open_output
 from counterd.recording.ranks import own_rank
@@ -57,6 +57,7 @@ def record(
     if not words or repeat < 1:
         raise OptionError("give a command, and run it at least once")
     check_runnable(words[0])
+    check_recordable()
     if recorder is None:
         from counterd.recording.apart import call_apart
 
@@ -67,7 +68,7 @@ def record(
     options = options._replace(shared_events=rank is None or rank.is_first_on_node)
     profiler = _gpu_profiler(gpu, words)  # it may refuse, and then no file is made
     same_input = _same_input(repeat)
-    store = open_output(output, rank, recorder.warn, force=force, command=words)
+    store = open_output(output, rank, recorder, force=force, command=words)
     launcher, stored = recorder.launcher, []
     for number in range(repeat):
         if number:
@@ -115,9 +116,10 @@ def follow(
 ) -> "Verdict":
     """Record a running process until it ends, or until we are told to stop."""
     options = checked_options(interval, sample_rate, events, gpu)
+    check_recordable()
     session.check_attachable(pid)
     command = processes.command_line(pid)
-    store = open_output(output, None, recorder.warn, force=force, command=command)
+    store = open_output(output, None, recorder, force=force, command=command)
     writer, stop = store.add_job(session.job_info(command, "attach", name)), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())

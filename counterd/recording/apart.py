@@ -14,7 +14,7 @@ from typing import TypeVar
 
 from counterd.base.errors import CounterdError, internal_error
 from counterd.bootstrap import python_command
-from counterd.recording.recorder import Recorder
+from counterd.recording.recorder import PythonOptionNames, Recorder
 
 Result = TypeVar("Result")
 
@@ -58,7 +58,7 @@ def _answer(fd: int) -> None:
     with os.fdopen(fd, "r+b") as letter:
         function, messages = pickle.load(letter), list[str]()
         try:
-            result = function(recorder=Recorder(messages.append))
+            result = function(recorder=Recorder(messages.append, options=PythonOptionNames))
         except (CounterdError, OSError) as error:
             result = CounterdError(str(error))
         except Exception as error:

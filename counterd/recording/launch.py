@@ -31,6 +31,15 @@ class CannotRun(CounterdError):
         self.exit_code = exit_code
 
 
+class CannotRecord(CounterdError):
+    """The command could run, but only without us."""
+
+
+def check_recordable() -> None:
+    if not bootstrap.has_own_proc():
+        raise CannotRecord("/proc is that of another pid namespace; mount its own (--mount-proc)")
+
+
 def check_runnable(program: str) -> None:
     """Before a file is made or replaced."""
     if _find_program(program):
@@ -61,6 +70,11 @@ class Launcher:
         _drop_jobs_name()
         # Orphans of the job come to us rather than to init, so that their work is counted.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def become(self, command: Sequence[str]) -> NoReturn:
+        """Give this process to the command."""
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+        _become(self, command, {}, None)
 
     def let_go_of_descriptors(self) -> None:
         """A pipe's reader sees its end only when every holder has closed it. We keep stderr."""
@@ -109,8 +123,8 @@ class HeldJob(Supervisor):
 
 
 def _become(
-    launcher: Launcher, command: Sequence[str], added: Mapping[str, str], gate: int
-) -> None:
+    launcher: Launcher, command: Sequence[str], added: Mapping[str, str], gate: int | None
+) -> NoReturn:
     environment = launcher.inherited.environment | {
         os.fsencode(name): os.fsencode(value) for name, value in added.items()
     }
@@ -127,7 +141,8 @@ def _become(
         resource.setrlimit(kind, limit)
     try:
         try:
-            os.read(gate, 1)  # also returns if we die first, and the job then runs unwatched
+            if gate is not None:
+                os.read(gate, 1)  # also returns if we die first, and the job then runs unwatched
             os.execve(program, words, environment)
         except OSError as error:
             if error.errno != errno.ENOEXEC:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
-from counterd.recording.loop import Warn
 from counterd.recording.ranks import Rank
+from counterd.recording.recorder import OptionNames, Recorder
 from counterd.store.files import temporary_folder, touch_free_name
 from counterd.store.run_file import RunFile
 from counterd.store.writer import Store
@@ -16,40 +16,52 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 def open_output(
-    output: str | None, rank: Rank | None, warn: Warn, *, force: bool, command: Sequence[str]
+    output: str | None,
+    rank: Rank | None,
+    recorder: Recorder,
+    *,
+    force: bool,
+    command: Sequence[str],
 ) -> Store:
     """On a full disk the store is in memory, so that the job still runs and gets its verdict."""
     path = Path(output) if output else None
     if rank:  # each rank has a file of its own, in a folder of whatever name was given
         path = path or Path(f"job-{rank.launch}")
     if path and (rank or (output or "").endswith("/")):
-        _make_folder(path)
+        _make_folder(path, recorder.options)
     if path and force and path.is_file():
         from counterd.base.file_kinds import JOB_FILE
         from counterd.base.outputs import check_output, files_named_in
 
         check_output(path, JOB_FILE, files_named_in(command))
     stem = rank.file_stem if rank else "job"
-    if store := _claim(path, stem, command, overwrite=force):
+    if store := _claim(path, stem, command, recorder.options, overwrite=force):
         return store
-    warn("the disk is full, so there will be no job file. The job is not affected.")
+    recorder.warn("the disk is full, so there will be no job file. The job is not affected.")
     return Store(Path())
 
 
-def _make_folder(path: Path) -> None:
+def _make_folder(path: Path, names: type[OptionNames]) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except FileExistsError as error:
         raise CounterdError(
-            f"{path} is a file, where a folder is needed; give -o a folder"
+            f"{path} is a file, where a folder is needed; give {names.output} a folder"
         ) from error
     except OSError as error:
-        problem = f"cannot make the folder {path}: {error.strerror}; name another with -o"
+        problem = (
+            f"cannot make the folder {path}: {error.strerror}; name another with {names.output}"
+        )
         raise CounterdError(problem) from error
 
 
 def _claim(
-    output: Path | None, stem: str, command: Sequence[str], *, overwrite: bool
+    output: Path | None,
+    stem: str,
+    command: Sequence[str],
+    names: type[OptionNames],
+    *,
+    overwrite: bool,
 ) -> RunFile | None:
     """A file named `output`, or a free name in that folder. None: the disk is full."""
     try:
@@ -60,10 +72,11 @@ def _claim(
             return RunFile(touch_free_name(output, stem, unless_in=command))
         return RunFile.create(output, overwrite=overwrite)
     except FileExistsError as error:
-        raise CounterdError(f"{output} exists; choose another name, or add --force") from error
+        raise CounterdError(
+            f"{output} exists; choose another name, or add {names.force}"
+        ) from error
     except OSError as error:
         if error.errno in _NO_ROOM:
             return None
-        raise CounterdError(
-            f"cannot create {output or 'a job file here'}: {error.strerror}; name another with -o"
-        ) from error
+        problem = f"cannot create {output or 'a job file here'}: {error.strerror}"
+        raise CounterdError(f"{problem}; name another with {names.output}") from error

@@ -11,6 +11,16 @@ from counterd.recording.ranks import Rank
 from counterd.recording.session import Outcome
 
 
+class OptionNames:
+    """As the user spells them, for messages."""
+
+    output, force = "-o", "--force"
+
+
+class PythonOptionNames(OptionNames):
+    output, force = "`output`", "force=True"
+
+
 class Recorder:
     """It takes over the process's signals and children, and keeps what became of the runs.
 
@@ -18,7 +28,10 @@ class Recorder:
     kept here, apart from any verdict.
     """
 
-    def __init__(self, warn: Warn, *, shows_verdict: bool = True) -> None:
+    def __init__(
+        self, warn: Warn, *, shows_verdict: bool = True, options: type[OptionNames] = OptionNames
+    ) -> None:
+        self.options = options
         self.shows_verdict = shows_verdict
         self.exit_code: int | None = None  # of the first run that failed; None before any run
         self.stored_runs = 0

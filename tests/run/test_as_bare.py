@@ -128,6 +128,19 @@ def test_a_name_in_the_command_is_left_to_it(both):
     both("JOB mkdir job.db", ["status 0"])
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "--mount-proc JOB sh -c 'sleep 0.2; echo log > /proc/1/fd/1; exit 3'",
+        "JOB sh -c 'echo log; exit 3'",
+    ],
+)
+def test_as_the_first_process_of_a_container(both, script):
+    if subprocess.run(["unshare", "-Urpf", "--mount-proc", "true"]).returncode:
+        pytest.skip("cannot make a pid namespace")
+    both(f"unshare -Urpf {script}", ["log", "status 3"])
+
+
 def test_a_filter_that_kills_on_perf_event_open(both):
     script = "ulimit -c hard; JOB sh -c 'sleep 0.2; exit 3'"
     folder = both(script, ["status 3"], preexec_fn=forbid_perf_event(KILL))

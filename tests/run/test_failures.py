@@ -143,6 +143,12 @@ def test_a_usage_error_comes_before_the_launch(cli, tmp_path, options):
     assert not list(tmp_path.iterdir())
 
 
+def test_python_is_told_of_its_own_arguments(tmp_path):
+    (tmp_path / "job.db").touch()
+    with pytest.raises(counterd.CounterdError, match="add force=True"):
+        counterd.record("true", tmp_path / "job.db")
+
+
 def test_the_file_holds_no_environment(cli, tmp_path):
     cli("run", "sh", "-c", "sleep 0.2", env={**os.environ, "TOKEN": "hunter2-secret"})
     assert b"hunter2" not in (tmp_path / "job.db").read_bytes()

@@ -83,6 +83,12 @@ def test_ignored_signals_stay_ignored(tmp_path):
     assert_runs_as_bare([SCRIPTS / "counterd"], tmp_path, {}, preexec_fn=ignore)
 
 
+@pytest.mark.parametrize("limit", [9, 12])
+def test_the_launcher_needs_few_descriptors(tmp_path, limit):
+    script = f'ulimit -n {limit}; exec "$0" run -q sh -c "exit 3"'
+    assert subprocess.run(["sh", "-c", script, SCRIPTS / "counterd"], cwd=tmp_path).returncode == 3
+
+
 def test_the_command_works_through_a_link(tmp_path):
     (tmp_path / "link").symlink_to(SCRIPTS / "counterd")
     assert_runs_as_bare([tmp_path / "link"], tmp_path, {})
@@ -117,3 +123,7 @@ def test_it_can_be_installed_through_pythonpath(tmp_path, wheel, hostile):
     assert_runs_as_bare([tmp_path / "prefix/bin/counterd"], tmp_path, env)
     npb = [tmp_path / "prefix/bin/counterd", "npb", "run", "is", "--class", "S"]
     subprocess.run(npb, cwd=tmp_path, env={**os.environ, **env}, check=True, capture_output=True)
+
+    older = hostile("click.py", "click-7.0.dist-info/METADATA")  # from a later `module load`
+    loaded = {"PYTHONPATH": ":".join([older, str(own), sysconfig.get_path("purelib")])}
+    assert_runs_as_bare([tmp_path / "prefix/bin/counterd"], tmp_path, loaded)

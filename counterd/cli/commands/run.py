@@ -63,7 +63,7 @@ def command(
     """
     gc.disable()  # until the job has started: collecting adds a tenth to the imports below
     from counterd import jobs
-    from counterd.recording.launch import CannotRun, end_as
+    from counterd.recording.launch import CannotRecord, CannotRun, end_as
     from counterd.recording.options import OptionError
     from counterd.recording.ranks import own_rank
     from counterd.recording.recorder import Recorder
@@ -91,6 +91,11 @@ def command(
             click.echo(f"\n{verdict_text(verdict)}", err=True)
     except OptionError as error:
         raise click.UsageError(str(error)) from error
+    except CannotRecord as error:
+        if pid or repeat > 1:
+            raise
+        recorder.warn(f"{error}. The job runs, but is not recorded.")
+        recorder.launcher.become(program)
     except CannotRun as error:
         warn(str(error))
         raise SystemExit(error.exit_code) from error
