@@ -15,7 +15,7 @@ from counterd.recording.collected import Collected
 from counterd.recording.signals import Relay, next_signal
 
 _STORM_PAUSE_S = 0.005  # signals that come faster than this are taken in batches
-_LARGEST_BATCH = 256
+_LARGEST_BATCH = 32
 _FIRST_LOOK_S, _LONGEST_LOOK_S = 0.1, 1.0
 _STACK_BYTES = 1 << 19  # the default is `ulimit -s`, which may not fit in `ulimit -v`
 

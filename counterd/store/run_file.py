@@ -17,7 +17,7 @@ from counterd.store.writer import Store
 _COPYING_TIME_SHARE = 0.0005
 _SHORTEST_REMOTE_PERIOD_S = 5.0
 _STILL_AFTER_READ_S = 60.0
-_ABANDONED_AFTER_S = 30 * 24 * 3600
+_ABANDONED_AFTER_S = 7 * 24 * 3600
 _CHUNK_BYTES = 1 << 20
 _JOURNAL_MODE_OFFSET, _ROLLBACK_MODE = 18, b"\1\1"  # sqlite.org/fileformat
 
@@ -54,7 +54,7 @@ class RunFile(JobFile):
             if self._has_destination():  # the user may have shared it meanwhile
                 self._live.chmod(stat.S_IMODE(self._destination.stat().st_mode))
         super().close()
-        Path(f"{self._live}-for").unlink(missing_ok=True)
+        running.link_back(self._live).unlink(missing_ok=True)
         with suppress(OSError):
             self._remove_abandoned()
 
@@ -83,7 +83,7 @@ class RunFile(JobFile):
         """One of that name is left from a file that has been removed; it may still be written."""
         _remove_live(live)
         live.touch(PRIVATE, exist_ok=False)
-        Path(f"{live}-for").symlink_to(self._destination)
+        running.link_back(live).symlink_to(self._destination)
         return live
 
     def _copy_unless_in_use(self) -> float:
@@ -126,13 +126,13 @@ class RunFile(JobFile):
         """What killed recorders left long ago. Their copies stay."""
         for link in self._live.parent.glob("[0-9]*-[0-9]*-for"):
             live = link.with_name(link.name.removesuffix("-for"))
-            if time.time() - live.stat().st_mtime > _ABANDONED_AFTER_S:
+            if not live.exists() or time.time() - live.stat().st_mtime > _ABANDONED_AFTER_S:
                 _remove_live(live)
 
 
 def _remove_live(live: Path) -> None:
     remove(live)
-    Path(f"{live}-for").unlink(missing_ok=True)
+    running.link_back(live).unlink(missing_ok=True)
 
 
 def _stamp(status: os.stat_result) -> tuple[int, int, int]:

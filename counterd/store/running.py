@@ -35,6 +35,17 @@ def is_copy(path: Path) -> bool:
         return os.pread(file.fileno(), len(COPY_MARK), COPY_MARK_OFFSETS[0]) == COPY_MARK
 
 
+def link_back(live: Path) -> Path:
+    """A link to the named file. Inode numbers are used again, so the name alone proves nothing."""
+    return Path(f"{live}-for")
+
+
+def _is_for(live: Path, path: Path, status: os.stat_result) -> bool:
+    link = link_back(live)
+    is_newer = not status.st_size and status.st_mtime_ns > link.lstat().st_mtime_ns
+    return link.readlink() == path.resolve() and not is_newer and live.exists()
+
+
 def live_file(path: Path) -> Path | None:
     """The database that `path` stands for, if there is one here that we may read."""
     with suppress(OSError):
@@ -44,8 +55,6 @@ def live_file(path: Path) -> Path | None:
                 folder = live_folder(place, status.st_uid)
                 live = folder / live_name(status)
                 with suppress(OSError):
-                    # Inode numbers are used again, so the live file links back to its own.
-                    is_its_own = Path(f"{live}-for").readlink().name == path.resolve().name
-                    if is_its_own and is_private_folder(folder, status.st_uid) and live.exists():
+                    if is_private_folder(folder, status.st_uid) and _is_for(live, path, status):
                         return live
     return None

@@ -114,6 +114,9 @@ def test_the_file_alone_reads_on_another_machine_after_kill_9(start, eventually,
     process.wait()
     verdict = counterd.classify(shutil.copy(path, tmp_path / "elsewhere.db"))
     assert (verdict.elapsed_s > 1, verdict.finished) == (True, False)
+    path.write_bytes(b"")  # as a new file that got the same inode
+    with pytest.raises(counterd.CounterdError, match="is empty"):
+        counterd.classify(path)
 
 
 @pytest.mark.parametrize(
