@@ -191,7 +191,8 @@ class ProcessTree:
         owed = [new - old for new, old in zip(_sum([self._sum, *ended]), before, strict=True)]
         growth = Totals(*map(max, owed, Totals(cpu_ns=own_ns)))
         debt = Totals(*(paid - due for paid, due in zip(growth, owed, strict=True)))
-        is_unpaid = min(debt.cpu_ns, self._debt.cpu_ns) > _LOST_NS
+        drops_children = any(process.status.ignores_children for process in living)
+        is_unpaid = min(debt.cpu_ns, self._debt.cpu_ns) > _LOST_NS or (drops_children and some_went)
         self._debt = debt if some_went else Totals()
         return TreeUsage(
             growth,
@@ -199,7 +200,7 @@ class ProcessTree:
             sum(process.status.threads for process in living),
             bool(ended) or any(process.shows_traffic for process in living),
             {process.status.state for process in living} - {"Z"} == {"T"},
-            any(process.status.ignores_children for process in living),
+            drops_children,
             is_unpaid,
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from counterd.classifiers.core import evidence
-from counterd.classifiers.core.metrics import BANDWIDTHS, WHOLE_PIPELINE, Processor
+from counterd.classifiers.core.metrics import BANDWIDTHS, WHOLE_PIPELINE, Processor, flop_rate
 
 _MISS_RATES = ("l1_mpki", "l2_mpki", "llc_mpki", "llc_fills_pki", "branch_mpki", "icache_mpki")
 
@@ -23,5 +23,5 @@ def main_figures(
     for name, memory in BANDWIDTHS.items():
         if name in metrics:
             yield evidence.Bandwidth(memory, metrics[name], processor.peaks.get(name))
-    if gflops := metrics.get("gflops", metrics.get("double_gflops")):
+    if gflops := flop_rate(metrics):
         yield evidence.FlopRate(gflops, metrics.get("vector_share"))

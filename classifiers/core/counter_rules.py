@@ -1,5 +1,6 @@
 """The label that hardware counters give, and which signals could still change it."""
 
+import math
 from collections.abc import Mapping
 
 from counterd.classifiers.core import evidence
@@ -25,11 +26,12 @@ _USUAL_MEMORY_PART = 0.65  # of the back end's stalls
 _MANY_L1_MISSES = 5.0  # in 1,000 instructions
 _MISPREDICT_CYCLES, _ICACHE_MISS_CYCLES = 18, 6
 _RESTART_PART = 0.5  # front-end stalls that follow mispredictions, over bad speculation
+_IDLE_GHZ = 0.05  # cycles over the time on a CPU: no processor that works is as slow
 _FEWEST_INSTRUCTIONS, _PLENTY_OF_INSTRUCTIONS = 3e6, 1e8
 
 # Confidence, and the factors by which doubts lower it.
 _AT_NO_MARGIN, _PER_MARGIN = 0.55, 0.8
-_FROM_BRANCH_MISSES, _MOST_ADDED_BY_MODEL = 0.85, 0.33
+_FROM_BRANCH_MISSES, _MOST_ADDED_BY_MODEL = 0.85, 0.25  # so the model is never confident
 _UNKNOWN_WIDTH, _UNKNOWN_CACHE_LEVEL, _DOUBTFUL_COUNTS = 0.85, 0.9, 0.8
 
 # How much a signal matters, and the strength from which a cause's signals are wanted.
@@ -55,9 +57,13 @@ def classify_counters(
         return Diagnosis("unknown", 0.0, "counters", (too_few, *figures))
     if not figures:
         return None
+    if 0 < metrics.get("ghz", math.inf) < _IDLE_GHZ:
+        return Diagnosis("idle", LIKELY, "counters", (Observation.HARDLY_ANY_CYCLES, *figures))
     label, margin = _choose(_strengths(metrics, processor, model), metrics, processor)
     if label == "unknown":
         reason = Observation.NO_CYCLES_OR_TOP_DOWN
+        if "ipc" in metrics:
+            reason = Observation.IPC_TELLS_NO_CAUSE
         if measured.refused:
             reason = Observation.TOO_MANY_IMPOSSIBLE_COUNTS
         return Diagnosis(label, 0.0, "counters", (reason, *figures))
@@ -108,7 +114,7 @@ def _strengths(metrics: Metrics, processor: Processor, model: MemoryModel) -> di
         strengths["memory"] = metrics["memory_bound"] / _MEMORY
     elif (share := model.share(metrics, processor.width)) is not None:
         strengths["memory"] = share / model.threshold
-    elif room is not None:
+    elif room is not None and metrics.keys() & {"backend_bound", "stall_share", "l1_mpki"}:
         # A job that hardly leaves L1 cannot be waiting for memory.
         usual = _USUAL_MEMORY_PART * min(
             metrics.get("l1_mpki", _MANY_L1_MISSES) / _MANY_L1_MISSES, 1.0
@@ -137,7 +143,7 @@ def _choose(
     first, second = [*map(strengths.__getitem__, ranked), 0.0, 0.0][:2]
     width = processor.width or USUAL_WIDTH
     retiring = metrics.get("retiring", metrics.get("ipc", 0.0) / width)
-    if retiring >= _MOSTLY_RETIRING:
+    if retiring >= _MOSTLY_RETIRING and (strengths or "retiring" in metrics):
         return "compute", retiring - _RETIRING_OF_NO_MARGIN
     if first >= 1:
         if second >= max(1.0, _TIED * first):

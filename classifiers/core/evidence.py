@@ -14,6 +14,9 @@ class Observation(Enum):
 
     NOTHING_RECORDED = auto()
     CPU_TIME_MISSING = auto()
+    HARDLY_ANY_CYCLES = auto()
+    IPC_TELLS_NO_CAUSE = auto()
+    LEVEL_NOT_COUNTED = auto()
     NO_TELLING_COUNTS = auto()
     NO_SAMPLES_OR_COUNTERS = auto()
     CODE_NOT_DECODED = auto()

@@ -98,7 +98,7 @@ LABELS: dict[Label, LabelRow] = {
     "memory": LabelRow(
         Family.MAIN_MEMORY,
         "#e58a4e",
-        "Limited by main memory",
+        "Limited by caches or memory",
         advice=("reuse data while it is in the cache: block loops, and use compact types",),
         measure_next="a run on half the threads: a bandwidth-bound job takes nearly as long",
         sharing=Sharing(sensitivity=0.8, pressure=0.7),

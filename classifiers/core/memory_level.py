@@ -34,6 +34,8 @@ def memory_level(metrics: Mapping[str, float], processor: Processor) -> Level:
         streaming = metrics.get("mem_bandwidth", 0.0) > metrics.get("mem_latency", 0.0)
         return Level("memory-bandwidth" if streaming else "memory-latency")
     fills = metrics.get("llc_fills_pki", metrics.get("socket_lines_pki"))
+    if fills is None and not metrics.keys() & {"llc_mpki", "dram_bound"}:
+        return Level("memory", evidence.Observation.LEVEL_NOT_COUNTED, is_inferred=True)
     if fills is not None and metrics.get("llc_fills_pki") and "llc_mpki" in metrics:
         waited = min(metrics["llc_mpki"] / fills, 1.0)
         if waited > _MOSTLY_DEMANDED:

@@ -47,6 +47,7 @@ _RATIOS = {
     "dram_bound": _Ratio("llc_miss_stalls", "cycles", 1, 1.1),
     "gflops": _Ratio("flops", "seconds", 1e-9, 1e6),
     "double_gflops": _Ratio("double_flops", "seconds", 1e-9, 1e6),
+    "single_gflops": _Ratio("single_flops", "seconds", 1e-9, 1e6),
     "fill_gb_s": _Ratio("llc_fills", "seconds", 64e-9, 1e4),
     "dram_gb_s": _Ratio("dram_bytes", "seconds", 1e-9, 1e4),
     "mcdram_gb_s": _Ratio("mcdram_bytes", "seconds", 1e-9, 1e3),
@@ -54,6 +55,11 @@ _RATIOS = {
     "dram_watts": _Ratio("dram_joules", "seconds", 1, 1e4),
     "ghz": _Ratio("cycles", "cpu_seconds", 1e-9, 8),
 }
+# A tool's share of misses, the count that it is a share of, and the signal that the two give.
+_MISS_SHARES = {
+    f"{kind}_miss_rate": (f"{kind}_loads", f"{kind}_misses") for kind in ("llc", "dtlb", "itlb")
+}
+READY_RATES = ("double_gflops", "single_gflops", "dram_gb_s")
 # Any real program has some of these. A code that the PMU does not know opens and reads 0.
 _NEVER_ZERO = ("branches", "branch_misses", "loads", "l1_misses", "l2_fills", "llc_fills")
 _ENOUGH_FOR_ZERO = 1e8
@@ -101,7 +107,9 @@ def ready_metric(name: str) -> str | None:
     node = name.strip().rstrip("/").rpartition("/")[2].rpartition(".")[2]
     key = name_key(node).removeprefix("tma_")
     key = _SYNONYMS.get(key, key)
-    known = key in SHARES or key == "ipc" or (key.endswith("pki") and key in _RATIOS)
+    known = key in (*SHARES, *READY_RATES, *_MISS_SHARES, "ipc") or (
+        key.endswith("pki") and key in _RATIOS
+    )
     return key if known else None
 
 
@@ -112,6 +120,9 @@ def compute_metrics(
     refused: list[Refusal] = []
     usable = _usable_signals(signals, processor, refused)
     metrics = dict(ready or {})
+    for name, (accesses, misses) in _MISS_SHARES.items():
+        if (share := metrics.pop(name, None)) is not None and accesses in usable:
+            usable.setdefault(misses, share * usable[accesses])
     cycles, instructions = usable.get("cycles"), usable.get("instructions")
     if cycles and instructions:
         metrics["ipc"] = instructions / cycles
@@ -121,6 +132,8 @@ def compute_metrics(
     scalar, vector = usable.get("scalar_ops"), usable.get("vector_ops")
     if scalar is not None and vector is not None and scalar + vector:
         metrics["vector_share"] = vector / (scalar + vector)
+    if "gflops" not in metrics and {"single_gflops", "double_gflops"} <= metrics.keys():
+        metrics["gflops"] = metrics["single_gflops"] + metrics["double_gflops"]
     metrics |= _top_down(usable)
     _settle_shares(metrics, refused)
     for name, value in list(metrics.items()):
@@ -220,3 +233,8 @@ def _add_socket_traffic(
         metrics["socket_lines_pki"] = (
             1000 * traffic / LINE_BYTES * seconds / (cycles * metrics["ipc"])
         )
+
+
+def flop_rate(metrics: Mapping[str, float | None]) -> float | None:
+    """In GFLOP/s: of both precisions, or else of the one that was counted."""
+    return metrics.get("gflops") or metrics.get("double_gflops") or metrics.get("single_gflops")

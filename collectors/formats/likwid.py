@@ -18,6 +18,11 @@ _CSV_TABLE = re.compile(r'Event"?([,;\t]) ?"?Counter"?\1 ?"?(?:HWThread|[Cc]ore|
 _TIMELINE = re.compile(r"# GID([|, ])(Event|Metrics)Count.CpuCount.Total runtime \[s\].(.*)")
 _TITLE = re.compile(r"(?:Region:? (?!Info)(.+?),? ?)?(?:Group:? \d+(?:: *(.*))?)?")
 _TOPDOWN = re.compile(r"(Front End|Back End|Speculation|Retiring) \[%\]")
+_RATES = {
+    "DP MFLOP/s": "double_gflops",
+    "SP MFLOP/s": "single_gflops",
+    "Memory bandwidth MBytes/s": "dram_gb_s",
+}
 _RUNTIME = ("Runtime (RDTSC) [s]", "RDTSC Runtime [s]")
 
 
@@ -113,6 +118,10 @@ def _add_row(block: _Block, table: str, names: list[str], values: list[float]) -
         block.lines.append(Line(name, [total], "Joules" if box[:3] == "PWR" else "", box))
     elif table == "Metric" and (share := _TOPDOWN.fullmatch(name)):
         block.lines += [Line(share[1], [v], SHARE, str(cpu)) for cpu, v in enumerate(values)]
+    elif table == "Metric" and (rate := _RATES.get(re.sub(r"[][]", "", name))):
+        # For events that no table of ours explains. Each socket's traffic is in one column.
+        total = sum(value for value in values if not math.isnan(value))
+        block.lines += [Line(rate, [total / 1000], "", "")] if total else []
 
 
 def _result(block: _Block) -> Result:

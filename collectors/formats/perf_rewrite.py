@@ -12,8 +12,10 @@ SHARE_NAME = (
     r"(?:tma_(?!info)\w++|(?:front|back)end_bound\w*+|bad_speculation\w*+|retiring\w*+"
     r"|smt_contention|bad[ ]speculation|(?:frontend|backend|[Mm]emory|[Cc]ore)[ ]bound"
     r"|fetch[ ](?:latency|bandwidth)|(?:heavy|light)[ ]operations|branch[ ]mispredict"
-    r"|machine[ ]clears)"
+    r"|machine[ ]clears|(?:llc|[di]tlb)_miss_rate)"
 )
+# What stands between a share and its name. Arm's metrics spell it out.
+SHARE_UNIT = r"(?:%|percent[ ]of[ ]\w++)"
 CSV_TABLE = re.compile(
     rf"\n(?:[ a-z%][^\n]{{0,300}}?[,;|\t])??(?:% +)?{SHARE_NAME}(?P<separator>[,;|\t])"
     rf"(?:% +)?{SHARE_NAME}(?P=separator)"

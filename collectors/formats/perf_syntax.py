@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from counterd.collectors.formats import perf_rewrite
-from counterd.collectors.formats.perf_rewrite import SHARE_NAME
+from counterd.collectors.formats.perf_rewrite import SHARE_NAME, SHARE_UNIT
 from counterd.collectors.formats.result import number
 
 HEADER = "Performance counter stats for"
@@ -79,7 +79,7 @@ def _text(*, headed: bool) -> Syntax:
         |   (?=\#[ ]++(?:-?\d|nan)|Topdown|Pipeline)  # a further metric of the count above
         )
         (?P<label>[^\#(\[\n]*+(?:[(\[][A-Za-z]\w*+[)\]][^\#(\[\n]*+)?)
-        (?:\#[ ]++(?P<share>-?\d++[.,]\d++)[ ]?%[ ]++(?P<name>{SHARE_NAME}))?
+        (?:\#[ ]++(?P<share>-?\d++[.,]\d++)[ ]*+{SHARE_UNIT}[ ]++(?P<name>{SHARE_NAME}))?
         [^(\[\n]*+(?:[(\[](?![ ]?\d|scaled)[^(\[\n]*+){{0,3}}
         (?:[(\[](?:scaled[ ]from)?[ ]?(?P<running>\d{{1,3}}+[.,]\d++)%)?
         .*+
@@ -146,7 +146,7 @@ def _csv(separator: str, *, timed_counters: bool) -> Syntax:
         |   (?:{s}++[TP]{cell})?
         ))
         (?(value){counted})
-        (?:{s}++(?P<share>-?\d++(?:{mark}\d++)?){s}(?:%[ ]++)?(?P<name>{SHARE_NAME}))?
+        (?:{s}++(?P<share>-?\d++(?:{mark}\d++)?){s}(?:{SHARE_UNIT}[ ]++)?(?P<name>{SHARE_NAME}))?
         .*+
     """
     return Syntax(
@@ -187,7 +187,7 @@ def _json() -> Syntax:
         (?:"variance{is_}{decimal}{next_})?
         (?:"event-runtime{is_}\d++{next_}"pcnt-running{is_}(?P<running>{decimal})(?:{next_})?)?
         (?:"metric-value{is_}"?(?P<share>{decimal})"?{next_}
-            "metric-unit{is_}"(?:%[ ]++)?(?P<name>{SHARE_NAME}))?
+            "metric-unit{is_}"(?:{SHARE_UNIT}[ ]++)?(?P<name>{SHARE_NAME}))?
         .*+
     """
     line = re.compile(pattern, re.VERBOSE | re.ASCII)

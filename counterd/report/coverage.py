@@ -28,6 +28,7 @@ MEANINGS = {
     "store_share": "stores per instruction",
     "vector_share": "share of floating-point instructions on vectors",
     "gflops": "floating-point operations, billions a second",
+    "single_gflops": "single-precision operations, billions a second",
     "double_gflops": "double-precision operations, billions a second",
     "fill_gb_s": "GB/s brought into the last-level cache",
     "dram_gb_s": "GB/s to and from main memory",

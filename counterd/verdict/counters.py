@@ -17,7 +17,7 @@ from counterd.classifiers.core.metrics import (
 )
 from counterd.classifiers.core.multiplexing import NINETY_PERCENT
 from counterd.classifiers.core.signals import Recipes, compute_signals, parse_name
-from counterd.store.facts import COUNTED_SHARE
+from counterd.store.facts import COUNTED_SHARE, SCOPE
 from counterd.store.reader import Job
 from counterd.verdict import statements as said
 from counterd.verdict.event_series import EventSeries, JobEvents
@@ -114,7 +114,8 @@ class Counters:
 
     @property
     def cpu_seconds(self) -> float | None:
-        return self.signals().get("cpu_seconds")
+        """A clock on whole CPUs runs whether they work or not."""
+        return None if self._job.has(SCOPE) else self.signals().get("cpu_seconds")
 
     def signals(self, first_tick: int = 0, stop_tick: int | None = None) -> dict[str, float]:
         return compute_signals(self._recipes, self._totals(first_tick, stop_tick))
@@ -189,6 +190,8 @@ class Counters:
             # The note covers these two, or all events where none could be counted.
             covered = ("cycles", "instructions") if self._events.series else absent
             absent = {name: state for name, state in absent.items() if name not in covered}
+        if self._job.info.origin in ("run", "attach"):  # no label needs it
+            absent = {name: state for name, state in absent.items() if name != "cpu-migrations"}
         for state in _ABSENT_STATES:
             if names := tuple(name for name in absent if absent[name] == state):
                 yield said.AbsentEvents(state, names)
@@ -238,7 +241,9 @@ class Counters:
                 unit = 0.01 if series.row.unit == "%" else self._share_unit
                 # Of a hybrid processor perf prints both core types' shares; the big cores' win.
                 if metric not in ready or parse_name(name).core_type == "cpu_core":
-                    ready[metric] = mean * unit if metric in SHARES else mean
+                    ready[metric] = (
+                        mean * unit if metric in SHARES or series.row.unit == "%" else mean
+                    )
         return compute_metrics(signals, self._processor, ready)
 
 

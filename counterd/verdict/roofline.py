@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
+from counterd.classifiers.core.metrics import flop_rate
 from counterd.collectors.gpu.roofline import Rates, rates
 from counterd.store import calibrations
 from counterd.store.facts import MACHINE
@@ -44,7 +45,7 @@ def rooflines(job: Job, judgement: Judgement) -> list[Roofline]:
 
 def _of_cpus(job: Job, judgement: Judgement) -> Roofline | None:
     metrics = judgement.metrics
-    gflops = metrics.get("gflops") or metrics.get("double_gflops")
+    gflops = flop_rate(metrics)
     source = next((name for name in _CPU_TRAFFIC if metrics.get(name)), None)
     if not gflops or not source:
         return None

@@ -104,7 +104,7 @@ def test_labels_without_top_down(events, label):
 def test_labels_from_top_down_shares(shares, label):
     diagnosis = job_of(shares, shares, unit="%").diagnosis()
     assert diagnosis.label == label
-    assert diagnosis.confidence >= 0.8
+    assert (diagnosis.confidence >= 0.8) == (label != "memory")  # which does not tell the level
 
 
 def test_cache_misses_mean_what_the_vendor_means():
@@ -115,10 +115,11 @@ def test_cache_misses_mean_what_the_vendor_means():
     assert unknown.diagnosis().confidence < 0.9 * intel.diagnosis().confidence
 
 
-def test_ipc_alone_is_only_a_guess():
-    diagnosis = job_of({"cycles": 3 * G, "instructions": G}, processor=XEON).diagnosis()
+def test_back_end_stalls_without_misses_give_only_a_guess():
+    shares = {"Backend_Bound": 75, "Retiring": 15, "Frontend_Bound": 5}
+    diagnosis = job_of(shares, shares, unit="%").diagnosis()
     assert diagnosis.confidence <= 0.5
-    assert diagnosis.evidence[-1] is Observation.NO_CACHE_MISSES_COUNTED
+    assert Observation.NO_CACHE_MISSES_COUNTED in diagnosis.evidence
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,9 @@ _OBSERVATIONS = {
     Observation.CPU_TIME_MISSING: (
         "it used more CPU time than was accounted to it, as when nobody waits for its children"
     ),
+    Observation.HARDLY_ANY_CYCLES: "the CPUs were halted for nearly all of the time",
+    Observation.IPC_TELLS_NO_CAUSE: "no misses or stalls were counted, and IPC names no cause",
+    Observation.LEVEL_NOT_COUNTED: "these events do not tell which level it waits for",
     Observation.NO_TELLING_COUNTS: "the file holds no hardware counts that tell what limits a job",
     Observation.NO_SAMPLES_OR_COUNTERS: (
         "without timer samples or counters, computing cannot be told from waiting on memory"
