@@ -10,6 +10,7 @@ from counterd.store.facts import Switches
 class Collected:
     def __init__(self) -> None:
         self.peak_bytes = 0  # of the largest process, with those that it waited for
+        self.faults = 0
         self.switches: Switches | None = None
         self._untaken: list[Ended] = []
 
@@ -24,6 +25,7 @@ class Collected:
             return
         self._untaken.append(Ended(pid, usage, traffic.moved_bytes if traffic else None))
         self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
+        self.faults += usage.ru_minflt
         voluntary, forced = self.switches or (0, 0)
         self.switches = Switches(voluntary + usage.ru_nvcsw, forced + usage.ru_nivcsw)
 

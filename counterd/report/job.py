@@ -32,6 +32,7 @@ _SAMPLED_MIX = {
 }
 _COUNTED_MIX = ("load_share", "store_share", "branch_share", "vector_share")
 _SHOWN_BELOW = {
+    "Ended",
     "Verdict",
     "Neighbours",
     "Recognised",
@@ -110,7 +111,7 @@ def _subtitle(verdict: Verdict, detail: Detail) -> str:
         if ranks
         else info.host and cut_to(info.host, _LONGEST_NAME),
         info.started_at and moment(info.started_at),
-        ending(verdict.exit_code),
+        ending(verdict),
         verdict.label != "unknown" and f"judged from {_BASES[verdict.basis]}",
     ]
     return " · ".join(str(part) for part in parts if part)

@@ -8,8 +8,11 @@ from counterd.report.verdict import Verdict
 def one_line(verdict: Verdict, job: str | None = None) -> str:
     """No value needs quoting, and what is not known is left out."""
     interference, memory = verdict.interference, verdict.peak_memory
+    limit = verdict.memory_limit if verdict.ended == "out-of-memory" else None
     words = {
         "job": job or verdict.name,
+        "ended": None if verdict.ended in ("exit", "signal") else verdict.ended,
+        "limit_mib": limit and round(limit / 2**20),
         "label": verdict.label,
         "confidence": verdict.confidence,
         "elapsed_s": verdict.elapsed_s,

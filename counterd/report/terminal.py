@@ -12,6 +12,13 @@ from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.verdict.parts import Hotspot, Phase
 
 TIME_WORDS = ("running", "waiting for a CPU", "input and output", "asleep")
+IN_HEADLINE = ("Ended", "Verdict")  # of a verdict's sections
+_ENDINGS = {
+    "out-of-memory": "out of memory",
+    "timeout": "timed out",
+    "cancelled": "cancelled",
+    "node-failure": "its node failed",
+}
 _LIBRARY_SUFFIX = re.compile(r"(-[0-9a-f]{8})*\.(so|cpython)\b.*")  # wheels add a hash
 LEAST_SHOWN = 0.005  # a smaller share would read as 0%
 _MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LONGEST_NAME = 8, 4, 0.03, 60
@@ -19,7 +26,7 @@ _MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LONGEST_NAME = 8, 4, 0.03, 60
 
 def verdict_text(verdict: Verdict) -> str:
     sections = {
-        heading: lines for heading, lines in verdict.sections.items() if heading != "Verdict"
+        heading: lines for heading, lines in verdict.sections.items() if heading not in IN_HEADLINE
     }
     shares = zip(TIME_WORDS, verdict.time, strict=True)
     hottest = verdict.hotspots[:_MOST_HOTSPOTS]
@@ -47,12 +54,16 @@ def title(verdict: Verdict) -> str:
     parts = [
         plural(cpus, "CPU") if cpus else None,
         None if verdict.elapsed_s is None else duration(verdict.elapsed_s),
-        ending(verdict.exit_code),
+        ending(verdict),
     ]
     return ": ".join(filter(None, [verdict.name, ", ".join(filter(None, parts))]))
 
 
-def ending(exit_code: int | None) -> str | None:
+def ending(verdict: Verdict) -> str | None:
+    exit_code = verdict.exit_code
+    if words := _ENDINGS.get(verdict.ended or ""):
+        is_a_code = exit_code is not None and exit_code >= 0
+        return f"{words} (exit {exit_code})" if is_a_code else words
     if exit_code is None:
         return None
     if exit_code >= 0:
@@ -67,7 +78,8 @@ def headline(verdict: Verdict) -> str:
     if not belongs_to(verdict.label, Family.UNCLEAR):
         sureness = "likely" if verdict.confidence >= LIKELY else "uncertain"
         text += f" ({'confident' if verdict.confidence >= CONFIDENT else sureness})"
-    return " ".join([f"{text}.", *verdict.sections.get("Verdict", ())])
+    before, after = (verdict.sections.get(heading, ()) for heading in IN_HEADLINE)
+    return " ".join([*before, f"{text}.", *after])
 
 
 def resources(verdict: Verdict) -> str:

@@ -6,6 +6,7 @@ from counterd.base.decoding import Range
 from counterd.store.facts import Amount, Count
 
 GROUP_WIDTH = 8  # events in a row of `readings`
+_SLURM_OUT_OF_MEMORY = -125  # as if by a signal of that number
 
 Mode = Literal["all", "user", "kernel"]
 EventState = Literal["counted", "not-counted", "unsupported", "denied", "invalid"]
@@ -37,6 +38,8 @@ def ending_of(exit_code: int | None) -> Ending | None:
     """How a job ended, where its exit code is all that is known."""
     if exit_code is None:
         return None
+    if exit_code == _SLURM_OUT_OF_MEMORY:
+        return "out-of-memory"
     return "signal" if exit_code < 0 else "exit"
 
 

@@ -1,5 +1,6 @@
 """What the daemon, and a run of many ranks, add to a job file."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from counterd.store.facts import Count, Fact
@@ -23,6 +24,15 @@ class Part(NamedTuple):
     size: Count | None = None  # how many parts there should be
 
 
+class Segment(NamedTuple):
+    """Shared memory that counts in a rank's peak, and may count in other ranks' too. In bytes."""
+
+    size: Count
+    resident: Count  # what the rank has touched
+    proportional: Count  # the same, with each page divided among those who have
+
+
 PART = Fact[Part]("part")
 RANK = Fact[Count]("rank")
 LOCAL_RANKS = Fact[Count]("local_ranks")  # of the job, on this node
+SEGMENTS = Fact[Mapping[str, Segment]]("segments")  # by device and inode

@@ -34,7 +34,8 @@ def update_history(writer: JobWriter, argv: Sequence[str], folder: Path | None =
     """Give a job that has ended its earlier runs, and add it to them."""
     job = writer.job()
     is_wanted = os.environ.get("COUNTERD_HISTORY", "").lower() not in ("0", "no", "off")
-    if not is_wanted or job.info.exit_code or (job.info.elapsed_s or 0) < _SHORTEST_S:
+    has_failed = job.info.exit_code or job.info.ended == "out-of-memory"
+    if not is_wanted or has_failed or (job.info.elapsed_s or 0) < _SHORTEST_S:
         return
     node = NodeActivity(job, Counters(job))
     if not node.spans:

@@ -17,11 +17,10 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Hotspot, Phase, TimeShares, unknown_slowdown
 from counterd.verdict.phases import Phases, Stretch
-from counterd.verdict.statements import Advice, Gap, Remedy, Unmeasured, UnusedCpus, UsualFor
+from counterd.verdict.statements import Advice, Gap, Unmeasured, UnusedCpus, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
 _FEWEST_CPUS_TO_WASTE, _WASTEFUL_USE = 4, 0.5
-_NEAR_MEMORY_LIMIT = 0.9
 
 
 def judge_host(measured: Measurements) -> Judgement:
@@ -42,6 +41,7 @@ def judge_host(measured: Measurements) -> Judgement:
         evidence=diagnosis.evidence,
         elapsed_s=info.elapsed_s,
         exit_code=info.exit_code,
+        ended=info.ended,
         finished=info.finished,
         time=TimeShares(*(part / wall_s for part in parts)) if wall_s else TimeShares(),
         cpu_seconds=cpu_s,
@@ -107,6 +107,3 @@ def _resource_advice(judgement: Judgement) -> Iterator[Advice]:
         is_at_work = judgement.label != "idle" and judgement.label != "unknown"
         if wanted < _WASTEFUL_USE * allotted and is_at_work:
             yield UnusedCpus(used, allotted)
-    peak, limit = judgement.peak_memory, judgement.memory_limit
-    if peak and limit and peak > _NEAR_MEMORY_LIMIT * limit:
-        yield Remedy.MORE_MEMORY

@@ -7,6 +7,8 @@ from counterd.classifiers.core.diagnosis import Basis
 from counterd.classifiers.core.evidence import Evidence
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.resemblance import Resemblance
+from counterd.store.rows import Ending
+from counterd.store.service import Segment
 from counterd.verdict import statements
 from counterd.verdict.parts import (
     GpuSummary,
@@ -37,6 +39,7 @@ class Assessment:
     evidence: tuple[object, ...]
     elapsed_s: float | None = None
     exit_code: int | None = None
+    ended: Ending | None = None
     finished: bool = True
     time: TimeShares = field(default_factory=TimeShares)
     cpu_seconds: float | None = None
@@ -70,6 +73,8 @@ class Judgement(Assessment):
     remarks: tuple[statements.Remark, ...] = ()
     highlights: tuple[statements.Highlight, ...] = ()
     own_delays: tuple[statements.OwnDelay, ...] = ()
+    out_of_memory: statements.OutOfMemory | None = None
+    segments: Mapping[str, Segment] = field(default_factory=dict)  # of a rank, in its peak memory
     saw_node: bool = False
     likeness: statements.Likeness | None = None
     spinning_share: float | None = None  # of its samples, those in waits for threads or ranks

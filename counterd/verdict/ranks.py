@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from counterd.classifiers.core.labels import Label
 from counterd.store.reader import Job
-from counterd.store.rows import JobInfo
+from counterd.store.rows import Ending, JobInfo
 from counterd.store.service import PART, Part
 from counterd.verdict.host import MOST_HOTSPOTS
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.parts import Hotspot, Member, Ranks, TimeShares
+from counterd.verdict.rank_memory import first_killed, summed_peak
 from counterd.verdict.statements import Rebalance, UnseenSpinning
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
@@ -20,6 +21,15 @@ _CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and wo
 _CLOCKS_DIFFER_S = 3600
 _MAJORITY = 0.5  # of the parts' time, which a label needs to stand for all
 _RUNS_ENOUGH_TO_SPIN = 0.5  # of its time
+# When one part is killed, the launcher ends the rest with a signal.
+_WORST_FIRST: list[Ending] = [
+    "out-of-memory",
+    "node-failure",
+    "timeout",
+    "cancelled",
+    "signal",
+    "exit",
+]
 
 
 class Judged(NamedTuple):
@@ -109,15 +119,21 @@ def _merge(pieces: list[_Piece]) -> Judgement:
     gaps = [gap for part in parts for gap in part.not_measured]
     if may_spin:
         gaps.append(UnseenSpinning(kind))
-    advice, straggler_key = typical.judgement.advice, None
+    own_kill = typical.judgement.out_of_memory
+    advice = tuple(each for each in typical.judgement.advice if each != own_kill)
+    straggler_key, named_parts = None, list(zip(members, parts, strict=True))
     if straggler:
         advice, straggler_key = (Rebalance(straggler), *advice), straggler.key
+    if killed := first_killed(named_parts):
+        advice = (killed, *advice)
     return replace(
         _totals(typical.judgement, parts, shares_cpus=kind == "rank"),
         label=label if agreement > _MAJORITY or label == "unknown" else "mixed",
         confidence=round(typical.judgement.confidence * agreement, 2),
         typical_part=typical.member,
         advice=advice,
+        peak_memory=summed_peak(named_parts),
+        out_of_memory=killed,
         not_measured=tuple(gaps),
         interference=slowed.interference,
         highlights=slowed.highlights,
@@ -174,20 +190,20 @@ def _totals(typical: Judgement, parts: list[Judgement], *, shares_cpus: bool) ->
     cpu = [part.cpu_seconds or 0.0 for part in parts]
     codes = [part.exit_code for part in parts if part.exit_code is not None]
     paths = [part.path for part in parts]
-    memory = _sum([part.peak_memory for part in parts])
+    endings = {part.ended for part in parts}
     times = zip(*(part.time for part in parts), strict=True)
     return replace(
         typical,
         path=commonpath(paths) if len(set(map(isabs, paths))) == 1 else typical.path,
         elapsed_s=max(elapsed),
         exit_code=max(codes, key=bool, default=None),
+        ended=next((ending for ending in _WORST_FIRST if ending in endings), None),
         finished=all(part.finished for part in parts),
         time=TimeShares(*(_mean(shares, elapsed) for shares in times)),
         cpu_seconds=sum(cpu),
         cpus_used=sum(cpu) / max(elapsed) if max(elapsed) else None,
         # Ranks may be allowed on the same CPUs, and under the same limit.
         cpus_allotted=None if shares_cpus else _sum([part.cpus_allotted for part in parts]),
-        peak_memory=None if memory is None else round(memory),
         memory_limit=None,
         hotspots=_hotspots(parts),
         counts={name: _sum([part.counts.get(name) for part in parts]) for name in typical.counts},

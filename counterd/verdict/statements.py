@@ -86,6 +86,15 @@ class Rebalance(NamedTuple):
     straggler: Member
 
 
+class OutOfMemory(NamedTuple):
+    """A process of the job was killed for want of memory."""
+
+    peak: int | None
+    limit: int | None
+    is_the_nodes: bool  # the limit: the job had none of its own
+    part: Member | None = None  # of a parallel job
+
+
 class Remedy(Enum):
     MORE_MEMORY = auto()
     FEED_THE_GPU = auto()
@@ -98,7 +107,7 @@ class Experiment(Enum):
     QUIET_NODE = auto()
 
 
-Advice = UsualFor | UsualForKernel | UnusedCpus | AvoidNeighbour | Rebalance | Remedy
+Advice = UsualFor | UsualForKernel | UnusedCpus | AvoidNeighbour | Rebalance | OutOfMemory | Remedy
 NextStep = UsualFor | Experiment
 
 # What was not measured.

@@ -1,43 +1,75 @@
-"""The memory that a job needs in order not to be killed."""
+"""The memory that a job needs in order not to be killed, and whether it was."""
 
-import os
+from collections.abc import Callable
+from functools import cached_property
 
-from counterd.collectors import processes
 from counterd.recording.loop import Source, Tick
+from counterd.recording.memory.outset import Outset
+from counterd.recording.memory.watch import Watch
 from counterd.recording.subjects import ProcessSubject, Subject
 from counterd.store.rows import MemorySizes
 from counterd.store.writer import JobWriter
 
+_ESTIMATED = "its peak memory is an estimate: the pages that its processes share were not counted"
+
 
 class MemorySource(Source):
+    """Its watch is made at the first poll, so that the job need not wait for that code to load."""
+
     name = "memory"
 
-    def __init__(self, job: Subject) -> None:
-        self._job, self._peak = job, job.recording.writer.info.peak_memory or 0
-        self._our_size = sum(processes.resident_bytes(os.getpid()))
+    def __init__(self, writer: JobWriter, make_watch: Callable[[], Watch]) -> None:
+        self._writer, self._make_watch = writer, make_watch
+        self._error: Exception | None = None
+
+    @cached_property
+    def _watch(self) -> Watch:
+        return self._make_watch()
 
     def sizes(self, tick: Tick) -> MemorySizes:
         """For the tick's row of accounting, which calls this once it has read the processes."""
-        job = self._job
-        pids = job.tree if isinstance(job, ProcessSubject) else job.cgroup.pids()
-        living = ((processes.threads(pid) or [pid])[-1] for pid in pids)
-        if not (each := list(map(processes.resident_bytes, living))):
-            return MemorySizes()
-        needed = sum(own for own, _ in each)
-        self._peak = max(self._peak, needed)
-        return MemorySizes(needed >> 10, max(mapped for _, mapped in each) >> 10)
+        if self._error is None:
+            try:
+                return self._watch.sizes()
+            except Exception as error:  # `read` reports it, so that the accounting goes on
+                self._error = error
+        return MemorySizes()
+
+    def poll(self) -> float:
+        return self._watch.poll()
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
-        if self._peak > (writer.info.peak_memory or 0):
-            writer.update(peak_memory=self._peak)
+        if self._error:
+            raise self._error
+        self._store()
 
     def close(self, writer: JobWriter) -> None:
-        collected = self._job.collected if isinstance(self._job, ProcessSubject) else None
-        # A child's peak starts at the size of the process it was forked from.
-        if collected and collected.peak_bytes > max(self._peak, self._our_size):
-            self._peak = collected.peak_bytes
-        writer.update(peak_memory=self._peak or None)
+        self._error = self._error or RuntimeError("it is closed")
+        self._watch.close()
+        self._store()
+        if self._watch.is_estimate:
+            writer.note(self.name, "remark", _ESTIMATED)
+
+    def _store(self) -> None:
+        watch, info = self._watch, self._writer.info
+        if watch.peak > (info.peak_memory or 0):
+            self._writer.update(peak_memory=watch.peak)
+        if watch.limit and watch.limit < (info.memory_limit or 0):
+            self._writer.update(memory_limit=watch.limit)
+        if watch.was_killed and info.ended != "out-of-memory":
+            self._writer.update(ended="out-of-memory")
 
 
 def open_source(job: Subject) -> Source:
-    return MemorySource(job)
+    if not isinstance(job, ProcessSubject):
+        from counterd.recording.memory.of_cgroup import CgroupWatch
+
+        return MemorySource(job.recording.writer, lambda: CgroupWatch(job))
+    outset = Outset(job.pid, is_held=job.is_held)
+
+    def make_watch() -> Watch:
+        from counterd.recording.memory.of_tree import TreeWatch
+
+        return TreeWatch(job, outset)
+
+    return MemorySource(job.recording.writer, make_watch)

@@ -4,6 +4,7 @@ from typing import assert_never
 
 from counterd.classifiers.core.labels import LABELS
 from counterd.report.wording.gpu import REASONS
+from counterd.report.wording.memory import more_memory_advice
 from counterd.report.wording.neighbours import CAUSES
 from counterd.report.wording.ranks import part_name
 from counterd.verdict import statements as said
@@ -40,6 +41,8 @@ def advice_sentences(advice: said.Advice) -> tuple[str, ...]:
             return REASONS[reason].advice
         case said.UnusedCpus(used, allotted):
             return (f"it kept {used:.1f} of {allotted:g} CPUs busy: use more, or ask for fewer",)
+        case said.OutOfMemory():
+            return (more_memory_advice(advice),)
         case said.AvoidNeighbour(cause):
             return (CAUSES[cause].advice,)
         case said.Rebalance(straggler):

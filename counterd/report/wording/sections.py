@@ -1,9 +1,13 @@
-"""The sentences on the parts of a judgement, by heading. Those of "Verdict" join the headline."""
+"""The sentences on the parts of a judgement, by heading.
+
+Those of "Ended" lead the headline, and those of "Verdict" follow it.
+"""
 
 from typing import assert_never
 
 from counterd.base.words import duration
 from counterd.report.wording.gpu import device_lines, kernel_lines
+from counterd.report.wording.memory import killed_sentence
 from counterd.report.wording.neighbours import CAUSES, neighbour_lines, own_delay_sentence
 from counterd.report.wording.ranks import rank_lines, ranks_heading
 from counterd.report.wording.resemblance import recognised_lines, resemblance_lines
@@ -14,6 +18,8 @@ from counterd.verdict.judgement import Judgement
 def sections_of(judgement: Judgement) -> dict[str, tuple[str, ...]]:
     """In the order in which the terminal shows them."""
     sections: dict[str, tuple[str, ...]] = {}
+    if judgement.out_of_memory:
+        sections["Ended"] = (killed_sentence(judgement.out_of_memory, judgement.exit_code),)
     if judgement.highlights:
         sections["Verdict"] = tuple(map(_highlight, judgement.highlights))
     if gpu := judgement.gpu:

@@ -1,0 +1,110 @@
+"""The memory of a job that has no cgroup to itself, from its processes and its files in memory."""
+
+import time
+from collections.abc import Collection, Mapping
+
+from counterd.collectors.cgroup import Gauge
+from counterd.collectors.memory.node import kilobytes, notable
+from counterd.collectors.memory.processes import ProcessMemory
+from counterd.collectors.memory.shared import SharedFiles
+from counterd.collectors.processes import Status
+from counterd.recording.budget import Budget
+
+# The pause after a scan, in times its own cost. It grows while scans find nothing new.
+_LEAST_PATIENCE, _MOST_PATIENCE, _PATIENCE_GROWTH = 5, 5000, 4
+_MOST_SCANNED_BYTES = 32 << 30  # this takes some tenths of a second
+
+
+class _Pace:
+    """For slow work. It soon comes again while it finds more memory, and otherwise seldom."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget, self._patience = budget, _LEAST_PATIENCE
+        self._started_s = self._done_at = self._cost_s = 0.0
+
+    def is_due(self, *, is_urgent: bool) -> bool:
+        patience = self._patience if is_urgent else _MOST_PATIENCE
+        self._started_s = time.thread_time()
+        return time.monotonic() >= self._done_at + patience * self._cost_s
+
+    def done(self, *, found_more: bool) -> None:
+        self._cost_s, self._done_at = time.thread_time() - self._started_s, time.monotonic()
+        # It keeps its own pace, and must not hold up the cheap looks.
+        self._budget["memory"].charge(-self._cost_s)
+        grown = min(self._patience * _PATIENCE_GROWTH, _MOST_PATIENCE)
+        self._patience = _LEAST_PATIENCE if found_more else grown
+
+
+class Measurer:
+    """Call it while the budget's account for memory is charging. Sizes are in bytes."""
+
+    def __init__(
+        self, budget: Budget, started_at: float, huge_faults: int, *, is_rank: bool = False
+    ) -> None:
+        self._is_rank = is_rank
+        self.processes = ProcessMemory(huge_faults)
+        self.needed = self.peak = 0
+        self.is_estimate = False  # the peak is, since shared pages could not be counted
+        self._files, self._meminfo = SharedFiles(started_at), Gauge("/proc/meminfo")
+        self._scans, self._file_looks = _Pace(budget), _Pace(budget)
+        self._is_refused = False
+        self._node_shared: int | None = None  # at the last look for files
+        self._node_taken = 0  # at its lowest since the last reading
+        self._others_share = False  # other ranks take up pages of a segment with no sign to us
+
+    def glance(self, statuses: Mapping[int, Status]) -> None:
+        """Without scans, and so the least that the job can need."""
+        self.processes.look(statuses)
+        self.needed, self.peak = self.processes.needed, max(self.peak, self.processes.recent_peak)
+
+    def measure(self, statuses: Mapping[int, Status], writers: Collection[int]) -> None:
+        found, peak = self.processes, self.peak
+        found.look(statuses)
+        self._node_taken, node_shared = self._read_node()
+        if self._node_shared is None or abs(node_shared - self._node_shared) > notable(peak):
+            self._look_for_files(statuses, writers, node_shared)
+        doubt = found.doubt + (found.unscanned if self._is_rank else 0)
+        is_in_doubt = doubt > notable(found.needed)
+        if (is_in_doubt or self._others_share) and self._can_scan:
+            is_urgent = self._others_share or found.needed + doubt > peak + notable(peak)
+            if self._scans.is_due(is_urgent=is_urgent):
+                self._scan()
+        guessed = found.copied if is_in_doubt and not self._can_scan else 0
+        self.needed = found.needed + guessed
+        if max(found.recent_peak, self.needed) > peak:
+            self.peak = max(found.recent_peak, self.needed)
+            self.is_estimate = is_in_doubt and not self._can_scan
+
+    def may_be_at_new_peak(self) -> bool:
+        """From the whole node's memory, which one read gives."""
+        taken = self._read_node()[0]
+        self._node_taken = min(self._node_taken, taken)
+        return self.needed + taken - self._node_taken > self.peak + notable(self.peak)
+
+    def close(self) -> None:
+        self._meminfo.close()
+
+    @property
+    def _can_scan(self) -> bool:
+        return not self._is_refused and self.processes.scanned_bytes < _MOST_SCANNED_BYTES
+
+    def _read_node(self) -> tuple[int, int]:
+        """All that the node cannot drop, and the shared memory in that."""
+        text = self._meminfo.read()
+        shared = kilobytes(text, b"Shmem")
+        return kilobytes(text, b"AnonPages") + shared, shared
+
+    def _scan(self) -> None:
+        found = self.processes
+        self._is_refused = not found.scan()
+        self._scans.done(found_more=found.needed > self.peak + notable(self.peak))
+        self._others_share = self._is_rank and found.shared_bytes > notable(found.needed)
+
+    def _look_for_files(self, pids: Collection[int], writers: Collection[int], shared: int) -> None:
+        if not self._file_looks.is_due(is_urgent=True) and pids:  # the last look is never put off
+            return
+        found, before = self.processes, sum(self._files.sizes.values())
+        self._files.look(pids, found.segments(), writers)
+        found.files, self._node_shared = self._files.sizes, shared
+        found.add_up()
+        self._file_looks.done(found_more=sum(found.files.values()) != before)

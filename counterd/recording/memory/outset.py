@@ -1,0 +1,31 @@
+"""What must be known of memory before a job starts. This module is small, since the job waits."""
+
+import os
+
+from counterd.collectors import processes
+from counterd.collectors.cgroup import Cgroup
+from counterd.collectors.memory import node
+from counterd.collectors.memory.cgroup import CgroupMemory, folders_of_process
+
+_SAME_READING_S = 0.01
+
+
+class Outset:
+    def __init__(self, pid: int, *, is_held: bool) -> None:
+        self.folders = folders_of_process(pid)
+        self.node_kills, self.huge_faults = node.kills(), node.huge_faults(_SAME_READING_S)
+        self.our_size = processes.resident_bytes(os.getpid())
+        self.cgroup: CgroupMemory | None = None  # if nothing else is in it
+        self.helpers = set(processes.HELPERS)
+        self.companions: set[int] = set()  # we, and the shells that wait for us
+        if is_held and self.folders:
+            self._claim_cgroup(pid)
+
+    def _claim_cgroup(self, pid: int) -> None:
+        members = set(Cgroup(str(self.folders[0])).pids()) - {pid} - self.helpers
+        ancestor = os.getpid()
+        while ancestor in members and (status := processes.status(ancestor)):
+            self.companions.add(ancestor)
+            ancestor = status.parent
+        if members == self.companions:
+            self.cgroup = CgroupMemory(self.folders, is_new=False)
