@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Callable
 
 from counterd.collectors.processes import read
 
@@ -34,31 +35,41 @@ def most_faulted_in(faults: int, huge_faults: int) -> int:
 
 
 def available_bytes() -> int:
-    return kilobytes(read("/proc/meminfo"), b"MemAvailable")
+    return _MEMINFO.value(b"MemAvailable", 0.0)
+
+
+def taken_bytes(at_most_old_s: float = 0.0) -> int:
+    """What the node cannot drop as it can cache."""
+    return _MEMINFO.value(b"AnonPages", at_most_old_s) + shared_bytes(math.inf)
+
+
+def shared_bytes(at_most_old_s: float = 0.0) -> int:
+    return _MEMINFO.value(b"Shmem", at_most_old_s)
 
 
 def huge_faults(at_most_old_s: float = 0.0) -> int:
-    return _VMSTAT.count(b"thp_fault_alloc", at_most_old_s)
+    return _VMSTAT.value(b"thp_fault_alloc", at_most_old_s)
 
 
 def kills(at_most_old_s: float = 0.0) -> int:
     """Of processes for want of memory, whoever's limit it was. The kernel counts since 4.13."""
-    return _VMSTAT.count(b"oom_kill", at_most_old_s)
+    return _VMSTAT.value(b"oom_kill", at_most_old_s)
 
 
-class _Vmstat:
-    """The daemon's jobs share one reading."""
+class _Table:
+    """A file of the node's, of which the daemon's jobs share one reading."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: str, parse: Callable[[bytes, bytes], int | None]) -> None:
+        self._path, self._parse = path, parse
         self._text, self._read_at = b"", -math.inf
-        self._counts: dict[bytes, int] = {}
+        self._values: dict[bytes, int] = {}
 
-    def count(self, name: bytes, at_most_old_s: float) -> int:
+    def value(self, name: bytes, at_most_old_s: float) -> int:
         if (now := time.monotonic()) - self._read_at >= at_most_old_s:
-            self._text, self._read_at, self._counts = read("/proc/vmstat"), now, {}
-        if name not in self._counts:
-            self._counts[name] = figure(self._text, name) or 0
-        return self._counts[name]
+            self._text, self._read_at, self._values = read(self._path), now, {}
+        if name not in self._values:
+            self._values[name] = self._parse(self._text, name) or 0
+        return self._values[name]
 
 
-_VMSTAT = _Vmstat()
+_VMSTAT, _MEMINFO = _Table("/proc/vmstat", figure), _Table("/proc/meminfo", kilobytes)

@@ -121,7 +121,6 @@ def test_page_tables_are_walked_only_when_in_doubt(program, monkeypatch, mode, i
             until(measured)
         finally:
             os.killpg(job.pid, 9)
-            measurer.close()
     assert measurer.peak == NEEDED and len(scans) == measurer.is_estimate == is_scanned
 
 

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Collection, Mapping
 
-from counterd.collectors.cgroup import Gauge
-from counterd.collectors.memory.node import kilobytes, notable
+from counterd.collectors.memory import node
+from counterd.collectors.memory.node import notable
 from counterd.collectors.memory.processes import ProcessMemory
 from counterd.collectors.memory.shared import SharedFiles
 from counterd.collectors.processes import Status
@@ -12,6 +12,7 @@ from counterd.recording.budget import Budget
 
 # The pause after a scan, in times its own cost. It grows while scans find nothing new.
 _LEAST_PATIENCE, _MOST_PATIENCE, _PATIENCE_GROWTH = 5, 5000, 4
+_FRESH_S, _NODE_NOISE_BYTES = 0.02, 16 << 20
 _MOST_SCANNED_BYTES = 32 << 30  # this takes some tenths of a second
 
 
@@ -45,9 +46,9 @@ class Measurer:
         self.processes = ProcessMemory(huge_faults)
         self.needed = self.peak = 0
         self.is_estimate = False  # the peak is, since shared pages could not be counted
-        self._files, self._meminfo = SharedFiles(started_at), Gauge("/proc/meminfo")
+        self._files = SharedFiles(started_at)
         self._scans, self._file_looks = _Pace(budget), _Pace(budget)
-        self._is_refused = False
+        self._is_refused = self._needs_scan = False
         self._node_shared: int | None = None  # at the last look for files
         self._node_taken = 0  # at its lowest since the last reading
         self._others_share = False  # other ranks take up pages of a segment with no sign to us
@@ -60,14 +61,15 @@ class Measurer:
     def measure(self, statuses: Mapping[int, Status], writers: Collection[int]) -> None:
         found, peak = self.processes, self.peak
         found.look(statuses)
-        self._node_taken, node_shared = self._read_node()
+        self._node_taken, node_shared = node.taken_bytes(_FRESH_S), node.shared_bytes(_FRESH_S)
         if self._node_shared is None or abs(node_shared - self._node_shared) > notable(peak):
             self._look_for_files(statuses, writers, node_shared)
         doubt = found.doubt + (found.unscanned if self._is_rank else 0)
         is_in_doubt = doubt > notable(found.needed)
+        self._needs_scan = False
         if (is_in_doubt or self._others_share) and self._can_scan:
-            is_urgent = self._others_share or found.needed + doubt > peak + notable(peak)
-            if self._scans.is_due(is_urgent=is_urgent):
+            self._needs_scan = self._others_share or found.needed + doubt > peak + notable(peak)
+            if self._scans.is_due(is_urgent=self._needs_scan):
                 self._scan()
         guessed = found.copied if is_in_doubt and not self._can_scan else 0
         self.needed = found.needed + guessed
@@ -75,28 +77,25 @@ class Measurer:
             self.peak = max(found.recent_peak, self.needed)
             self.is_estimate = is_in_doubt and not self._can_scan
 
-    def may_be_at_new_peak(self) -> bool:
-        """From the whole node's memory, which one read gives."""
-        taken = self._read_node()[0]
-        self._node_taken = min(self._node_taken, taken)
-        return self.needed + taken - self._node_taken > self.peak + notable(self.peak)
+    @property
+    def _is_waiting(self) -> bool:
+        """For a scan that was put off, and may now be made."""
+        return self._needs_scan and self._scans.is_due(is_urgent=True)
 
-    def close(self) -> None:
-        self._meminfo.close()
+    def may_be_at_new_peak(self) -> bool:
+        """From the whole node's memory, which one read gives for all jobs."""
+        taken = node.taken_bytes(_FRESH_S)
+        self._node_taken = min(self._node_taken, taken)
+        margin = max(notable(self.peak), _NODE_NOISE_BYTES)
+        return self._is_waiting or self.needed + taken - self._node_taken > self.peak + margin
 
     @property
     def _can_scan(self) -> bool:
         return not self._is_refused and self.processes.scanned_bytes < _MOST_SCANNED_BYTES
 
-    def _read_node(self) -> tuple[int, int]:
-        """All that the node cannot drop, and the shared memory in that."""
-        text = self._meminfo.read()
-        shared = kilobytes(text, b"Shmem")
-        return kilobytes(text, b"AnonPages") + shared, shared
-
     def _scan(self) -> None:
         found = self.processes
-        self._is_refused = not found.scan()
+        self._is_refused, self._needs_scan = not found.scan(), False
         self._scans.done(found_more=found.needed > self.peak + notable(self.peak))
         self._others_share = self._is_rank and found.shared_bytes > notable(found.needed)
 

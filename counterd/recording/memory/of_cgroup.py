@@ -54,7 +54,7 @@ class CgroupWatch(Watch):
         try:
             self._read(time.monotonic(), is_last=True)
         finally:
-            for each in filter(None, [self._measurer, self._cgroup, self._shared_kills]):
+            for each in filter(None, [self._cgroup, self._shared_kills]):
                 each.close()
 
     def _read(self, now: float, *, is_last: bool = False) -> None:
@@ -71,9 +71,12 @@ class CgroupWatch(Watch):
             period_s = _BLIND_PERIOD_S if is_blind else _PERIOD_S
             if is_survey_due or (is_blind and not self._account.debt_s):
                 self._survey()
-        elif is_last or not self._account.debt_s:
-            with self._account.charging():
-                self._read_processes()
+        else:
+            has_news = is_survey_due or self._has_node_killed(is_last=is_last)
+            is_wanted = has_news or self._measurer.may_be_at_new_peak()
+            if is_last or (is_wanted and not self._account.debt_s):
+                with self._account.charging():
+                    self._read_processes()
             period_s = _BLIND_PERIOD_S
         if self._needed > before + node.notable(before) or age_s < _YOUNG_S:
             period_s = _SHORT_PERIOD_S
@@ -90,8 +93,7 @@ class CgroupWatch(Watch):
             self.was_killed = is_new and self._cgroup.has_kills()
 
     def _read_cgroup(self, cgroup: CgroupMemory, *, is_last: bool) -> None:
-        kills = node.kills(0.0 if is_last else _BLIND_PERIOD_S)
-        has_node_killed, self._node_kills = kills > self._node_kills, kills
+        has_node_killed = self._has_node_killed(is_last=is_last)
         is_killed = has_node_killed and not self.was_killed and cgroup.has_kills()
         was_near_limit = cgroup.needed > _NEAR_LIMIT * cgroup.limit
         if cgroup.read(was_killed=is_killed):
@@ -102,6 +104,11 @@ class CgroupWatch(Watch):
             is_suspect = was_near_limit
         # The count of victims goes with its cgroup: the job's, or on version 1 a step's.
         self.was_killed |= is_killed or (has_node_killed and is_suspect)
+
+    def _has_node_killed(self, *, is_last: bool) -> bool:
+        """Anyone's process, since the last call."""
+        before, self._node_kills = self._node_kills, node.kills(0.0 if is_last else _SHORT_PERIOD_S)
+        return self._node_kills > before
 
     def _survey(self) -> None:
         """Only processes tell of mapped files that others read first, and of their own peaks."""

@@ -78,7 +78,6 @@ class TreeWatch(Watch):
             self._look(self._job.tree.statuses())
             self._add_collected()
         finally:
-            self._measurer.close()
             self._kills.close()
             self._give_up_cgroup()
         if self._segments:
