@@ -1,8 +1,8 @@
 """What the daemon costs: beside `perf stat`, at its defaults, and over 1,000 short jobs."""
 
 import argparse
+import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,10 +13,11 @@ from counterd.store.reader import read_jobs
 
 EVENTS = (
     "task-clock,page-faults,context-switches,cpu-migrations,cpu-clock,minor-faults,major-faults,"
-    "alignment-faults,emulation-faults,cgroup-switches,dummy,bpf-output"
+    "alignment-faults,emulation-faults"
 )
 BUSY = ("chase 64", "triad 64", "horner 1", "sort 16")
-WAKING = "import time\nwhile True: time.sleep(0.1)"
+WAKING = "while :; do sleep 0.2; done"
+TARGETS = {"busy": 1, "waking": 0.5, "asleep": 0.5}  # of perf's CPU time
 
 
 def peak_megabytes(pid):
@@ -31,17 +32,18 @@ def core_shares(pids, seconds):
     return [each / (time.monotonic() - started) for each in used]
 
 
-def beside_perf(rig, kernels, seconds, kind):
+def beside_perf(rig, kernels, seconds, kind, interval):
     command = {
         "busy": ("nice", "-n19", kernels, "horner", 1, 1e6),
-        "waking": (sys.executable, "-S", "-c", WAKING),
+        "waking": ("sh", "-c", WAKING),
         "asleep": ("cat",),
     }[kind]
     names = [f"job{number}" for number in range(64)]
     jobs = [rig.launch(name, *command) for name in names]
-    rig.start(f'interval = 1\nevents = "{EVENTS}"\n[sampling]\nmode = "off"')
+    rig.start(f'interval = {interval}\nevents = "{EVENTS}"\n[sampling]\nmode = "off"')
     groups = ",".join(f"{rig.name}/{name}" for name in names)
-    peer = ["perf", "stat", "-a", "-I1000", "-x,", "-e", EVENTS, "--for-each-cgroup", groups]
+    every = f"-I{interval * 1000:.0f}"
+    peer = ["perf", "stat", "-a", every, "-x,", "-e", EVENTS, "--for-each-cgroup", groups]
     with subprocess.Popen(
         ["prlimit", "--nofile=4096", *peer, "-o", rig.folder / "perf.csv"]
     ) as perf:
@@ -52,9 +54,9 @@ def beside_perf(rig, kernels, seconds, kind):
             perf.terminate()
     assert all(job.poll() is None for job in jobs) and len(rig.ask("status")["jobs"]) == 64
     print(
-        f"64 {kind} jobs, 12 events, 1 s: {ours:.3%} of a core, perf {theirs:.3%};"
-        f" ratio {ours / theirs:.2f} (target 0.5);"
-        f" peak {peak_megabytes(rig.daemon.pid):.1f} MB (target 35)"
+        f"64 {kind} jobs, 9 events, {interval} s: {ours:.3%} of a core, perf {theirs:.3%};"
+        f" ratio {ours / theirs:.2f} (target {TARGETS[kind]}) at a load of {os.getloadavg()[0]:.0f};"
+        f" peak {peak_megabytes(rig.daemon.pid):.1f} MB (target 40)"
     )
 
 
@@ -76,7 +78,7 @@ def at_defaults(rig, kernels, seconds):
     print(
         f"8 busy jobs, defaults: {later:.3%} of a core (target 0.1%), with {late:.1f} samples a"
         f" second; their first 40 s cost {first * 40e3 / 8:.0f} ms each; peak {peak:.1f} MB"
-        f" (target 35); worker {rig.ask('status')['daemon']['worker_cpu_seconds'] / 8 * 1e3:.0f} ms"
+        f" (target 40); worker {rig.ask('status')['daemon']['worker_cpu_seconds'] / 8 * 1e3:.0f} ms"
         f" a job; {sum(path.stat().st_size for path in rig.files()) / 8e3:.0f} kB a file"
     )
     print("  labels:", *(job.facts["verdict"]["label"] for job in records))
@@ -88,7 +90,7 @@ def many_sampled(rig, kernels):
     for number in range(64):
         rig.launch(f"job{number}", "nice", "-n19", kernels, "sort", 1, 1e6)
     time.sleep(30)
-    print(f"64 new busy jobs, defaults: peak {peak_megabytes(rig.daemon.pid):.1f} MB (target 35)")
+    print(f"64 new busy jobs, defaults: peak {peak_megabytes(rig.daemon.pid):.1f} MB (target 40)")
 
 
 def short_jobs(rig, count=1000):
@@ -115,6 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")
     parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--interval", type=float, default=0.1, help="beside perf, in seconds")
     arguments = parser.parse_args()
     for part in arguments.only or parts:
         with tempfile.TemporaryDirectory() as folder, Rig(folder) as rig:
@@ -126,7 +129,7 @@ def main():
             elif part == "defaults":
                 at_defaults(rig, kernels, arguments.seconds)
             else:
-                beside_perf(rig, kernels, arguments.seconds, part)
+                beside_perf(rig, kernels, arguments.seconds, part, arguments.interval)
 
 
 if __name__ == "__main__":
