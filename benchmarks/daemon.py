@@ -55,7 +55,8 @@ def beside_perf(rig, kernels, seconds, kind, interval):
     assert all(job.poll() is None for job in jobs) and len(rig.ask("status")["jobs"]) == 64
     print(
         f"64 {kind} jobs, 9 events, {interval} s: {ours:.3%} of a core, perf {theirs:.3%};"
-        f" ratio {ours / theirs:.2f} (target {TARGETS[kind]}) at a load of {os.getloadavg()[0]:.0f};"
+        f" ratio {ours / theirs:.2f} (target {TARGETS[kind]})"
+        f" at a load of {os.getloadavg()[0]:.0f};"
         f" peak {peak_megabytes(rig.daemon.pid):.1f} MB (target 40)"
     )
 

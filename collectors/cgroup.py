@@ -10,6 +10,7 @@ from pathlib import Path
 from counterd.collectors import processes
 from counterd.collectors.machine import parse_cpu_list
 from counterd.collectors.mounts import Mount, mounts
+from counterd.collectors.node import US_PER_JIFFY
 from counterd.collectors.perf_event import Target
 
 
@@ -110,7 +111,8 @@ class CpuTime:
     def __init__(self, cgroup: Cgroup) -> None:
         self._is_unified = cgroup.is_unified
         folder = next(iter(cgroup.folders("cpuacct")), cgroup.folder)
-        names = ["cpu.stat"] if cgroup.is_unified else ["cpuacct.usage", "cpuacct.usage_sys"]
+        # Version 1's cpuacct.usage_sys is finer, but stays 0 on most kernels before 5.17.
+        names = ["cpu.stat"] if cgroup.is_unified else ["cpuacct.usage", "cpuacct.stat"]
         self._gauges = [Gauge(f"{folder}/{name}") for name in names]
 
     def read(self) -> tuple[int, int] | None:
@@ -118,8 +120,8 @@ class CpuTime:
         if self._is_unified:
             words = self._gauges[0].read().split(None, 6)
             return (int(words[1]), int(words[5])) if words else None
-        total, system = (gauge.read() for gauge in self._gauges)
-        return (int(total) // 1000, int(system) // 1000) if total and system else None
+        total, words = self._gauges[0].read(), self._gauges[1].read().split()
+        return (int(total) // 1000, int(words[3]) * US_PER_JIFFY) if total and words else None
 
     def close(self) -> None:
         for gauge in self._gauges:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_US_PER_JIFFY = 1_000_000 // os.sysconf("SC_CLK_TCK")
+US_PER_JIFFY = 1_000_000 // os.sysconf("SC_CLK_TCK")
 _SECTOR_BYTES = 512  # in /proc/diskstats, whatever the device's own sector size
 _NOT_DISKS = ("loop", "ram", "zram")
 _FILES = ("stat", "diskstats", "pressure/cpu", "pressure/memory", "pressure/io")
@@ -59,7 +59,7 @@ class Node:
             name, user, nice, system, _idle, _iowait, irq, softirq, stolen = line.split()[:9]
             jiffies = int(user) + int(nice) + int(system) + int(irq) + int(softirq)
             cpu = int(name[3:])
-            busy[cpu], steal[cpu] = jiffies * _US_PER_JIFFY, int(stolen) * _US_PER_JIFFY
+            busy[cpu], steal[cpu] = jiffies * US_PER_JIFFY, int(stolen) * US_PER_JIFFY
         disks = {}
         for line in self._read("diskstats").splitlines():
             if (cells := line.split())[2] in self._disks:

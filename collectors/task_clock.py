@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from counterd.collectors.counters.groups import OpenGroup, SummedGroup
+from counterd.collectors.counters.groups import OpenGroup
 from counterd.collectors.counters.names import Event, software_counter
 from counterd.collectors.perf_event import Target
 
@@ -16,22 +16,23 @@ class TaskClock:
 
     def __init__(self, tids: Iterable[int], *, on_exec: bool = False) -> None:
         """Raises OSError where perf_event is forbidden."""
-        self._events = SummedGroup()
+        self._events: list[OpenGroup] = []
         try:
             for tid in tids:
                 with suppress(ProcessLookupError):
                     event = OpenGroup([_COUNTER], Target(tid), inherit=True, on_exec=on_exec)
-                    self._events.parts[tid, -1] = event
+                    self._events.append(event)
         except OSError:
             self.close()
             raise
         if not on_exec:
-            self._events.switch(True)
+            for event in self._events:
+                event.switch(True)
 
     def read_ns(self) -> int:
         """Since the last reading."""
-        delta = self._events.read()
-        return delta.values[0] if delta else 0
+        return sum(counts[-1] for event in self._events if (counts := event.read()))
 
     def close(self) -> None:
-        self._events.close()
+        while self._events:
+            self._events.pop().close()

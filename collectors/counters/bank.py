@@ -5,31 +5,63 @@ import os
 import resource
 from collections.abc import Sequence
 
-from counterd.collectors.counters.groups import Delta, OpenGroup, SummedGroup
+from counterd.collectors.counters.groups import TIMES, WORD_BITS, OpenGroup, Packed, unpack
 from counterd.collectors.counters.plan import Group
 from counterd.collectors.perf_event import Target
 
 _SPARE_DESCRIPTORS = 64
 _GONE = (errno.ESRCH, errno.ENODEV)  # a thread that ended, a CPU that is offline
+_WORD = (1 << WORD_BITS) - 1
+
+_Key = tuple[int, int]  # a thread and a CPU, or a socket's PMU type and CPU
+_Placed = tuple[OpenGroup, int]  # with the first of its group's bits in a reading
 
 
 class Bank:
-    """Groups go by their place in the plan. `failed` holds those that could not be opened."""
+    """Groups go by their place in the plan. `failed` holds those that could not be opened.
+
+    The software groups, which come first, are opened as one, so that a single read serves them all.
+    """
 
     def __init__(self, groups: Sequence[Group], on: set[int]) -> None:
         self.failed: dict[int, OSError] = {}
-        self._groups, self._on = groups, on
-        self._sums = {number: SummedGroup() for number in range(len(groups))}
+        self._groups, self._on = dict[int, Group](), on
+        # Each group's leader, and which words of a reading are its times and its values.
+        self._layout: list[tuple[int, slice, slice]] = []
+        self._words = 0
+        for number, group in enumerate(groups):
+            if number and group.role == "software":
+                leader, times, _ = self._layout[0]
+                counters = self._groups[leader].counters + group.counters
+                self._groups[leader] = group._replace(counters=counters)
+            else:
+                leader, times = number, slice(self._words, self._words + TIMES)
+                self._groups[leader], self._words = group, times.stop
+            values = slice(self._words, self._words + len(group.counters))
+            self._layout.append((leader, times, values))
+            self._words = values.stop
+        self._parts: dict[int, dict[_Key, OpenGroup]] = {number: {} for number in self._groups}
+        self._unreported: Packed = 0  # what parts counted before they were closed
+        # Each thread's or CPU's clock, with the other groups there; and the groups without one.
+        self._clocked: list[tuple[OpenGroup, list[_Placed]]] = []
+        self._unclocked: list[_Placed] = []
 
     def watch(self, targets: Sequence[Target], *, on_exec: bool = False) -> None:
         """Count these from now on: open those that are new or were lost, and close the rest."""
+        try:
+            self._open_and_close(targets, on_exec)
+        finally:
+            self._arrange()
+
+    def _open_and_close(self, targets: Sequence[Target], on_exec: bool) -> None:
         spare = None
-        for number, summed in list(self._sums.items()):
+        for number, parts in list(self._parts.items()):
             group = self._groups[number]
             wanted = _places(group, targets)
-            for key in summed.parts.keys() - wanted.keys():
-                summed.drop(key)
-            new = [key for key in wanted if key not in summed.parts]
+            for key in parts.keys() - wanted.keys():
+                with parts.pop(key) as part:
+                    self._unreported += (part.read_packed() or 0) << self._first_bit(number)
+            new = [key for key in wanted if key not in parts]
             if not new:
                 continue
             spare = _free_descriptors() if spare is None else spare
@@ -41,10 +73,11 @@ class Bank:
                     self._open(number, key, wanted[key], on_exec)
             except OSError as error:
                 # Only some of the threads or CPUs would give a total that looks whole.
-                self._sums.pop(number).close()
+                for part in self._parts.pop(number).values():
+                    part.close()
                 self.failed[number] = error
 
-    def _open(self, number: int, key: tuple[int, int], target: Target, on_exec: bool) -> None:
+    def _open(self, number: int, key: _Key, target: Target, on_exec: bool) -> None:
         group, on = self._groups[number], number in self._on
         counters, inherit = group.counters, target.pid >= 0
         if group.boxes:
@@ -56,27 +89,80 @@ class Bank:
             if error.errno not in _GONE:
                 raise
             return
-        self._sums[number].parts[key] = part
+        self._parts[number][key] = part
         if on and not waits:
             part.switch(True)
 
     def switch_to(self, wanted: set[int]) -> None:
         """Off first, so that the counters are free for what comes on."""
         for numbers, on in ((self._on - wanted, False), (wanted - self._on, True)):
-            for number in sorted(numbers & self._sums.keys()):
-                self._sums[number].switch(on)
+            for number in sorted(numbers & self._parts.keys()):
+                for part in self._parts[number].values():
+                    part.switch(on)
         self._on = wanted
 
-    def read(self) -> dict[int, Delta]:
-        """What each group that is open somewhere counted since the last read."""
-        return {number: delta for number, summed in self._sums.items() if (delta := summed.read())}
+    def read(self) -> Packed:
+        """What all groups counted since the last read, for `split` and `clock_ns`.
+
+        Where the clock stood still, the job did not run, and the other groups are not read.
+        """
+        total, self._unreported = self._unreported, 0
+        unread = [*self._unclocked]
+        for clock, others in self._clocked:
+            if (packed := clock.read_packed()) != 0:
+                total += packed or self._lose(clock)
+                unread += others
+        for part, first_bit in unread:
+            packed = part.read_packed()
+            total += self._lose(part) if packed is None else packed << first_bit
+        return total
+
+    def split(self, reading: Packed) -> dict[int, list[int]]:
+        """The times and values of each group that counted, or that is open somewhere."""
+        words = unpack(reading, self._words)
+        return {
+            number: words[times] + words[values]
+            for number, (leader, times, values) in enumerate(self._layout)
+            if words[times.start] or self._parts.get(leader)
+        }
+
+    def clock_ns(self, reading: Packed) -> int | None:
+        """The CPU time in a reading. None if no clock is open."""
+        return reading >> TIMES * WORD_BITS & _WORD if self._clocked else None
 
     def close(self) -> None:
-        for summed in self._sums.values():
-            summed.close()
+        for parts in self._parts.values():
+            while parts:
+                parts.popitem()[1].close()
+        self._arrange()
+
+    def _first_bit(self, number: int) -> int:
+        first_word: int = self._layout[number][1].start
+        return WORD_BITS * first_word
+
+    def _lose(self, broken: OpenGroup) -> Packed:
+        """Close a part, which has then counted nothing."""
+        broken.close()
+        for number, parts in self._parts.items():
+            self._parts[number] = {key: part for key, part in parts.items() if part is not broken}
+        self._arrange()
+        return 0
+
+    def _arrange(self) -> None:
+        has_clock = 0 in self._parts and self._groups[0].role == "software"
+        clocks = self._parts[0] if has_clock else {}
+        beside: dict[_Key, list[_Placed]] = {key: [] for key in clocks}
+        self._unclocked = []
+        for number, parts in self._parts.items():
+            for key, part in parts.items() if parts is not clocks else ():
+                is_clocked = key in clocks and not self._groups[number].boxes
+                (beside[key] if is_clocked else self._unclocked).append(
+                    (part, self._first_bit(number))
+                )
+        self._clocked = [(clock, beside[key]) for key, clock in clocks.items()]
 
 
-def _places(group: Group, targets: Sequence[Target]) -> dict[tuple[int, int], Target]:
+def _places(group: Group, targets: Sequence[Target]) -> dict[_Key, Target]:
     if group.boxes:
         return {box: Target(cpu=box[1]) for box in group.boxes}
     return {

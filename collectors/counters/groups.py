@@ -4,8 +4,10 @@ import errno
 import fcntl
 import os
 import struct
+import sys
+from array import array
 from collections.abc import Sequence
-from operator import sub
+from functools import cache
 from typing import NamedTuple, Self
 
 from counterd.collectors import perf_event
@@ -20,7 +22,15 @@ _MODE_FLAGS = {
 }
 _READ_TIMES, _READ_GROUP = 1 | 2, 8
 _ALONE = struct.Struct("=3Q")
+_RUNNING = slice(16, 24)  # in the kernel's reading of a group
 _OPEN_ATTEMPTS = 5
+_IS_BIG_ENDIAN = sys.byteorder == "big"
+
+# Counts as the 64-bit words of one integer, the first word lowest. Python adds two of these in one
+# step, where it would take a step for each item of a list.
+Packed = int
+WORD_BITS = 64
+TIMES = 2  # the words before a group's values: its enabled and its running time
 
 
 class Delta(NamedTuple):
@@ -34,8 +44,29 @@ class Delta(NamedTuple):
         return [value * factor for value in self.values]
 
 
+def unpack(packed: Packed, words: int) -> list[int]:
+    """A count that stepped back comes out negative."""
+    signs, layout = _layout(words)
+    # With its sign bit added, no word borrows from the next.
+    text = (((packed + signs) ^ signs) % (1 << WORD_BITS * words)).to_bytes(layout.size, "little")
+    return list(layout.unpack(text))
+
+
+@cache
+def _layout(words: int) -> tuple[Packed, struct.Struct]:
+    return sum(1 << WORD_BITS * (n + 1) - 1 for n in range(words)), struct.Struct(f"<{words}q")
+
+
+def _little_endian(text: bytes) -> bytes:
+    words = array("Q", text)
+    words.byteswap()
+    return words.tobytes()
+
+
 class OpenGroup:
     """Events that the kernel schedules together, on one thread or CPU. It starts switched off."""
+
+    __slots__ = ("_events", "_fds", "_inherit", "_last", "_last_text", "_size")
 
     def __init__(
         self,
@@ -47,8 +78,9 @@ class OpenGroup:
     ) -> None:
         self._fds: list[int] = []
         self._inherit = inherit
-        self._last: tuple[int, ...] = (0,) * (2 + len(counters))
-        self._layout = struct.Struct(f"={3 + len(counters)}Q")
+        self._events, self._size = len(counters), 8 * (3 + len(counters))
+        self._last_text = b"?"  # no reading equals it
+        self._last: Packed = 0
         for attempt in range(1, _OPEN_ATTEMPTS + 1):
             try:
                 self._open(counters, target, on_exec)
@@ -76,20 +108,31 @@ class OpenGroup:
 
     def read(self) -> list[int] | None:
         """Enabled time, running time and values since the last read. None: the group is broken."""
-        try:
-            if self._inherit:
-                # Reading an inherited group at once fails with ECHILD while children come and go.
-                first, enabled, running = _ALONE.unpack(os.read(self._fds[0], _ALONE.size))
-                # If the leader has not run, what members gained since belongs to the next read.
-                others = self._last[3:] if running == self._last[1] else map(_value, self._fds[1:])
-                now = (enabled, running, first, *others)
-            else:
-                now = self._layout.unpack(os.read(self._fds[0], self._layout.size))[1:]
-        except struct.error:
+        packed = self.read_packed()
+        return None if packed is None else unpack(packed, TIMES + self._events)
+
+    def read_packed(self) -> Packed | None:
+        text = self._read_singly() if self._inherit else os.read(self._fds[0], self._size)
+        if text == self._last_text:
+            return 0
+        if len(text) != self._size:
             # A CPU that goes offline detaches the members; an event in error reads as empty.
             return None
-        last, self._last = self._last, now
-        return list(map(sub, now, last))
+        last, self._last_text = self._last, text
+        words = text[8:]  # after the number of events
+        self._last = int.from_bytes(_little_endian(words) if _IS_BIG_ENDIAN else words, "little")
+        return self._last - last
+
+    def _read_singly(self) -> bytes:
+        """Reading an inherited group at once fails with ECHILD while children come and go."""
+        if not (leader := os.read(self._fds[0], _ALONE.size)):
+            return b""
+        first, enabled, running = _ALONE.unpack(leader)
+        text = struct.pack("=4Q", self._events, enabled, running, first)
+        if text[_RUNNING] == self._last_text[_RUNNING]:
+            # The leader has not run, so what members gained since belongs to the next read.
+            return text + self._last_text[len(text) :]
+        return text + b"".join(os.read(fd, _ALONE.size)[:8] for fd in self._fds[1:])
 
     def close(self) -> None:
         while self._fds:
@@ -100,43 +143,3 @@ class OpenGroup:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _value(fd: int) -> int:
-    value: int = _ALONE.unpack(os.read(fd, _ALONE.size))[0]
-    return value
-
-
-class SummedGroup:
-    """The same group on many threads, CPUs or memory controllers."""
-
-    def __init__(self) -> None:
-        self.parts: dict[tuple[int, int], OpenGroup] = {}
-        self._unreported: list[list[int]] = []
-
-    def switch(self, on: bool) -> None:
-        for part in self.parts.values():
-            part.switch(on)
-
-    def drop(self, key: tuple[int, int]) -> None:
-        """Close one part. What it counted last goes into the next read."""
-        with self.parts.pop(key) as part:
-            if last := part.read():
-                self._unreported.append(last)
-
-    def read(self) -> Delta | None:
-        """None if it is open nowhere."""
-        readings, self._unreported = self._unreported, []
-        for key, part in list(self.parts.items()):
-            if reading := part.read():
-                readings.append(reading)
-            else:
-                self.parts.pop(key).close()
-        if not readings:
-            return None
-        enabled, running, *values = map(sum, zip(*readings, strict=True))
-        return Delta(enabled, running, values)
-
-    def close(self) -> None:
-        while self.parts:
-            self.parts.popitem()[1].close()

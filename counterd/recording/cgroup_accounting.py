@@ -1,23 +1,44 @@
 """The kernel's accounting of a cgroup, as the same rows that `run` gets from a process tree.
 
-Dozens of jobs are read on every tick, so a tick reads only what can have changed: a sleeping job
-costs one read, a computing job one more per thread. Faults and traffic are read every
-minute, and on every tick in which the job worked in the kernel or waited for a disk.
+A reading takes only what can have changed: a sleeping job costs one read, a computing job one more
+per thread. Faults and traffic are read every minute, and whenever the job worked in the kernel or
+waited for a disk. A reading that covers several ticks is shared out over them.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from counterd.collectors import processes
 from counterd.collectors.cgroup import Cgroup, CpuTime, Gauge, stalled_us
 from counterd.collectors.tree import ProcessTree, TreeUsage
-from counterd.recording.loop import Source, Tick
+from counterd.recording.ended_waits import EndedWaits
+from counterd.recording.loop import Parts, Source, Tick
+from counterd.recording.spreading import Weights, append_spread
 from counterd.store.rows import MemorySizes, Usage
 from counterd.store.writer import JobWriter
 
 _NOTABLE_SHARE, _KERNEL_SHARE = 0.1, 0.02
 _ASLEEP_SHARE, _ASLEEP_US = 0.005, 50_000
 _LONGEST_SURVEY_PERIOD_S = 59.0
+_NOISE_US = 5000  # a running thread's time is brought up to date once a scheduler tick
+_MOST_SYSTEM_DEBT_US = 20_000
+_REMEMBERED_LOOKS, _MOST_THREADS_LOOKED_AT = 16, 64
+_WORK = (
+    *("user_us", "system_us", "switches", "minor_faults", "major_faults"),
+    *("read_bytes", "write_bytes", "moved_bytes"),
+)
+
+
+@dataclass(slots=True)
+class _Growth:
+    """What the living threads did since the last reading."""
+
+    run_ns: int = 0
+    wait_ns: int = 0
+    switches: int = 0
+    active_threads: int = 0
 
 
 class _Threads:
@@ -35,24 +56,29 @@ class _Threads:
             before[tid][0].close()
         return [tid for tid in self.known if tid not in before]
 
-    def add_growth(self, tids: Iterable[int], sums: list[int], active_ns: float) -> None:
-        """Add to `sums`: time running, time ready, switches, and the count of active threads."""
+    def state(self) -> str:
+        """R if any thread can run, else D if any is blocked on a device, else S."""
+        tids = list(self.known)[-_MOST_THREADS_LOOKED_AT:]
+        states = {processes.thread_state(tid, tid) for tid in tids}
+        return next((state for state in "RD" if state in states), "S")
+
+    def add_growth(self, tids: Iterable[int], growth: _Growth, active_ns: float) -> None:
         for tid in tids:
             gauge, last = self.known[tid]
             if words := gauge.read().split():
                 run, wait, switches = int(words[0]), int(words[1]), int(words[2])
                 if run >= last[0]:  # else its number has passed to another thread
-                    sums[0] += run - last[0]
-                    sums[1] += wait - last[1]
-                    sums[2] += switches - last[2]
-                    sums[3] += run + wait - last[0] - last[1] > active_ns
+                    growth.run_ns += run - last[0]
+                    growth.wait_ns += wait - last[1]
+                    growth.switches += switches - last[2]
+                    growth.active_threads += run + wait - last[0] - last[1] > active_ns
                 last[:] = run, wait, switches
 
 
 class CgroupAccounting(Source):
     """`since` is the cgroup's CPU time when the job began; None for now.
 
-    `task_clock_ns` gives the tick's CPU time once the cgroup, and so its count, is gone.
+    `task_clock_ns` gives the last tick's CPU time once the cgroup, and so its count, is gone.
     """
 
     name = "accounting"
@@ -71,23 +97,20 @@ class CgroupAccounting(Source):
         self._pressure = [Gauge(f"{cgroup.folder}/{name}.pressure") for name in ("cpu", "io")]
         self._stalled = self._read_pressure()
         self._threads = _Threads()
-        self._threads.add_growth(self._threads.follow(cgroup.threads()), [0] * 4, math.inf)
+        self._threads.add_growth(self._threads.follow(cgroup.threads()), _Growth(), math.inf)
         self._members.read()
         self._used = since or self._cpu_time.read()
         self._first_s: float | None = None
         self._next_survey_s = 0.0
         self._waits_since_us = 0
-        self._slept = False
+        self._ended_waits, self._states = EndedWaits(), deque[str](maxlen=_REMEMBERED_LOOKS)
+        self.slept = False  # in the last tick
 
     def is_asleep(self, seconds: float) -> bool:
-        """Whether it slept in the last tick and in the `seconds` since. If not, read it next."""
-        if not self._slept:
-            return False
+        """Whether a job that `slept` has gone on sleeping for the `seconds` since."""
         before, used = self._used, self._cpu_time.read()
-        if before and used and used[0] - before[0] < min(_ASLEEP_SHARE * seconds * 1e6, _ASLEEP_US):
-            return True
-        self._slept = False
-        return False
+        most_us = min(_ASLEEP_SHARE * seconds * 1e6, _ASLEEP_US)
+        return bool(before and used and used[0] - before[0] < most_us)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
         wall_us = (tick.end_s - tick.start_s) * 1e6
@@ -95,43 +118,42 @@ class CgroupAccounting(Source):
         surveys = tick.end_s >= self._next_survey_s
         tree = None
         if used and before:
-            self._used = used
             cpu_us = used[0] - before[0]
             system_us = max(0, min(used[1] - before[1], cpu_us))
+            # System time comes in steps, and so can be ahead of the exact total.
+            self._used = used[0], max(before[1] + system_us, used[1] - _MOST_SYSTEM_DEBT_US)
         elif before and (clock_ns := self._task_clock_ns()) is not None:
-            cpu_us = clock_ns // 1000
-            system_us = cpu_us * before[1] // max(before[0], 1)  # as it was until now
+            cpu_us = (sum(tick.parts.cpu_ns) if tick.parts else clock_ns) // 1000
+            system_us = cpu_us * min(before) // max(before[0], 1)  # as it was until now
         elif not before and (tree := self._members.read()):
             cpu_us = tree.used.cpu_ns // 1000
             system_us = min(tree.used.system_ns // 1000, cpu_us)
         else:
             return
-        sums, threads_of = [0, 0, 0, 0], self._threads
-        active_ns = wall_us * 1000 * _NOTABLE_SHARE
-        threads_of.add_growth(threads_of.known, sums, active_ns)
-        unseen_us = cpu_us - sums[0] // 1000
-        if surveys or unseen_us > max(_NOTABLE_SHARE * cpu_us, _KERNEL_SHARE * wall_us):
-            threads_of.add_growth(threads_of.follow(self._cgroup.threads()), sums, active_ns)
-        wait_us, disk_us = sums[1] // 1000, 0
-        stopped_us = round(wall_us) - cpu_us - wait_us
+        growth = self._read_threads(wall_us, cpu_us, lists_them=surveys)
         surveys = surveys or system_us > _KERNEL_SHARE * wall_us
-        if surveys or stopped_us > _NOTABLE_SHARE * wall_us:
-            short_lived = cpu_us - sums[0] // 1000 > 2 * _NOTABLE_SHARE * cpu_us
-            more_us, disk_us = self._explain(max(0, stopped_us), wait_us, short_lived)
-            wait_us += more_us
-        else:
-            self._waits_since_us += wait_us
+        wait_us, disk_us = self._waits(wall_us, cpu_us, growth, surveys=surveys)
         traffic: tuple[int | None, ...] = (None,) * 5
         if tree or surveys or disk_us > _KERNEL_SHARE * wall_us:
             traffic = self._survey(tree or self._members.read(), tick)
         self.cpus_used, self.user_cpus = cpu_us / wall_us, (cpu_us - system_us) / wall_us
-        self._slept = (
+        self.slept = (
             cpu_us + disk_us < _ASLEEP_SHARE * wall_us and wait_us < _NOTABLE_SHARE * wall_us
         )
         times = tick.number, cpu_us - system_us, system_us, wait_us, disk_us
         memory_kb, mapped_kb = self._memory(tick)
-        rest = sums[2], memory_kb, len(threads_of.known), sums[3], mapped_kb
-        writer.append("usage", [Usage._make((*times, *traffic, *rest))])
+        rest = (
+            growth.switches,
+            memory_kb,
+            len(self._threads.known),
+            growth.active_threads,
+            mapped_kb,
+        )
+        row = Usage._make((*times, *traffic, *rest))
+        if tick.parts:
+            append_spread(writer, "usage", row, len(tick.parts.seconds), _weights(tick.parts, row))
+        else:
+            writer.append("usage", [row])
 
     def close(self, writer: JobWriter) -> None:
         self._threads.follow(())
@@ -142,17 +164,50 @@ class CgroupAccounting(Source):
     def _read_pressure(self) -> tuple[int | None, int | None]:
         return stalled_us(self._pressure[0], "some"), stalled_us(self._pressure[1], "full")
 
-    def _explain(self, stopped_us: int, wait_us: int, short_lived: bool) -> tuple[int, int]:
+    def _read_threads(self, wall_us: float, cpu_us: int, *, lists_them: bool) -> _Growth:
+        growth, threads, active_ns = _Growth(), self._threads, wall_us * 1000 * _NOTABLE_SHARE
+        threads.add_growth(threads.known, growth, active_ns)
+        unseen_us = cpu_us - growth.run_ns // 1000
+        if lists_them or unseen_us > max(_NOTABLE_SHARE * cpu_us, _KERNEL_SHARE * wall_us):
+            threads.add_growth(threads.follow(self._cgroup.threads()), growth, active_ns)
+        return growth
+
+    def _waits(
+        self, wall_us: float, cpu_us: int, growth: _Growth, *, surveys: bool
+    ) -> tuple[int, int]:
+        """Time spent waiting for a CPU, and for a disk."""
+        run_us, wait_us = growth.run_ns // 1000, growth.wait_ns // 1000
+        has_ended_threads = cpu_us - run_us > max(_NOTABLE_SHARE * cpu_us, _NOISE_US)
+        if run_us > 2 * _NOISE_US and not has_ended_threads:
+            self._ended_waits.learn(wall_us, run_us, wait_us)
+        stopped_us = max(0, round(wall_us) - cpu_us - wait_us)
+        has_stopped = stopped_us > _NOTABLE_SHARE * wall_us
+        self._waits_since_us += wait_us
+        if not (surveys or has_stopped or has_ended_threads):
+            return wait_us, 0
+        unseen_us, disk_us = self._stalls(stopped_us)
+        if not has_ended_threads:
+            return wait_us, disk_us
+        looks = has_stopped and self._threads.known and cpu_us > _KERNEL_SHARE * wall_us
+        if looks:
+            self._states.append(self._threads.state())
+        # A transfer completes while we look, and so makes its thread seem ready.
+        states = self._states if looks and disk_us < _NOTABLE_SHARE * wall_us else ()
+        estimate_us = self._ended_waits.estimate(wall_us, cpu_us, run_us, wait_us, states)
+        self._ended_waits.fade()
+        # Pressure is a mean over the CPUs that the job used, and so only a lower bound.
+        ended_us = max(unseen_us, round(estimate_us))
+        return wait_us + ended_us, max(0, min(disk_us, stopped_us - ended_us))
+
+    def _stalls(self, stopped_us: int) -> tuple[int, int]:
         """Of the time in which no known thread was ready: waits for a CPU, and for a disk."""
         (cpu_before, io_before), (cpu, io) = self._stalled, self._read_pressure()
-        self._stalled, seen_us, self._waits_since_us = (cpu, io), self._waits_since_us + wait_us, 0
+        self._stalled, seen_us, self._waits_since_us = (cpu, io), self._waits_since_us, 0
         if cpu is None or io is None or cpu_before is None or io_before is None:
             tids = self._threads.known if stopped_us else ()
-            blocked = any(processes.thread_state(tid, tid) == "D" for tid in tids)
-            return 0, stopped_us * blocked  # one look per tick is right on average
-        # Threads that came and went within the tick took their run-queue waits with them.
-        unseen_us = min(stopped_us, max(0, cpu - cpu_before - seen_us)) * short_lived
-        return unseen_us, min(stopped_us - unseen_us, io - io_before)
+            is_blocked = any(processes.thread_state(tid, tid) == "D" for tid in tids)
+            return 0, stopped_us if is_blocked else 0  # one look a reading is right on average
+        return min(stopped_us, max(0, cpu - cpu_before - seen_us)), min(stopped_us, io - io_before)
 
     def _survey(self, tree: TreeUsage | None, tick: Tick) -> tuple[int | None, ...]:
         """Bytes read, written and moved, and minor and major faults, since the last survey."""
@@ -164,3 +219,18 @@ class CgroupAccounting(Source):
             return (None,) * 5
         traffic = tree.used[4:] if tree.traffic_known else (None, None, None)
         return *traffic, tree.used.minor_faults, tree.used.major_faults
+
+
+def _weights(parts: Parts, row: Usage) -> dict[str, Weights]:
+    """Work goes to the ticks in which the job ran, and waits to those with time left for them."""
+
+    def time_left(threads: int) -> Weights:
+        left = [threads * 1e9 * seconds - cpu_ns for seconds, cpu_ns in zip(*parts, strict=True)]
+        return Weights([each if each > 0 else 0 for each in left])
+
+    weights = dict.fromkeys(_WORK, Weights(parts.cpu_ns))
+    if row.cpu_wait_us:
+        weights["cpu_wait_us"] = time_left(row.active_threads or 1)
+    if row.disk_wait_us:
+        weights["disk_wait_us"] = time_left(1)
+    return weights

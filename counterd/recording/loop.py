@@ -2,27 +2,40 @@
 
 import math
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from counterd.recording.budget import Budget
 from counterd.store.format import StoreError
 from counterd.store.rows import TickEnd
+from counterd.store.series import series_of
 from counterd.store.writer import JobWriter
 
 _FIRST_INTERVAL_S, _LAST_INTERVAL_S = 0.1, 1.0
 _MOST_WAITING_ROWS = 20_000
+_TICKS = series_of("ticks", TickEnd._fields)
 
 Warn = Callable[[str], None]
 
 
+class Parts(NamedTuple):
+    """Consecutive ticks: the length of each, and the CPU time that the counters saw in it."""
+
+    seconds: list[float]
+    cpu_ns: list[int]
+
+
 class Tick(NamedTuple):
-    """An interval of a job, in seconds since it started."""
+    """An interval of a job, in seconds since it started.
+
+    The daemon may read a source once for several ticks, its `parts`. `number` is then the last.
+    """
 
     number: int
     start_s: float
     end_s: float
+    parts: Parts | None = None
 
 
 class Source:
@@ -59,6 +72,7 @@ class Recording:
         self.budget = budget or Budget()
         self.writer = writer
         self.sources: dict[Source, float] = {}  # each with the time of its next poll
+        self.next_poll = 0.0  # the earliest of those
         self._warn, self._warned = warn, set[str]()
         self._commit_period_s = commit_period_s
         self._next_commit = 0.0 if math.isfinite(commit_period_s) else math.inf
@@ -72,7 +86,7 @@ class Recording:
             self.fail(name, error)
         else:
             if source is not None:
-                self.sources[source] = 0.0
+                self.sources[source] = self.next_poll = 0.0
 
     def find(self, kind: type[Kind]) -> Kind | None:
         """The source of that class, unless it failed or does not apply."""
@@ -98,16 +112,13 @@ class Recording:
                     self.sources[source] = now + source.poll()
                 except Exception as error:
                     self._drop(source, error)
-        return min(self.sources.values(), default=math.inf)
+        self.next_poll = min(self.sources.values(), default=math.inf)
+        return self.next_poll
 
     def tick(self, now: float) -> None:
-        tick = self._advance(now - self.origin)
-        for source in list(self.sources):
-            try:
-                source.read(tick, self.writer)
-                self.sources[source] = now
-            except Exception as error:
-                self._drop(source, error)
+        number, start_s = self.position
+        self._advance(now - self.origin)
+        self._read(list(self.sources), Tick(number, start_s, self._last_end_s), now)
         if now >= self._next_commit:
             self._next_commit = now + self._commit_period_s
             self.commit()
@@ -139,11 +150,21 @@ class Recording:
             return False
         return True
 
-    def _advance(self, end_s: float) -> Tick:
-        tick = Tick(self._next_tick, self._last_end_s, max(end_s, self._last_end_s + 1e-6))
-        self._next_tick, self._last_end_s = tick.number + 1, tick.end_s
-        self.writer.append("ticks", [TickEnd(tick.number, round(tick.end_s * 1e6))])
-        return tick
+    def _advance(self, end_s: float) -> float:
+        """End a tick, and return its length."""
+        start_s = self._last_end_s
+        self._last_end_s = end_s = max(end_s, start_s + 1e-6)
+        self.writer.waiting(_TICKS).fromlist([self._next_tick, round(end_s * 1e6)])
+        self._next_tick += 1
+        return end_s - start_s
+
+    def _read(self, sources: Iterable[Source], tick: Tick, now: float) -> None:
+        for source in sources:
+            try:
+                source.read(tick, self.writer)
+                self.sources[source] = self.next_poll = now
+            except Exception as error:
+                self._drop(source, error)
 
     def _drop(self, source: Source, error: Exception) -> None:
         del self.sources[source]
@@ -183,7 +204,8 @@ def sample(
             interval = interval_s()
             # After a stall, such as Ctrl-Z, the missed ticks are one long one.
             next_tick = max(next_tick + interval, now + interval / 2)
-        due = min([next_tick, *(recording.poll(now) for recording in recordings)])
+        polls = [r.next_poll if now < r.next_poll else r.poll(now) for r in recordings]
+        due = min([next_tick, *polls])
         if not wait(max(0.0, due - time.monotonic())):
             return
 

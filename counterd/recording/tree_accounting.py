@@ -9,6 +9,7 @@ from counterd.base.words import duration
 from counterd.collectors import processes
 from counterd.collectors.threads import ThreadUsage
 from counterd.collectors.tree import Totals, TreeUsage
+from counterd.recording.ended_waits import EndedWaits
 from counterd.recording.loop import Source, Tick
 from counterd.recording.lost_time import SecondClock
 from counterd.recording.subjects import ProcessSubject
@@ -20,7 +21,6 @@ _NOTABLE_SHARE = 0.1
 _LOOK_PERIOD_S, _REMEMBERED_LOOKS = 0.011, 40
 _FIRST_LOOK_S, _COSTLY_SWITCHES_PER_S = 1.0, 700
 _YOUNG_NS = 50e6
-_LEAST_LOOKS = 8
 _NOTABLE_STOP_S, _MOST_STOPS = 0.2, 200
 _DISK_BYTES_PER_NS = 1e-3
 _NOISE_NS = 5e6  # a running thread's time is brought up to date once a scheduler tick
@@ -46,7 +46,7 @@ class TreeAccounting(Source):
         self._new_states: list[str] = []
         self._keeps_looking = True
         self._system_debt_ns = self._cpu_ns = self._system_ns = 0
-        self._wait_per_run, self._threads_ready = 0.0, 1.0
+        self._ended_waits = EndedWaits()
         self._knows_waits = processes.scheduling(os.getpid(), os.getpid()) is not None
 
     @property
@@ -158,8 +158,7 @@ class TreeAccounting(Source):
         if has_ended_threads:
             wait_ns += self._wait_of_ended_threads(usage, wall_ns, run_ns, wait_ns)
         if run_ns > 2 * _NOISE_NS and not has_ended_threads:
-            self._wait_per_run = wait_ns / run_ns
-            self._threads_ready = max(1.0, (run_ns + wait_ns) / wall_ns)
+            self._ended_waits.learn(wall_ns, run_ns, wait_ns)
         uses_disk = used.read_bytes + used.write_bytes > 0
         self._keeps_looking = waited and (uses_disk or has_ended_threads or "D" in states)
         stopped = [state for state in states if state != "R"]
@@ -172,21 +171,13 @@ class TreeAccounting(Source):
     def _wait_of_ended_threads(
         self, usage: TreeUsage, wall_ns: float, run_ns: int, wait_ns: float
     ) -> float:
-        """The kernel forgets an ended thread's waits, so they are estimated from other threads."""
-        known_ns = usage.used.cpu_ns + wait_ns
-        as_before = (usage.used.cpu_ns - run_ns) * self._wait_per_run
-        as_before = min(as_before, wall_ns * self._threads_ready - known_ns)
-        is_crowded = wait_ns > max(run_ns, _NOTABLE_SHARE * (wall_ns - known_ns))
-        ready, looks = 0.0, len(self._states)
         # A transfer completes while we look, and so makes its thread seem ready.
         uses_disk = usage.used.read_bytes + usage.used.write_bytes > _DISK_BYTES_PER_NS * wall_ns
-        if usage.thread_count and not uses_disk and looks >= (1 if is_crowded else _LEAST_LOOKS):
-            ready = self._states.count("R") / looks
-            if not is_crowded:  # chance must not invent a neighbour
-                ready -= 2 * math.sqrt(ready * (1 - ready) / looks)
-        if usage.thread_count:  # what held for threads long gone need not hold now
-            self._wait_per_run /= 2
-        return max(0.0, as_before, ready * wall_ns - known_ns)
+        states = self._states if usage.thread_count and not uses_disk else ()
+        ended_ns = self._ended_waits.estimate(wall_ns, usage.used.cpu_ns, run_ns, wait_ns, states)
+        if usage.thread_count:
+            self._ended_waits.fade()
+        return ended_ns
 
 
 def _has_ended_threads(used: Totals, run_ns: int) -> bool:

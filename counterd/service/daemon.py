@@ -24,11 +24,12 @@ from counterd.service import archive, process
 from counterd.service.batches import Batches
 from counterd.service.config import Config
 from counterd.service.discovery import Discovery
+from counterd.service.exits import Exits
 from counterd.service.gpus import Gpus
 from counterd.service.housekeeping import Housekeeping
 from counterd.service.job import BOOT, Instruments
 from counterd.service.layouts import patterns
-from counterd.service.live import LiveStore
+from counterd.service.live import LONGEST_COMMIT_PERIOD_S, LiveStore
 from counterd.service.node_record import NodeRecord
 from counterd.service.requests import Requests
 from counterd.service.sampling import NodeSampler
@@ -57,12 +58,18 @@ class Daemon(Collection[Recording]):
             selectors.DefaultSelector(),
         )
         self.store, self._gpus = LiveStore(self.state.live), Gpus(config)
+        self._is_saving, self._next_save = True, 0.0
         self.instruments = Instruments(
             Node(shared_for_s=0.02), machine.online_cpus(), options, log.warning, self._gpus.monitor
         )
         self.discovery = Discovery(patterns(config))
         self.tracker = Tracker(
-            self.store, self.discovery, self.instruments, self.timers, self._finished
+            self.store,
+            self.discovery,
+            self.instruments,
+            self.timers,
+            Exits(self._selector),
+            self._finished,
         )
         self.batches = Batches(config, self._selector, self.timers, self.store.commit, self._done)
         self.sampler = NodeSampler(self.tracker.jobs, self.store, self.timers)
@@ -156,12 +163,24 @@ class Daemon(Collection[Recording]):
     def _after_tick(self) -> None:
         self._attempt(self._follow_node)
         was_full = self.store.problem
-        if self.store.commit_if_due():
+        if self._save():
             self.sampler.trim()
             if was_full:
                 self.batches.retry()
         if self._endpoint:
             self._attempt(partial(self._endpoint.update, self))
+
+    def _save(self) -> bool:
+        """Every few seconds, one tick reads all of every job and is committed at once."""
+        now = time.monotonic()
+        if self._is_saving:
+            self._next_save = now + LONGEST_COMMIT_PERIOD_S
+        is_saved = self.store.commit() if self._is_saving else self.store.commit_if_due()
+        self._is_saving = now + self.config.interval >= self._next_save
+        if self._is_saving:
+            for job in self.tracker.jobs.values():
+                job.recording.read_soon()
+        return is_saved
 
     def _follow_node(self) -> None:
         if (online := self._online.read()) and online != self._was_online:

@@ -1,14 +1,12 @@
 """The daemon's chores. APScheduler's thread says when one is due, and the loop's thread does it."""
 
 import logging
+import sys
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
-
-from apscheduler.executors.debug import DebugExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
-from apscheduler.triggers.interval import IntervalTrigger
 
 _CLOCK_STEP_S = 5.0
 
@@ -19,6 +17,11 @@ class Housekeeping:
     """`chores` maps each to its period in seconds."""
 
     def __init__(self, chores: Mapping[Chore, float]) -> None:
+        with _without_ssl():
+            from apscheduler.executors.debug import DebugExecutor
+            from apscheduler.schedulers.background import BackgroundScheduler
+            from apscheduler.triggers.interval import IntervalTrigger
+
         logging.getLogger("apscheduler").setLevel(logging.ERROR)
         self._due = deque[Chore]()
         self._clock_offset = time.time() - time.monotonic()
@@ -43,3 +46,16 @@ class Housekeeping:
 
     def stop(self) -> None:
         self._scheduler.shutdown()
+
+
+@contextmanager
+def _without_ssl() -> Iterator[None]:
+    """APScheduler imports asyncio, which loads 4 MB of OpenSSL if it can, and else does without."""
+    if "ssl" in sys.modules:
+        yield
+        return
+    sys.modules["ssl"] = None  # type: ignore[assignment]  # which makes importing it fail
+    try:
+        yield
+    finally:
+        del sys.modules["ssl"]

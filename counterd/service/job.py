@@ -1,6 +1,5 @@
 """One job that the daemon records, through restarts and the comings and goings of its cgroup."""
 
-import math
 import os
 import pwd
 import re
@@ -18,11 +17,12 @@ from counterd.collectors import processes
 from counterd.collectors.cgroup import Cgroup, running_on
 from counterd.collectors.node import Node
 from counterd.recording.cgroup_accounting import CgroupAccounting
-from counterd.recording.loop import Recording, Warn
+from counterd.recording.loop import Warn
 from counterd.recording.options import Options
 from counterd.recording.sources.counters import CounterSource
 from counterd.recording.sources.machine import record_limits
 from counterd.recording.subjects import CgroupSubject, open_sources
+from counterd.service.job_recording import JobRecording
 from counterd.store.identity import IDENTITY, JobIdentity
 from counterd.store.service import PART, Part
 from counterd.store.writer import JobWriter
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 BOOT = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 _STEP_TITLE = re.compile(r"slurmstepd: \[(\d+)\.")
-_MOST_INSPECTED, _MOST_THREADS_INSPECTED, _LONGEST_SLEEP_S = 64, 512, 55.0
+_MOST_INSPECTED, _MOST_THREADS_INSPECTED = 64, 512
 
 
 @dataclass
@@ -46,31 +46,10 @@ class Instruments:
     gpu_monitor: Callable[[], "Monitor"]
 
 
-class JobRecording(Recording):
-    """While a job sleeps, the loop's ticks join into longer ones."""
-
-    usage: CgroupAccounting | None = None  # None: never skip a tick
-    _next_poll = 0.0
-
-    def tick(self, now: float) -> None:
-        seconds = now - self.origin - self._last_end_s
-        if not (self.usage and seconds < _LONGEST_SLEEP_S and self.usage.is_asleep(seconds)):
-            self.read(now)
-
-    def read(self, now: float) -> None:
-        super().tick(now)
-        self._next_poll = 0.0
-
-    def poll(self, now: float) -> float:
-        if now >= self._next_poll:
-            self._next_poll = super().poll(now)
-        return self._next_poll
-
-
 class LiveJob:
     def __init__(self, writer: JobWriter, identity: JobIdentity, instruments: Instruments) -> None:
         self.writer, self.identity, self._instruments = writer, identity, instruments
-        self.recording = JobRecording(writer, instruments.warn, commit_period_s=math.inf)
+        self.recording = JobRecording(writer, instruments.warn)
         self.cgroup: Cgroup | None = None
         self.inode = 0
         self.cpus: list[int] = []
@@ -115,8 +94,7 @@ class LiveJob:
         self.usage = self.recording.find(CgroupAccounting)
         if self.is_paused and (counters := self.recording.find(CounterSource)):
             counters.pause()
-        has_gpu = any(source.name == "gpu" for source in self.recording.sources)
-        self.recording.usage = None if has_gpu else self.usage  # a GPU works while the CPUs sleep
+        self.recording.choose_pace()
         self._identify(cgroup)
         self.save_identity()
 
@@ -125,8 +103,9 @@ class LiveJob:
         if self.cgroup is not None:
             self.recording.read(time.monotonic())
             self.recording.close_sources()
+            self.recording.choose_pace()
             self.ticks, self.recorded_s = self.recording.position
-            self.cgroup = self.usage = self._subject = self.recording.usage = None
+            self.cgroup = self.usage = self._subject = None
             self._counted_pids.clear()
 
     def inspect(self, *, limits_too: bool = False) -> None:

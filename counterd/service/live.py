@@ -9,7 +9,8 @@ from counterd.store.format import StoreError
 from counterd.store.live import UnusableError, delete_jobs, open_live
 from counterd.store.reader import Job
 
-_COMMIT_TIME_SHARE, _LONGEST_COMMIT_PERIOD_S = 0.0004, 9.0
+LONGEST_COMMIT_PERIOD_S = 9.0
+_COMMIT_TIME_SHARE = 0.0004
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class LiveStore:
         if self.problem:
             log.info("%s can be written again", self.file.path)
         period_s = (time.thread_time() - started) / _COMMIT_TIME_SHARE
-        self._next_commit = time.monotonic() + min(period_s, _LONGEST_COMMIT_PERIOD_S)
+        self._next_commit = time.monotonic() + min(period_s, LONGEST_COMMIT_PERIOD_S)
         self.problem = None
         return True
 

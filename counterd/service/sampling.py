@@ -82,6 +82,7 @@ class NodeSampler:
         try:
             source.watch([])
         finally:
+            burst.job.recording.read_soon()  # so that the samples go to their own tick
             taken = source.samples - before
             self._policy.settle(burst, started_at, taken, cost=taken)
             if problem := self._code.release():

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from sched import scheduler
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from counterd.base.words import duration
 from counterd.collectors.cgroup import Cgroup, CpuTime, locate
 from counterd.recording.loop import Recording
 from counterd.service.discovery import Discovery
+from counterd.service.exits import Exits
 from counterd.service.job import BOOT, Instruments, LiveJob
 from counterd.service.layouts import CgroupName
 from counterd.service.live import LiveStore
@@ -26,6 +28,7 @@ _VERSION_1_LOOKS_S = (0.02, 0.1, 0.3, 1.0, 3.0)
 # CPU time used before we came: worth a note, and too much to count into the first tick.
 _NOTABLE_US, _LATE_US = 200_000, 2_000_000
 _SLURM_SETTLES_S = 0.05  # it narrows a job's CPUs just after it has made the cgroup
+_EXIT_SETTLES_S = 0.02  # also bounds the cost of processes that end one after another
 _OWNER_SETTLES_S, _VERSION_1_PERIOD_S = 0.05, 2.0
 # How long a job without processes may yet get new ones, or its epilog.
 _LINGER_S, _SCHEDULER_LINGER_S, _EPILOG_LINGER_S = 3.0, 10.0, 3600.0
@@ -55,6 +58,7 @@ class Tracker:
         discovery: Discovery,
         instruments: Instruments,
         timers: scheduler,
+        exits: Exits,
         finished: Callable[[str, JobIdentity], None],
     ) -> None:
         self.jobs: dict[str, LiveJob] = {}
@@ -62,7 +66,7 @@ class Tracker:
         self.paused_until = 0.0
         self.after_early_tick: Callable[[], None] = lambda: None
         self._store, self._discovery, self._instruments = store, discovery, instruments
-        self._timers, self._finished = timers, finished
+        self._timers, self._exits, self._finished = timers, exits, finished
         self._found: dict[str, tuple[str, int, CgroupName]] = {}
         self._dormant: dict[str, _Dormant] = {}
         self._announced: dict[tuple[str, str], Announcement] = {}
@@ -170,8 +174,7 @@ class Tracker:
         return next((job for job in jobs if job.identity.job in names), None)
 
     def finish(self, job: LiveJob) -> None:
-        job.detach()
-        self.recordings.pop(job.recording, None)
+        self._release(job)
         self._ends.pop(job, None)
         del self.jobs[job.identity.cgroup]
         for other in self.jobs.values():
@@ -210,9 +213,10 @@ class Tracker:
         job.set_paused(time.monotonic() < max(self.paused_until, job.identity.paused_until))
         job.attach(cgroup, inode, None if is_late else since, why)
         self.recordings[job.recording] = None
-        if (
-            job.identity.uid is None and self._has_scanned
-        ):  # a launcher enters as root, then gives way
+        if not cgroup.is_unified:
+            self._await_exit(cgroup)
+        # A launcher enters as root, and then becomes the job's user.
+        if job.identity.uid is None and self._has_scanned:
             self._later(_OWNER_SETTLES_S, job.inspect)
         looks = len(_EARLY_TICKS_S) if is_late and not self._has_scanned else 1  # it is not young
         self._later(_EARLY_TICKS_S[0], self._look_early, job.identity.cgroup, cgroup, looks)
@@ -237,6 +241,7 @@ class Tracker:
         delay_s = _VERSION_1_PERIOD_S
         if count <= len(_EARLY_TICKS_S):
             if not self._store.problem and job.age_s - job.recording.position[1] > _SHORTEST_TICK_S:
+                job.recording.read_soon()
                 job.recording.tick(time.monotonic())
                 self._store.commit_if_due()
                 self.after_early_tick()
@@ -247,12 +252,22 @@ class Tracker:
             return
         if not cgroup.is_unified:
             job.follow_members()
-            self.check(place)
+            self._check_and_await_exit(place)
         self._later(delay_s, self._look_early, place, cgroup, count + 1)
 
+    def _check_and_await_exit(self, place: str) -> None:
+        self.check(place)
+        if (job := self.jobs.get(place)) and job.cgroup:
+            self._await_exit(job.cgroup)
+
+    def _await_exit(self, cgroup: Cgroup) -> None:
+        """Else the time until our next look would count as the job's sleep."""
+        if pids := cgroup.pids():  # the lowest is mostly the oldest, which ends last
+            ended = partial(self._later, _EXIT_SETTLES_S, self._check_and_await_exit, cgroup.place)
+            self._exits.watch(cgroup.place, min(pids), ended)
+
     def _detach(self, job: LiveJob, *, is_removed: bool) -> None:
-        job.detach()
-        self.recordings.pop(job.recording, None)
+        self._release(job)
         # Slurm removes an allocation's cgroup between its steps, and runs the epilog after that.
         if job.expects_epilog:
             self._end_after(job, _EPILOG_LINGER_S)
@@ -262,6 +277,11 @@ class Tracker:
             self.finish(job)
         else:
             self._end_after(job, _LINGER_S)
+
+    def _release(self, job: LiveJob) -> None:
+        job.detach()
+        self.recordings.pop(job.recording, None)
+        self._exits.forget(job.identity.cgroup)
 
     def _end_after(self, job: LiveJob, delay_s: float) -> None:
         self._ends[job] = time.monotonic() + delay_s

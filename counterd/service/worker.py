@@ -74,12 +74,12 @@ def _do(task: str, job: Job, state: archive.State, order: Order) -> dict[str, An
     if task == "snapshot":
         return {**result, "path": str(draft)}
     if place is None:
-        _place(draft, state.node / f"{archive.stem(job.info)}.sqlite")
+        _move(draft, state.node / f"{archive.stem(job.info)}.sqlite")
         return result
-    _place(draft, state.jobs / place)
+    _move(draft, state.jobs / place)
     if order.publish_dir and job.info.finished:
         os.link(state.jobs / place, draft)
-        _place(draft, state.outbox / place)
+        _move(draft, state.outbox / place)
     return result
 
 
@@ -87,9 +87,10 @@ def _cause(error: Exception) -> str:
     return str(error) if isinstance(error, CounterdError) else internal_error(error)
 
 
-def _place(draft: Path, path: Path) -> None:
+def _move(draft: Path, path: Path) -> None:
+    """The file is whole and closed already, and stays on its file system: a rename is enough."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft.replace(path)
+    draft.rename(path)
 
 
 def _summary(verdict: Verdict, job: str | None) -> dict[str, Any]:

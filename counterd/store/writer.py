@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -14,6 +15,7 @@ from counterd.store.facts import Fact
 from counterd.store.format import Connection, cannot_write, connect, create_schema, damaged
 from counterd.store.layout import data_columns, job_tables
 from counterd.store.rows import JobInfo, Note, NoteState
+from counterd.store.series import Series
 
 if TYPE_CHECKING:  # a job need not wait for the reader to be imported
     from counterd.store.reader import Job
@@ -129,6 +131,7 @@ class JobWriter:
         self.id: int | None = None
         self._info_changed = False
         self._rows: dict[tuple[str, tuple[str, ...]], list[Sequence[object]]] = {}
+        self._series: dict[Series, array[int]] = {}
 
     def update(self, **fields: Any) -> None:
         """Change fields of `info`."""
@@ -139,6 +142,13 @@ class JobWriter:
         """Add rows whose fields are columns. A row replaces an earlier one with the same key."""
         if rows:
             self._wait(table, rows[0]._fields, rows)
+
+    def waiting(self, series: Series) -> "array[int]":
+        """Where to add whole rows of a series, now. It is cheaper than `append`."""
+        if (values := self._series.get(series)) is None:
+            values = self._series[series] = array("q")
+            self.store._unsaved[self] = None
+        return values
 
     def insert(self, table: str, names: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Write many plain rows at once, without holding them in memory."""
@@ -165,7 +175,8 @@ class JobWriter:
 
     @property
     def waiting_rows(self) -> int:
-        return sum(map(len, self._rows.values()))
+        in_series = sum(len(values) // series.width for series, values in self._series.items())
+        return in_series + sum(map(len, self._rows.values()))
 
     def _wait(self, table: str, names: tuple[str, ...], rows: Sequence[Sequence[object]]) -> None:
         self._rows.setdefault((table, names), []).extend(rows)
@@ -177,11 +188,14 @@ class JobWriter:
             job_id = _save_info(connection, job_id, self.info)
         for (table, names), rows in self._rows.items():
             _insert(connection, job_id, table, names, rows)
+        for series, values in self._series.items():
+            series.insert(connection, job_id, values)
         return job_id
 
     def _saved(self, job_id: int) -> None:
         self.id, self._info_changed = job_id, False
         self._rows.clear()
+        self._series.clear()
 
 
 def storable(text: str) -> str:

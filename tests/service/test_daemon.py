@@ -213,7 +213,7 @@ def test_malformed_and_silent_clients_hold_nobody_up(rig, cli):
     assert "no daemon" in cli("status", "--config", rig.config, status=1).stderr
 
 
-def test_the_daemon_loads_no_analysis_library(rig):
+def test_the_daemon_loads_no_analysis_library_and_no_tls(rig):
     rig.start()
     maps = subprocess.check_output(["cat", f"/proc/{rig.daemon.pid}/maps"], text=True)
-    assert "sqlite" in maps and "numpy" not in maps
+    assert "sqlite" in maps and "numpy" not in maps and "/_ssl." not in maps

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 
 from counterd.collectors.counters.bank import Bank
-from counterd.collectors.counters.groups import Delta
+from counterd.collectors.counters.groups import Delta, Packed
 from counterd.collectors.counters.names import Event
 from counterd.collectors.counters.plan import Plan, local_plan
 from counterd.collectors.counters.selftest import DENIED
@@ -15,10 +15,12 @@ from counterd.recording.subjects import CgroupSubject, Subject
 from counterd.store.counters import EventRow, Reading, add_events
 from counterd.store.facts import EVENT_TABLE
 from counterd.store.rows import NoteState
+from counterd.store.series import series_of
 from counterd.store.writer import JobWriter
 
 _SHORTEST_TURN_S, _TURNS_A_TICK = 0.01, 10
 _TURN_OVER_SWITCH = 20
+_KEY_AND_TIMES = Reading._fields.index("v0")
 _LEAST_RUNNING_SHARE = 0.02
 _NOTE_STATES: dict[str, NoteState] = {
     "absent": "unsupported",
@@ -75,6 +77,13 @@ class CounterSource(Source):
         self._plan = plan = plan or local_plan(events, shared=shared)
         self._cores = [_Core(plan, n) for n, g in enumerate(plan.groups) if g.role == "always"]
         self._sockets = [number for number, group in enumerate(plan.groups) if group.boxes]
+        self.has_hardware = bool(self._cores or self._sockets)
+        self._counted_tick: int | None = None
+        self._unstored: list[
+            tuple[int, float, Packed]
+        ] = []  # each tick's number, length and counts
+        widths = [_KEY_AND_TIMES + len(group.counters) for group in plan.groups]
+        self._series = [series_of("readings", Reading._fields[:width]) for width in widths]
         self._first_group: int | None = None
         self._paused = self._was_paused = False
         self._turn, self._turn_s, self._turn_ends = 0, _SHORTEST_TURN_S, math.inf
@@ -122,27 +131,41 @@ class CounterSource(Source):
         return wanted
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
-        first_read = self._first_group is None
+        if tick.number != self._counted_tick:
+            self.count(tick.number, tick.end_s - tick.start_s)
+        self.store(writer)
+
+    def count(self, tick: int, seconds: float) -> int | None:
+        """Read the counters, and give the CPU time. Without hardware events `store` can wait."""
+        reading, self._counted_tick = self._bank.read(), tick
+        if reading or self.has_hardware or self._first_group is None:
+            self._unstored.append((tick, seconds, reading))
+        self.task_clock_ns = self._bank.clock_ns(reading)
+        return self.task_clock_ns
+
+    def store(self, writer: JobWriter) -> None:
+        is_first = self._first_group is None
         if self._first_group is None:
             self._first_group = self._describe(writer)
         if len(self._bank.failed) > self._failures_told:
             self._tell_failures(writer)
-        deltas = self._bank.read()
-        self.task_clock_ns = deltas[0].values[0] if 0 in deltas else None
-        if self._cores or self._sockets:
-            deltas = self._take_turns(deltas, tick)
-        first, rows = self._first_group, []
-        for number, (enabled, running, values) in deltas.items():
-            # An energy counter that is reset steps back, or leaps by nearly 2**64.
-            if (enabled and not running) or min(values) < 0 or max(values) >> 62:
-                rows.append(Reading(first + number, tick.number, enabled, 0))
-            elif enabled or first_read:
-                rows.append(Reading(first + number, tick.number, enabled, running, *values))
-        writer.append("readings", rows)
+        unstored, self._unstored = self._unstored, []
+        for tick, seconds, reading in unstored:
+            counts = self._bank.split(reading)
+            if self.has_hardware:
+                deltas = {number: Delta(c[0], c[1], c[2:]) for number, c in counts.items()}
+                deltas = self._take_turns(deltas, seconds)
+                counts = {n: [d.enabled_ns, d.running_ns, *d.values] for n, d in deltas.items()}
+            for number, row in counts.items():
+                group, enabled = self._first_group + number, row[0]
+                # An energy counter that is reset steps back.
+                if (enabled and not row[1]) or min(row) < 0:
+                    writer.append("readings", [Reading(group, tick, enabled, 0)])
+                elif enabled or is_first:
+                    writer.waiting(self._series[number]).fromlist([group, tick, *row])
 
-    def _take_turns(self, deltas: dict[int, Delta], tick: Tick) -> dict[int, Delta]:
+    def _take_turns(self, deltas: dict[int, Delta], seconds: float) -> dict[int, Delta]:
         """Give each group the clock that it must be scaled to, and start the next tick's turns."""
-        seconds = tick.end_s - tick.start_s
         for number in deltas.keys() & self._sockets:
             group = self._plan.groups[number]
             if self._was_paused:

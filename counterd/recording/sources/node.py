@@ -13,6 +13,7 @@ from counterd.collectors.limits import cpu_quotas
 from counterd.collectors.mounts import is_local
 from counterd.collectors.node import Node, quota_period_us, throttled_periods
 from counterd.recording.loop import Source, Tick
+from counterd.recording.spreading import Weights, append_spread
 from counterd.recording.subjects import ProcessSubject, Subject
 from counterd.store.facts import REMOTE_FOLDER
 from counterd.store.node import DiskRow, NodeRow
@@ -21,6 +22,7 @@ from counterd.store.writer import JobWriter
 AFTER = ("accounting",)  # which finds the busy threads
 
 _DISK_IN_USE_US_PER_S = 10_000
+_AMOUNTS = [name for name in NodeRow._fields if name.endswith("_us")]
 
 
 class NodeSource(Source):
@@ -51,12 +53,17 @@ class NodeSource(Source):
         ]
         if cpus:
             own = (cpus, busy, steal, elsewhere, recorder, self._throttled_us())
-            writer.append("node", [NodeRow(tick.number, *own, *pressure)])
+            row = NodeRow(tick.number, *own, *pressure)
+            if tick.parts:
+                amounts = dict.fromkeys(_AMOUNTS, Weights(tick.parts.seconds))
+                append_spread(writer, "node", row, len(tick.parts.seconds), amounts)
+            else:
+                writer.append("node", [row])
         for name, disk in now.disks.items():
             old = before.disks.get(name, disk)
             if disk.queue_us - old.queue_us > _DISK_IN_USE_US_PER_S * (tick.end_s - tick.start_s):
-                used = (new - past for past, new in zip(old, disk, strict=True))
-                writer.append("disks", [DiskRow(tick.number, name, *used)])
+                used = [new - past for past, new in zip(old, disk, strict=True)]
+                writer.append("disks", _disk_rows(tick, name, used))
         self._before, self._recorder_ns = now, recorder_ns
 
     def _watch_quotas(self, cgroups: Iterable[Path]) -> None:
@@ -73,6 +80,14 @@ class NodeSource(Source):
                 self._quotas[folder] = period_us, (now := throttled_periods(folder))
                 longest = max(longest, (now - before) * period_us)
         return longest
+
+
+def _disk_rows(tick: Tick, name: str, used: list[int]) -> list[DiskRow]:
+    if tick.parts is None:
+        return [DiskRow(tick.number, name, *used)]
+    shares = zip(*map(Weights(tick.parts.seconds).divide, used), strict=True)
+    first = tick.number + 1 - len(tick.parts.seconds)
+    return [DiskRow(number, name, *share) for number, share in enumerate(shares, first)]
 
 
 class ThreadsNodeSource(NodeSource):
