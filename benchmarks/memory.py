@@ -17,7 +17,7 @@ from counterd.collectors.cgroup import hierarchies
 from counterd.collectors.memory.cgroup import folders_of_process
 
 MIB = 1 << 20
-POOLS = ("fork", "copies", "private", "ownshared", "oneshared")
+POOLS = ("fork", "handover", "copies", "private", "ownshared", "oneshared")
 MODES = (*POOLS, "memfd", "sysv", "shmfile", "spike", "spikes", "late")
 COUNTERD_RUN = [sys.executable, "-m", "counterd", "run", "-q", "--force", "-o"]
 
@@ -80,29 +80,32 @@ def under_run(command, folder, *, is_alone, limit_mib=None):
     return counterd.classify(folder / "job.db")
 
 
-def under_daemon(rig, command, limit_mib=None):
+def under_daemon(rig, command, limit_mib=None, *, is_alone=True):
     """On version 1 the job has another path for its memory, as some schedulers give it."""
     job = os.urandom(4).hex()
     if "memory" in hierarchies():
         with MemoryCgroup(limit_mib) as cgroup:
+            if not is_alone:
+                cgroup.add_neighbour("sleep", 600)
             entering = f'echo $$ > {rig.bases[0]}/{job}/cgroup.procs && exec "$@"'
             rig.make(job)
             subprocess.run(cgroup.entering("sh", "-c", entering, "sh", *command))
             rig.remove(job)
             until(lambda: rig.files(job))
     else:
-        (rig.bases[0] / "cgroup.subtree_control").write_text("+memory")
+        (rig.bases[0] / "cgroup.subtree_control").write_text("+memory" if is_alone else "-memory")
         rig.make(job)
-        (rig.bases[0] / job / "memory.max").write_text(str(limit_mib * MIB) if limit_mib else "max")
+        if limit_mib:
+            (rig.bases[0] / job / "memory.max").write_text(str(limit_mib * MIB))
         rig.launch(job, *command).wait()
         until(lambda: rig.files(job))
     return counterd.classify(rig.files(job)[0])
 
 
 def peaks(rig, command, folder):
-    """The kernel's own, then as `run` says beside others and alone, and as the daemon says."""
+    """The kernel's own; `run`'s in a shared cgroup and in its own; the daemon's likewise."""
     verdicts = [under_run(command, folder, is_alone=is_alone) for is_alone in (False, True)]
-    verdicts.append(under_daemon(rig, command))
+    verdicts += [under_daemon(rig, command, is_alone=is_alone) for is_alone in (False, True)]
     return bare_peak(command), *(verdict.peak_memory for verdict in verdicts)
 
 
@@ -111,12 +114,13 @@ def main(mib=512):
         folder = Path(name)
         rig.start()
         program = build("appetites", folder / "appetites", "-O1")
-        print(f"{'':10} {'kernel, MiB':>12} {'run, shared':>12} {'run, alone':>12} {'daemon':>12}")
+        columns = ("kernel, MiB", "run, shared", "run, own", "daemon, shared", "daemon, own")
+        print(" " * 10, *(f"{column:>14}" for column in columns))
         for mode in MODES:
             with appetite(program, mode, mib) as command:
                 truth, *found = peaks(rig, command, folder)
-            errors = (f"{peak / truth - 1:+12.1%}" for peak in found)
-            print(f"{mode:10} {truth / MIB:12.0f}", *errors, flush=True)
+            errors = (f"{peak / truth - 1:+14.1%}" for peak in found)
+            print(f"{mode:10} {truth / MIB:14.0f}", *errors, flush=True)
 
 
 if __name__ == "__main__":

@@ -53,7 +53,13 @@ int main(int count, char **words) {
     held_us = (count > 3 ? atof(words[3]) : 1) * 1e6;
 #define IS(name) (!strcmp(mode, name))
     if (IS("fork")) take(bytes, MAP_PRIVATE), pool(nothing);
-    else if (IS("copies")) common = take(bytes / (WORKERS + 1), MAP_PRIVATE), pool(copy_common);
+    else if (IS("handover")) {  // the parent frees what its workers keep
+        common = take(bytes, MAP_PRIVATE);
+        for (int i = 0; i < WORKERS; i++)
+            if (!fork()) usleep(held_us), _exit(0);
+        munmap(common, bytes);
+        while (wait(0) > 0) {}
+    } else if (IS("copies")) common = take(bytes / (WORKERS + 1), MAP_PRIVATE), pool(copy_common);
     else if (IS("private")) pool(own_private);
     else if (IS("ownshared")) pool(own_shared);
     else if (IS("oneshared")) common = take(bytes, MAP_SHARED), pool(write_common);

@@ -15,7 +15,6 @@ from counterd.collectors.memory.shared import Mapped, mapped_segments
 from counterd.collectors.processes import Status
 
 _PF_FORKNOEXEC = 0x40  # include/linux/sched.h
-_LOOKS_BETWEEN_REFRESHES = 4
 _FAULTS_BEFORE_EXEC = 64  # at most, by a child of vfork or posix_spawn
 
 
@@ -51,6 +50,7 @@ class ProcessMemory:
         self.files: Mapping[str, int] = {}  # the job's files in memory; the caller finds them
         self.needed = self.recent_peak = 0  # the peak is that since the look before
         self.doubt = self.copied = 0  # `copied` is the part of the doubt that faults point to
+        self.peak_of_one = 0  # the highest of any single process
         self.mapped = 0  # the most files that one process maps
         self.largest: int | None = None  # a pid
         self.ended_bytes: int | None = None  # held by those gone since the look before, if any
@@ -79,7 +79,7 @@ class ProcessMemory:
         return found
 
     def look(self, statuses: Mapping[int, Status]) -> None:
-        """Memory grows only by page faults, so without any, little has to be read."""
+        """Only the processes that have run are read."""
         self._looks += 1
         self.recent_peak, self.ended_bytes = self.needed, None
         known = self._processes
@@ -89,11 +89,7 @@ class ProcessMemory:
             if pid not in known or known[pid].status.own_cpu_ns != status.own_cpu_ns
         }
         gone = known.keys() - statuses.keys()
-        may_have_grown = any(
-            pid not in known or known[pid].status.minor_faults != status.minor_faults
-            for pid, status in ran.items()
-        )
-        if not (gone or may_have_grown or (ran and self._looks % _LOOKS_BETWEEN_REFRESHES == 0)):
+        if not (gone or ran):
             return
         before, brief_peaks = self.needed, []
         for pid in gone:
@@ -172,6 +168,8 @@ class ProcessMemory:
     def _sharing(self) -> dict[int, _Process]:
         every = self._processes
         parents = {process.status.parent for process in every.values() if process.is_fork}
+        if not parents <= every.keys():  # an orphan may share with any of them
+            return dict(every)
         return {
             pid: process
             for pid, process in every.items()
@@ -213,20 +211,34 @@ class ProcessMemory:
         process.most_files = max(process.most_files, process.files)
         self._most_files = max(self._most_files, process.files)
         self._high_water = max(self._high_water, process.high_water)
-        if is_new and process.is_fork and (parent := self._processes.get(status.parent)):
-            process.inherited = anonymous = min(process.anonymous, parent.anonymous)
-            process.unsure = process.inherited if faults >= _FAULTS_BEFORE_EXEC else 0
+        if is_new and process.is_fork:
+            self._guess_inherited(process)
+            anonymous = process.inherited
             high_water = process.high_water  # it starts at its parent's size
         process.inherited = min(process.inherited, process.anonymous) if process.is_fork else 0
         # A fault that added no page may have copied a shared one.
         grown = max(0, process.anonymous - anonymous) + max(0, process.shared - shared)
         process.copied += max(0, faults * PAGE_BYTES - grown)
         process.unsure += max(0, anonymous - process.anonymous)  # what it freed may live on
+        self.peak_of_one = max(self.peak_of_one, process.anonymous)
         peak = process.high_water - process.most_files - process.inherited
         now = process.own + process.shared
         if process.high_water <= high_water or peak <= now + node.notable(now):
             return None
-        return earlier, min(peak, earlier + self._most_faulted_in(faults)), now
+        peak = min(peak, earlier + self._most_faulted_in(faults))
+        self.peak_of_one = max(self.peak_of_one, peak)
+        return earlier, peak, now
+
+    def _guess_inherited(self, fork: _Process) -> None:
+        """As much as it can be: what its parent holds, or else all that it has not faulted in."""
+        parent = self._processes.get(fork.status.parent)
+        from_parent = min(fork.anonymous, parent.anonymous if parent else 0)
+        fork.inherited = max(from_parent, fork.anonymous - fork.faults * PAGE_BYTES)
+        if fork.faults >= _FAULTS_BEFORE_EXEC or fork.inherited > from_parent:
+            fork.unsure = fork.inherited
+        if fork.inherited - from_parent > node.notable(fork.anonymous):  # huge pages, perhaps
+            in_huge_pages = self._most_faulted_in(fork.faults) - fork.faults * PAGE_BYTES
+            fork.copied = min(fork.inherited - from_parent, in_huge_pages)
 
     def _most_faulted_in(self, faults: int) -> int:
         return node.most_faulted_in(faults, node.huge_faults() - self._huge_faults)

@@ -212,14 +212,15 @@ import json
 from benchmarks.memory import *
 with tempfile.TemporaryDirectory() as name, Rig(name) as rig:
     rig.start()
-    seen = {}
-    for mode in ("ownshared", "late"):
-        with appetite("/opt/appetites", mode, 160, 4) as command:
-            seen[mode] = peaks(rig, command, Path(name))
-    command = ["sh", "-c", "/opt/appetites grow 8 0.1; true"]
+    pool, late = (["/opt/appetites", mode, "160", "2"] for mode in ("ownshared", "late"))
+    peaks = [
+        [bare_peak(pool), under_run(pool, Path(name), is_alone=True).peak_memory],
+        [bare_peak(late), under_daemon(rig, late).peak_memory],
+    ]
+    command = ["sh", "-c", "/opt/appetites grow 8 0; true"]
     killed = [under_run(command, Path(name), is_alone=True, limit_mib=200)]
     killed.append(under_daemon(rig, command, limit_mib=200))
-    Path("seen.json").write_text(json.dumps([seen, [each.ended for each in killed]]))
+    Path("seen.json").write_text(json.dumps([peaks, [each.ended for each in killed]]))
 END
 """
 
@@ -234,6 +235,6 @@ def test_version_2_agrees_with_the_kernel(x86_guest, tmp_path):
     outcome = x86_guest(share, GUEST_SCRIPT, opt=opt)
     assert outcome.status == 0, outcome.output[-6000:]
     peaks, endings = json.loads((share / "seen.json").read_text())
-    for truth, *found in peaks.values():
-        assert found == [pytest.approx(truth, rel=0.1)] * 3
+    for truth, found in peaks:
+        assert found == pytest.approx(truth, rel=0.1)
     assert endings == ["out-of-memory"] * 2

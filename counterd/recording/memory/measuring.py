@@ -1,5 +1,6 @@
 """The memory of a job that has no cgroup to itself, from its processes and its files in memory."""
 
+import math
 import time
 from collections.abc import Collection, Mapping
 
@@ -48,21 +49,23 @@ class Measurer:
         self.is_estimate = False  # the peak is, since shared pages could not be counted
         self._files = SharedFiles(started_at)
         self._scans, self._file_looks = _Pace(budget), _Pace(budget)
-        self._is_refused = self._needs_scan = False
+        self._is_refused = self._needs_scan = self._needs_files = False
         self._node_shared: int | None = None  # at the last look for files
         self._node_taken = 0  # at its lowest since the last reading
         self._others_share = False  # other ranks take up pages of a segment with no sign to us
 
     def glance(self, statuses: Mapping[int, Status]) -> None:
-        """Without scans, and so the least that the job can need."""
+        """Beside a cgroup's figures. Without scans, only a single process's peak is certain."""
         self.processes.look(statuses)
-        self.needed, self.peak = self.processes.needed, max(self.peak, self.processes.recent_peak)
+        self.needed, self.peak = self.processes.needed, self.processes.peak_of_one
 
     def measure(self, statuses: Mapping[int, Status], writers: Collection[int]) -> None:
         found, peak = self.processes, self.peak
         found.look(statuses)
         self._node_taken, node_shared = node.taken_bytes(_FRESH_S), node.shared_bytes(_FRESH_S)
-        if self._node_shared is None or abs(node_shared - self._node_shared) > notable(peak):
+        change = math.inf if self._node_shared is None else abs(node_shared - self._node_shared)
+        self._needs_files = change > notable(peak)
+        if self._needs_files:
             self._look_for_files(statuses, writers, node_shared)
         doubt = found.doubt + (found.unscanned if self._is_rank else 0)
         is_in_doubt = doubt > notable(found.needed)
@@ -78,16 +81,18 @@ class Measurer:
             self.is_estimate = is_in_doubt and not self._can_scan
 
     @property
-    def _is_waiting(self) -> bool:
-        """For a scan that was put off, and may now be made."""
-        return self._needs_scan and self._scans.is_due(is_urgent=True)
+    def owes_work(self) -> bool:
+        """A scan, or a look for files, that was put off and may now be made."""
+        if self._needs_files and self._file_looks.is_due(is_urgent=True):
+            return True
+        return (self._needs_scan or self._others_share) and self._scans.is_due(is_urgent=True)
 
     def may_be_at_new_peak(self) -> bool:
         """From the whole node's memory, which one read gives for all jobs."""
         taken = node.taken_bytes(_FRESH_S)
         self._node_taken = min(self._node_taken, taken)
         margin = max(notable(self.peak), _NODE_NOISE_BYTES)
-        return self._is_waiting or self.needed + taken - self._node_taken > self.peak + margin
+        return self.owes_work or self.needed + taken - self._node_taken > self.peak + margin
 
     @property
     def _can_scan(self) -> bool:
@@ -105,5 +110,6 @@ class Measurer:
         found, before = self.processes, sum(self._files.sizes.values())
         self._files.look(pids, found.segments(), writers)
         found.files, self._node_shared = self._files.sizes, shared
+        self._needs_files = False
         found.add_up()
         self._file_looks.done(found_more=sum(found.files.values()) != before)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 from counterd.collectors import limits, processes
 from counterd.collectors.cgroup import Cgroup
+from counterd.collectors.memory import node
 from counterd.collectors.memory.cgroup import CgroupMemory, folders_of_process
 from counterd.collectors.memory.node import notable
 from counterd.collectors.processes import Status
@@ -15,43 +16,48 @@ from counterd.recording.memory.kills import SharedKills
 from counterd.recording.memory.measuring import Measurer
 from counterd.recording.memory.outset import Outset
 from counterd.recording.memory.watch import Watch
-from counterd.recording.ranks import own_rank
 from counterd.recording.subjects import ProcessSubject
 from counterd.store.rows import MemorySizes
 from counterd.store.service import SEGMENTS, Segment
 
-_SHORTEST_POLL_S = 0.05
-_WAKING_COSTS_S, _SHARE_FOR_POLLS = 50e-6, 0.5  # the loop's work for a poll; of the account
+_SHORTEST_POLL_S, _LONGEST_UNREAD_S = 0.05, 5.0
+_POLL_COSTS_S, _SHARE_FOR_POLLS = 100e-6, 0.8  # with waking the loop for it; of the account
 _WAITING_SHARE = 0.5
 _OUR_NOISE_BYTES = 32 << 20  # below this, the recorder's own memory blurs its cgroup's figures
 _SIGKILL_CODES = (-signal.SIGKILL, 128 + signal.SIGKILL)
-_MOST_SEGMENTS = 256
+_MOST_SEGMENTS, _KILLS_AGE_S = 256, 5.0
 
 
 class TreeWatch(Watch):
-    def __init__(self, job: ProcessSubject, outset: Outset) -> None:
+    def __init__(self, job: ProcessSubject, outset: Outset, *, is_rank: bool) -> None:
         super().__init__()
         self._job, self._outset = job, outset
         self._budget, self._account = job.recording.budget, job.recording.budget["memory"]
-        self._is_rank = job.is_held and own_rank() is not None
+        self._is_rank = is_rank
         started_at = (job.recording.writer.info.started_at or 0.0) if job.is_held else 0.0
         self._measurer = Measurer(
             self._budget, started_at, outset.huge_faults, is_rank=self._is_rank
         )
         self._kills = SharedKills(outset.folders, outset.node_kills)
-        self._cgroup = outset.cgroup
+        self._cgroup, self._node_kills = outset.cgroup, outset.node_kills
         # What was in the cgroup before the job, but for ourselves.
         self._not_the_jobs = self._cgroup.needed - outset.our_size[0] if self._cgroup else 0
         self._needed = self._checked_peak = 0
         self._has_had_children = False
-        self._next_poll = 0.0
+        self._next_poll = self._looked_at = 0.0
+        self._signs: list[tuple[int, int, int]] = []
         self._segments: dict[str, Segment] = {}
 
     def sizes(self) -> MemorySizes:
         statuses = self._job.tree.statuses()
-        if self._account.debt_s:
+        # Memory changes only in the kernel, though a little of that may not show at once.
+        signs = [(pid, each.minor_faults, each.system_ns) for pid, each in statuses.items()]
+        is_unchanged = signs == self._signs and not self._measurer.owes_work
+        now = time.monotonic()
+        if (is_unchanged and now - self._looked_at < _LONGEST_UNREAD_S) or self._account.debt_s:
             self._kills.check(None)
         else:
+            self._signs, self._looked_at = signs, now
             with self._account.charging():
                 self._look(statuses)
         if not statuses:
@@ -64,12 +70,13 @@ class TreeWatch(Watch):
         if not (self._has_had_children or is_waiting):
             return math.inf
         if (now := time.monotonic()) >= self._next_poll:
-            self._account.charge(_WAKING_COSTS_S)
-            with self._account.charging():
-                if self._next_poll and self._measurer.may_be_at_new_peak():
+            self._account.charge(_POLL_COSTS_S)
+            self._budget.measured_s += _POLL_COSTS_S  # or the ticks would pay for it too
+            if self._next_poll and self._measurer.may_be_at_new_peak():
+                with self._account.charging():
                     pids = {pid for pid, _ in processes.walk(self._job.tree)} - {os.getpid()}
                     self._look(self._measurer.processes.statuses(pids))
-            period_s = _WAKING_COSTS_S / (_SHARE_FOR_POLLS * self._account.income)
+            period_s = _POLL_COSTS_S / (_SHARE_FOR_POLLS * self._account.income)
             self._next_poll = now + max(_SHORTEST_POLL_S, period_s, 2 * self._account.debt_s)
         return self._next_poll - now
 
@@ -105,7 +112,12 @@ class TreeWatch(Watch):
             self._segments = {key: Segment(*sizes) for key, sizes in largest[:_MOST_SEGMENTS]}
 
     def _read_cgroup(self, cgroup: CgroupMemory) -> None:
-        is_killed = not self.was_killed and cgroup.has_kills()
+        has_ended = self._job.recording.writer.info.exit_code is not None
+        kills_before, self._node_kills = (
+            self._node_kills,
+            node.kills(0 if has_ended else _KILLS_AGE_S),
+        )
+        is_killed = self._node_kills > kills_before and cgroup.has_kills()
         before = cgroup.needed
         is_there = cgroup.read(was_killed=is_killed)
         has_changed = is_killed or cgroup.recent_peak != before
@@ -116,8 +128,9 @@ class TreeWatch(Watch):
         ours = self._not_the_jobs + processes.resident_bytes(os.getpid())[0]
         ours += sum(processes.resident_bytes(pid)[0] for pid in self._later_helpers())
         needed, peak = cgroup.needed - ours, cgroup.recent_peak - ours
-        self._needed = needed if needed > _OUR_NOISE_BYTES else self._measurer.needed
-        self.peak = max(self.peak, peak if peak > _OUR_NOISE_BYTES else 0)
+        small = min(self._measurer.needed, _OUR_NOISE_BYTES)
+        self._needed = needed if needed > _OUR_NOISE_BYTES else small
+        self.peak = max(self.peak, peak if peak > _OUR_NOISE_BYTES else small)
 
     def _later_helpers(self) -> set[int]:
         return processes.HELPERS - self._outset.helpers

@@ -11,14 +11,14 @@ _SAME_READING_S = 0.01
 
 
 class Outset:
-    def __init__(self, pid: int, *, is_held: bool) -> None:
+    def __init__(self, pid: int, *, may_use_cgroup: bool) -> None:
         self.folders = folders_of_process(pid)
         self.node_kills, self.huge_faults = node.kills(), node.huge_faults(_SAME_READING_S)
         self.our_size = processes.resident_bytes(os.getpid())
         self.cgroup: CgroupMemory | None = None  # if nothing else is in it
         self.helpers = set(processes.HELPERS)
         self.companions: set[int] = set()  # we, and the shells that wait for us
-        if is_held and self.folders:
+        if may_use_cgroup and self.folders:
             self._claim_cgroup(pid)
 
     def _claim_cgroup(self, pid: int) -> None:

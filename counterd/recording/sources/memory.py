@@ -6,6 +6,7 @@ from functools import cached_property
 from counterd.recording.loop import Source, Tick
 from counterd.recording.memory.outset import Outset
 from counterd.recording.memory.watch import Watch
+from counterd.recording.ranks import own_rank
 from counterd.recording.subjects import ProcessSubject, Subject
 from counterd.store.rows import MemorySizes
 from counterd.store.writer import JobWriter
@@ -65,11 +66,13 @@ def open_source(job: Subject) -> Source:
         from counterd.recording.memory.of_cgroup import CgroupWatch
 
         return MemorySource(job.recording.writer, lambda: CgroupWatch(job))
-    outset = Outset(job.pid, is_held=job.is_held)
+    # Ranks are added up by the segments that they share, of which a cgroup tells nothing.
+    is_rank = job.is_held and own_rank() is not None
+    outset = Outset(job.pid, may_use_cgroup=job.is_held and not is_rank)
 
     def make_watch() -> Watch:
         from counterd.recording.memory.of_tree import TreeWatch
 
-        return TreeWatch(job, outset)
+        return TreeWatch(job, outset, is_rank=is_rank)
 
     return MemorySource(job.recording.writer, make_watch)
