@@ -67,9 +67,11 @@ def appetite(program, mode, mib, seconds=1.0):
 
 
 def bare_peak(command):
+    """The kernel's own, less the cache that the job leaves behind."""
     with MemoryCgroup() as cgroup:
         subprocess.run(cgroup.entering(*command), check=True)
-        return cgroup.peak()
+        stat = dict(map(str.split, (cgroup.folder / "memory.stat").read_text().splitlines()))
+        return cgroup.peak() - int(stat["active_file"]) - int(stat["inactive_file"])
 
 
 def under_run(command, folder, *, is_alone, limit_mib=None):

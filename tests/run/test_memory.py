@@ -147,6 +147,18 @@ def test_the_daemon_sees_a_kill(daemon, program):
     assert verdict.ended == "out-of-memory"
 
 
+def test_a_kill_in_a_step_counts_on_version_1(cgroups, program):
+    """There the count is the step's alone, and a scheduler removes the step's cgroup."""
+    with MemoryCgroup(SIZE) as job:
+        found = CgroupMemory([job.folder], is_new=True)
+        (step := job.folder / "step").mkdir()
+        subprocess.run(["sh", "-c", f"echo $$ > {step}/cgroup.procs; exec {program} grow 8 0"])
+        assert found.has_kills()
+        step.rmdir()
+        assert found.has_kills() and not CgroupMemory([job.folder], is_new=False).has_kills()
+        found.close()
+
+
 def test_a_kill_leads_the_verdict(cgroups, cli, tmp_path, program):
     verdict = under_run([program, "grow", 8, 0.02], tmp_path, is_alone=True, limit_mib=256)
     assert (verdict.ended, verdict.exit_code) == ("out-of-memory", -9)

@@ -34,6 +34,7 @@ class CgroupWatch(Watch):
         self._cgroup: CgroupMemory | None = None
         self._shared_kills: SharedKills | None = None
         self._sizes, self._needed = MemorySizes(), 0
+        self._growth = 0  # between the last two readings
         self._period_s = _SHORT_PERIOD_S
 
     def sizes(self) -> MemorySizes:
@@ -78,7 +79,8 @@ class CgroupWatch(Watch):
                 with self._account.charging():
                     self._read_processes()
             period_s = _BLIND_PERIOD_S
-        if self._needed > before + node.notable(before) or age_s < _YOUNG_S:
+        self._growth = max(0, self._needed - before)
+        if self._growth > node.notable(before) or age_s < _YOUNG_S:
             period_s = _SHORT_PERIOD_S
             self._next_poll = min(self._next_poll, now + period_s)
         self._period_s, self.peak = period_s, max(self.peak, self._measurer.peak)
@@ -95,15 +97,17 @@ class CgroupWatch(Watch):
     def _read_cgroup(self, cgroup: CgroupMemory, *, is_last: bool) -> None:
         has_node_killed = self._has_node_killed(is_last=is_last)
         is_killed = has_node_killed and not self.was_killed and cgroup.has_kills()
-        was_near_limit = cgroup.needed > _NEAR_LIMIT * cgroup.limit
+        was_nearing_limit = cgroup.needed + self._growth > _NEAR_LIMIT * cgroup.limit
         if cgroup.read(was_killed=is_killed):
             self._needed, self.peak = cgroup.needed, max(self.peak, cgroup.recent_peak)
             was_at_limit = cgroup.recent_peak > _AT_LIMIT * cgroup.limit
             is_suspect = was_at_limit and cgroup.needed < cgroup.recent_peak / 2
         else:
-            is_suspect = was_near_limit
+            is_suspect = was_nearing_limit
         # The count of victims goes with its cgroup: the job's, or on version 1 a step's.
-        self.was_killed |= is_killed or (has_node_killed and is_suspect)
+        if has_node_killed and is_suspect and not (is_killed or self.was_killed):
+            is_killed, self.peak = True, max(self.peak, cgroup.limit)
+        self.was_killed |= is_killed
 
     def _has_node_killed(self, *, is_last: bool) -> bool:
         """Anyone's process, since the last call."""

@@ -1,5 +1,6 @@
 """The memory that a job needs in order not to be killed, and whether it was."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class MemorySource(Source):
 
     def __init__(self, writer: JobWriter, make_watch: Callable[[], Watch]) -> None:
         self._writer, self._make_watch = writer, make_watch
+        self._is_open = True
         self._error: Exception | None = None
 
     @cached_property
@@ -29,9 +31,11 @@ class MemorySource(Source):
 
     def sizes(self, tick: Tick) -> MemorySizes:
         """For the tick's row of accounting, which calls this once it has read the processes."""
-        if self._error is None:
+        if self._is_open and self._error is None:
             try:
-                return self._watch.sizes()
+                sizes = self._watch.sizes()
+                self._store()
+                return sizes
             except Exception as error:  # `read` reports it, so that the accounting goes on
                 self._error = error
         return MemorySizes()
@@ -42,10 +46,9 @@ class MemorySource(Source):
     def read(self, tick: Tick, writer: JobWriter) -> None:
         if self._error:
             raise self._error
-        self._store()
 
     def close(self, writer: JobWriter) -> None:
-        self._error = self._error or RuntimeError("it is closed")
+        self._is_open = False
         self._watch.close()
         self._store()
         if self._watch.is_estimate:
@@ -55,7 +58,7 @@ class MemorySource(Source):
         watch, info = self._watch, self._writer.info
         if watch.peak > (info.peak_memory or 0):
             self._writer.update(peak_memory=watch.peak)
-        if watch.limit and watch.limit < (info.memory_limit or 0):
+        if watch.limit and watch.limit < (info.memory_limit or math.inf):
             self._writer.update(memory_limit=watch.limit)
         if watch.was_killed and info.ended != "out-of-memory":
             self._writer.update(ended="out-of-memory")

@@ -22,7 +22,7 @@ def killed_sentence(killed: OutOfMemory, exit_code: int | None) -> str:
     if killed.limit and killed.is_the_nodes:
         where = f" when the node's {size(killed.limit)} ran out"
     elif killed.limit:
-        where = f" at the limit of {size(killed.limit)}"
+        where = f" at the limit of {_as_requested(killed.limit)}"
     if killed.peak and not _filled_limit(killed):
         where += f", of which it was seen to hold {size(killed.peak)}" if killed.limit else ""
     return f"{who} for want of memory{where}: {_request(killed)}."
@@ -30,6 +30,13 @@ def killed_sentence(killed: OutOfMemory, exit_code: int | None) -> str:
 
 def more_memory_advice(killed: OutOfMemory) -> str:
     return f"{_request(killed)}; how much it needs is known only once a run completes"
+
+
+def _as_requested(limit: int) -> str:
+    """Exactly, where it is a whole number of mebibytes."""
+    if limit % _GIB == 0:
+        return f"{limit // _GIB} GiB"
+    return size(limit) if limit % _MIB else f"{limit // _MIB} MiB"
 
 
 def _filled_limit(killed: OutOfMemory) -> bool:
