@@ -49,7 +49,8 @@ class ProcessMemory:
         """`huge_faults` is the node's count of them as the job began."""
         self.files: Mapping[str, int] = {}  # the job's files in memory; the caller finds them
         self.needed = self.recent_peak = 0  # the peak is that since the look before
-        self.doubt = self.copied = 0  # `copied` is the part of the doubt that faults point to
+        self.doubt = 0
+        self.copied = self.shared_doubt = 0  # its parts: what faults point to, and shared memory
         self.peak_of_one = 0  # the highest of any single process
         self.mapped = 0  # the most files that one process maps
         self.largest: int | None = None  # a pid
@@ -152,7 +153,8 @@ class ProcessMemory:
         self.copied = min(inherited, sum(process.copied for process in every))
         self.unscanned = sum(max(0, process.shared - process.shared_at_scan) for process in every)
         self.doubt = min(inherited, sum(process.copied + process.unsure for process in every))
-        self.doubt += max(0, segments + self.unscanned - self.shared_bytes)
+        self.shared_doubt = max(0, segments + self.unscanned - self.shared_bytes)
+        self.doubt += self.shared_doubt
         self.mapped = max((process.files for process in every), default=0)
         sizes = {
             pid: process.anonymous + process.shared for pid, process in self._processes.items()

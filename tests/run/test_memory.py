@@ -16,6 +16,7 @@ from benchmarks.node_rig import Rig, until
 from benchmarks.programs import build
 from counterd.collectors import processes
 from counterd.collectors.cgroup import hierarchies
+from counterd.collectors.memory import node
 from counterd.collectors.memory.cgroup import CgroupMemory
 from counterd.collectors.memory.processes import ProcessMemory
 from counterd.recording.budget import Budget
@@ -104,11 +105,15 @@ def test_a_file_in_memory_that_a_brief_child_made_counts(cli, tmp_path, program)
         assert counterd.classify(tmp_path / "job-2.db").peak_memory < 0.1 * SIZE * MIB
 
 
-@pytest.mark.parametrize(("mode", "is_scanned"), [("hold", False), ("copies", True)])
-def test_page_tables_are_walked_only_when_in_doubt(program, monkeypatch, mode, is_scanned):
-    """And where the kernel refuses, as it does the daemon, page faults give an estimate."""
+@pytest.mark.parametrize("mode", ["hold", "copies", "ownshared"])
+def test_page_tables_are_walked_only_when_in_doubt(program, monkeypatch, mode):
+    """And where the kernel refuses, as it does the daemon, there is an estimate.
+
+    Other tests change the node's shared memory, so here it is held at its least helpful.
+    """
     scans = []
     monkeypatch.setattr(ProcessMemory, "scan", lambda _: scans.append(None))
+    monkeypatch.setattr(node, "shared_bytes", lambda _, sizes=iter([0]): next(sizes, 2**40))
     measurer = Measurer(Budget(), started_at=0, huge_faults=0)
 
     def measured():
@@ -121,7 +126,7 @@ def test_page_tables_are_walked_only_when_in_doubt(program, monkeypatch, mode, i
             until(measured)
         finally:
             os.killpg(job.pid, 9)
-    assert measurer.peak == NEEDED and len(scans) == measurer.is_estimate == is_scanned
+    assert measurer.peak == NEEDED and len(scans) == measurer.is_estimate == (mode != "hold")
 
 
 @pytest.mark.skipif(not (shutil.which("mpirun") and shutil.which("mpicc")), reason="no Open MPI")

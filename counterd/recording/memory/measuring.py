@@ -51,6 +51,7 @@ class Measurer:
         self._scans, self._file_looks = _Pace(budget), _Pace(budget)
         self._is_refused = self._needs_scan = self._needs_files = False
         self._node_shared: int | None = None  # at the last look for files
+        self._node_shared_at_start = node.shared_bytes(_FRESH_S)
         self._node_taken = 0  # at its lowest since the last reading
         self._others_share = False  # other ranks take up pages of a segment with no sign to us
 
@@ -74,7 +75,7 @@ class Measurer:
             self._needs_scan = self._others_share or found.needed + doubt > peak + notable(peak)
             if self._scans.is_due(is_urgent=self._needs_scan):
                 self._scan()
-        guessed = found.copied if is_in_doubt and not self._can_scan else 0
+        guessed = self._guess(node_shared) if is_in_doubt and not self._can_scan else 0
         self.needed = found.needed + guessed
         if max(found.recent_peak, self.needed) > peak:
             self.peak = max(found.recent_peak, self.needed)
@@ -97,6 +98,12 @@ class Measurer:
     @property
     def _can_scan(self) -> bool:
         return not self._is_refused and self.processes.scanned_bytes < _MOST_SCANNED_BYTES
+
+    def _guess(self, node_shared: int) -> int:
+        """How much of the doubt is real. The job's segments are in the node's shared memory too."""
+        found = self.processes
+        unexplained = node_shared - self._node_shared_at_start - found.shared_bytes
+        return found.copied + min(found.shared_doubt, max(0, unexplained))
 
     def _scan(self) -> None:
         found = self.processes
