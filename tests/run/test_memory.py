@@ -113,7 +113,8 @@ def test_page_tables_are_walked_only_when_in_doubt(program, monkeypatch, mode):
     """
     scans = []
     monkeypatch.setattr(ProcessMemory, "scan", lambda _: scans.append(None))
-    monkeypatch.setattr(node, "shared_bytes", lambda _, sizes=iter([0]): next(sizes, 2**40))
+    at_start = iter([0])
+    monkeypatch.setattr(node, "shared_bytes", lambda _: next(at_start, 2**40))
     measurer = Measurer(Budget(), started_at=0, huge_faults=0)
 
     def measured():

@@ -22,10 +22,13 @@ class Outset:
             self._claim_cgroup(pid)
 
     def _claim_cgroup(self, pid: int) -> None:
-        members = set(Cgroup(str(self.folders[0])).pids()) - {pid} - self.helpers
+        folder, ours = self.folders[0], {pid, *self.helpers}
+        # Its own list first: the cgroups below may be many.
+        members = set(map(int, processes.read(f"{folder}/cgroup.procs").split()))
         ancestor = os.getpid()
         while ancestor in members and (status := processes.status(ancestor)):
             self.companions.add(ancestor)
             ancestor = status.parent
-        if members == self.companions:
+        ours |= self.companions
+        if self.companions and members <= ours and ours.issuperset(Cgroup(str(folder)).pids()):
             self.cgroup = CgroupMemory(self.folders, is_new=False)
