@@ -34,13 +34,14 @@ _AT_NO_MARGIN, _PER_MARGIN = 0.55, 0.8
 _FROM_BRANCH_MISSES, _MOST_ADDED_BY_MODEL = 0.85, 0.25  # so the model is never confident
 _UNKNOWN_WIDTH, _UNKNOWN_CACHE_LEVEL, _DOUBTFUL_COUNTS = 0.85, 0.9, 0.8
 
-# How much a signal matters, and the strength from which a cause's signals are wanted.
-_DECISIVE, _CONFIRMING, _DESCRIPTIVE, _BACKGROUND = 4.0, 3.0, 2.0, 1.5
-_SUSPECT, _SUSPECT_BACKEND = 0.7, 0.6
-_TOP_DOWN = (
-    *("slots", "retiring_slots", "frontend_slots", "bad_speculation_slots", "backend_slots"),
-    *("issued_slots", "ops_retired", "frontend_stalls"),
-)
+# The signals on which each label rests, and the strength from which a cause is the likely one.
+DECIDING: dict[Label, tuple[str, ...]] = {
+    "memory": ("memory_stalls", "llc_miss_stalls", "llc_misses", "llc_fills"),
+    "branch": ("bad_speculation_slots", "branch_misses"),
+    "frontend": ("frontend_slots", "frontend_stalls"),
+    "compute": ("retiring_slots", "ops_retired", "memory_stalls"),
+}
+_SUSPECT = 0.7
 
 
 def classify_counters(
@@ -156,23 +157,8 @@ def _choose(
     return "compute", 1 - first
 
 
-def relevance(metrics: Metrics, processor: Processor) -> dict[str, float]:
-    """How much each signal matters now, where 1 is the least. It follows the stalls downwards."""
-    model = shipped_model()
-    strengths = _strengths(metrics, processor, model)
-    weights = dict.fromkeys(_TOP_DOWN, _DECISIVE)
-    room = model.room(metrics, processor.width)
-    if room is None or room > _SUSPECT_BACKEND * _MEMORY:
-        weights |= dict.fromkeys(("memory_stalls", "execution_stalls", "llc_fills"), _DECISIVE)
-    if strengths.get("memory", 0.0) > _SUSPECT:
-        weights |= dict.fromkeys(
-            ("llc_misses", "llc_miss_stalls", "l2_misses", "l2_fills"), _DECISIVE
-        )
-        weights |= dict.fromkeys(("l1_misses", "dtlb_misses"), _BACKGROUND)
-    if strengths.get("branch", 0.0) > _SUSPECT:
-        weights["branch_misses"] = _CONFIRMING
-    if strengths.get("frontend", 0.0) > _SUSPECT:
-        weights |= dict.fromkeys(("icache_misses", "itlb_misses"), _CONFIRMING)
-    if max(strengths.values(), default=1.0) < 1:
-        weights |= dict.fromkeys(("flops", "vector_ops"), _DESCRIPTIVE)
-    return weights
+def deciding_signals(metrics: Metrics, processor: Processor) -> tuple[str, ...]:
+    """The signals that matter most now: those of the likely cause of stalls."""
+    strengths = _strengths(metrics, processor, shipped_model())
+    suspects = [label for label, strength in strengths.items() if strength > _SUSPECT]
+    return DECIDING[max(suspects, key=strengths.__getitem__, default="compute")]

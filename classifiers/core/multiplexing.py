@@ -1,7 +1,7 @@
 """Totals of an event that was counted only part of the time, and how far off they may be.
 
 A gap is filled from the rates on both sides of it. Scaling the whole count by its share of the
-time would be biased, because a group gets more turns while it varies.
+time would be biased, because a group's share changes with the job's phases.
 """
 
 import math
@@ -11,6 +11,9 @@ from typing import NamedTuple
 
 # Half of a 90% interval in standard deviations.
 NINETY_PERCENT = 1.645
+# The more of a tick was counted, the closer its turns lie, and the better the rest is guessed.
+# Fitted by benchmarks/multiplexing.py.
+_CLOSENESS = 1.4
 
 
 class Stretch(NamedTuple):
@@ -53,11 +56,18 @@ def _likeness(one: float, other: float) -> float:
     return (min(one, other) / max(one, other)) ** 2 + 1e-12
 
 
+def _between_turns(stretch: Stretch) -> float:
+    if stretch.counted >= stretch.clock:
+        return 0.0
+    uncounted = stretch.clock - stretch.counted
+    return uncounted * math.pow(uncounted / stretch.clock, _CLOSENESS)
+
+
 def total_deviation(stretches: Sequence[Stretch]) -> float:
     """The standard deviation of the filled total, from how well each rate's neighbours guess it."""
     seen = [index for index, stretch in enumerate(stretches) if stretch.counted]
     # The uncounted time that each reading stands for.
-    guessed = {i: max(stretches[i].clock - stretches[i].counted, 0.0) for i in seen}
+    guessed = {i: _between_turns(stretches[i]) for i in seen}
     for _, source, time in _stand_ins(stretches):
         guessed[source] += time
     rates = [stretches[index].rate for index in seen]

@@ -84,7 +84,13 @@ class Bank:
             counters = tuple(c._replace(attr=c.attr._replace(type=key[0])) for c in counters)
         waits = on_exec and inherit
         try:
-            part = OpenGroup(counters, target, inherit=inherit, on_exec=on and waits)
+            part = OpenGroup(
+                counters,
+                target,
+                inherit=inherit,
+                on_exec=on and waits,
+                pinned=group.role == "always",
+            )
         except OSError as error:
             if error.errno not in _GONE:
                 raise
@@ -100,6 +106,11 @@ class Bank:
                 for part in self._parts[number].values():
                     part.switch(on)
         self._on = wanted
+
+    def restart(self, number: int) -> None:
+        """Switch a pinned group on again, after another tool's events pushed it out."""
+        for part in self._parts.get(number, {}).values() if number in self._on else ():
+            part.switch(True)
 
     def read(self) -> Packed:
         """What all groups counted since the last read, for `split` and `clock_ns`.
@@ -170,6 +181,11 @@ def _places(group: Group, targets: Sequence[Target]) -> dict[_Key, Target]:
         for target in targets
         if target.cpu < 0 or not group.cpus or target.cpu in group.cpus
     }
+
+
+def has_room(groups: Sequence[Group], targets: int) -> bool:
+    """Whether there are descriptors for these groups on that many threads or CPUs."""
+    return targets * sum(len(group.counters) for group in groups) <= _free_descriptors()
 
 
 def _free_descriptors() -> int:

@@ -14,7 +14,7 @@ from counterd.collectors import perf_event
 from counterd.collectors.counters.names import Counter
 from counterd.collectors.perf_event import Target
 
-_EXCLUDE_USER = 1 << 4
+_PINNED, _EXCLUDE_USER = 1 << 2, 1 << 4
 _MODE_FLAGS = {
     "all": 0,
     "user": perf_event.EXCLUDE_KERNEL | perf_event.EXCLUDE_HV,
@@ -64,9 +64,13 @@ def _little_endian(text: bytes) -> bytes:
 
 
 class OpenGroup:
-    """Events that the kernel schedules together, on one thread or CPU. It starts switched off."""
+    """Events that the kernel schedules together, on one thread or CPU. It starts switched off.
 
-    __slots__ = ("_events", "_fds", "_inherit", "_last", "_last_text", "_size")
+    A pinned group stays out of the kernel's rotation. If it ever finds no counters, its time stands
+    still until it is switched on again.
+    """
+
+    __slots__ = ("_events", "_fds", "_inherit", "_last", "_last_text", "_pinned", "_size")
 
     def __init__(
         self,
@@ -75,9 +79,10 @@ class OpenGroup:
         *,
         inherit: bool = False,
         on_exec: bool = False,
+        pinned: bool = False,
     ) -> None:
         self._fds: list[int] = []
-        self._inherit = inherit
+        self._inherit, self._pinned = inherit, pinned
         self._events, self._size = len(counters), 8 * (3 + len(counters))
         self._last_text = b"?"  # no reading equals it
         self._last: Packed = 0
@@ -94,6 +99,7 @@ class OpenGroup:
 
     def _open(self, counters: Sequence[Counter], target: Target, on_exec: bool) -> None:
         leader_flags = perf_event.DISABLED | (perf_event.ENABLE_ON_EXEC if on_exec else 0)
+        leader_flags |= _PINNED if self._pinned else 0
         for counter in counters:
             flags = _MODE_FLAGS[counter.mode] | (0 if self._fds else leader_flags)
             attr = counter.attr._replace(
@@ -113,10 +119,10 @@ class OpenGroup:
 
     def read_packed(self) -> Packed | None:
         text = self._read_singly() if self._inherit else os.read(self._fds[0], self._size)
-        if text == self._last_text:
+        if text == self._last_text or (self._pinned and not text):
             return 0
         if len(text) != self._size:
-            # A CPU that goes offline detaches the members; an event in error reads as empty.
+            # A CPU that goes offline detaches the members.
             return None
         last, self._last_text = self._last, text
         words = text[8:]  # after the number of events

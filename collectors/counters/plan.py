@@ -30,6 +30,7 @@ Role = Literal["software", "always", "rotating", "shared"]
 Absence = Literal["unsupported", "denied", "invalid", "not-counted"]
 
 _MOST_IN_GROUP = 8
+_PLACEHOLDER = Event("branch-misses", "branch-misses")
 _SOFTWARE = ("task-clock", "page-faults", "context-switches", "cpu-migrations")
 # These happen in the kernel, so in user mode they open and read 0.
 _KERNEL_ONLY = {SOFTWARE[name] for name in ("cs", "migrations", "cgroup-switches")}
@@ -42,7 +43,7 @@ _ABSENCE: dict[str, Absence] = {
 
 
 class Group(NamedTuple):
-    """Of each core type's `rotating` groups, one at a time runs beside its `always` group."""
+    """Each core type's `rotating` groups take turns beside its `always` group."""
 
     role: Role
     counters: tuple[Counter, ...]
@@ -55,7 +56,8 @@ class Plan:
     """The first group leads with task-clock, unless nothing at all can be counted.
 
     Without `usual_software`, software events are counted only where they are asked for, and
-    task-clock only beside other events, whose gaps it measures.
+    task-clock only beside other events, whose gaps it measures. Each group leaves `free_counters`
+    of a core's counters unused.
     """
 
     def __init__(
@@ -64,12 +66,14 @@ class Plan:
         *,
         shared: bool = True,
         usual_software: bool = True,
+        free_counters: int = 0,
         root: Path = Path("/"),
     ) -> None:
         self.status: PmuStatus = check_pmu(root)
         self.groups: list[Group] = []
         self.missing: dict[str, Absence] = {}
         self.table: str | None = None
+        self.free_counters = free_counters
         self._devices, self._shared = Devices(root), shared
         self._asked = {event.name for event in events} | {"cycles", "instructions"}
         clock = _SOFTWARE[:1] if events or self.status.state == "working" else ()
@@ -137,12 +141,18 @@ class Plan:
         if not base:
             return
         cpus = frozenset(pmu.cpus("cpus") or ()) if len(self._devices.cores) > 1 else None
-        with OpenGroup(base, THIS_THREAD) as clock:
+        self.groups.append(Group("always", tuple(base), pmu.name, cpus))
+        # These stand for the free counters while groups are tried. No fixed counter takes them.
+        taken = base + self._encode([_PLACEHOLDER] * self.free_counters, pmu)
+        if self.free_counters and not self._opens(taken, THIS_THREAD):
+            return
+        with OpenGroup(taken, THIS_THREAD) as clock:
             clock.switch(True)
             # On a core type that we may not use, opening is all that can be tried.
             beside = clock if not cpus or cpus & os.sched_getaffinity(0) else None
             rotating = self._pack([self._encode(topic, pmu) for topic in topics], beside)
-        self.groups.append(Group("always", tuple(base), pmu.name, cpus))
+            if self.free_counters:
+                rotating = [group for group in rotating if _runs_beside(group, beside)]
         self.groups += [Group("rotating", tuple(each), pmu.name, cpus) for each in rotating]
 
     def _pack(self, topics: list[list[Counter]], clock: OpenGroup | None) -> list[list[Counter]]:
@@ -208,16 +218,22 @@ class Plan:
         return True
 
 
-_plans: dict[tuple[tuple[Event, ...], bool, bool], Plan] = {}
+_plans: dict[tuple[tuple[Event, ...], bool, bool, int], Plan] = {}
 
 
 def local_plan(
-    events: Sequence[Event] = (), *, shared: bool = True, usual_software: bool = True
+    events: Sequence[Event] = (),
+    *,
+    shared: bool = True,
+    usual_software: bool = True,
+    free_counters: int = 0,
 ) -> Plan:
     """A daemon plans once for all its jobs, but tries a busy or forbidden PMU again for each."""
-    key = (tuple(events), shared, usual_software)
+    key = (tuple(events), shared, usual_software, free_counters)
     if key not in _plans or _plans[key].status.state in ("busy", "denied"):
-        _plans[key] = Plan(events, shared=shared, usual_software=usual_software)
+        _plans[key] = Plan(
+            events, shared=shared, usual_software=usual_software, free_counters=free_counters
+        )
     return _plans[key]
 
 

@@ -22,6 +22,7 @@ class Options(NamedTuple):
     events: Sequence[Event] = ()
     gpu: GpuDepth = "auto"
     shared_events: bool = True  # of the whole socket; one rank on a node is enough
+    free_counters: int = 0  # left to the job's own profiler
 
 
 def checked_options(

@@ -85,12 +85,14 @@ def main():
     results["turns"] = record(twelve, 1_000_000_000)
     results["cgroup"] = record(twelve, 200_000_000, Path("/sys/fs/cgroup/job"))
     others = []
-    results["never"] = record(twelve, 200_000_000, after_opening=lambda _: others.extend(occupy(4)))
+    results["never"] = record(twelve, 200_000_000, after_opening=lambda _: others.extend(occupy(3)))
+    others += occupy(1)
     results["crowded"] = record(Plan(parse_events(TWELVE)), 400_000_000)
     others += occupy(2)
     results["busy"] = check_pmu()
     for fd in others:
         os.close(fd)
+    results["free"] = record(Plan(parse_events(TWELVE), free_counters=2), 100_000_000)
     one = Plan(parse_events("r8:u,r08:u,r008:u,r0008:u"))
     results["kernel_multiplexed"] = record(one, 400_000_000, None, lambda job: occupy(6, job))
     stand_in = make_tree(Path(tempfile.mkdtemp()), "neoverse_v2", Devices().cores[0].type)

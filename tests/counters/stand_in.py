@@ -39,6 +39,7 @@ PROCESSORS = {
     "neoverse_v2": (("0x41", "0xd4f"), 6),
     "generic": (("GenuineIntel", 6, 0x01), 4),
 }
+PINNED = 1 << 2
 JOB = perf_event.Target(pid=4242)
 
 
@@ -84,7 +85,7 @@ def make_tree(root, table, core_type=4):
     return root
 
 
-@dataclass
+@dataclass(eq=False)
 class Open:
     attr: perf_event.Attr
     target: perf_event.Target
@@ -95,11 +96,13 @@ class Open:
     running: int = 0
     value: float = 0
     broken: bool = False
+    failed: bool = False  # pinned, and found no counters
 
 
 class Kernel:
-    """Groups get counters in the order of their opening; the first that does not fit ends it.
+    """Groups get counters in their order, pinned ones first; the first that does not fit ends it.
 
+    After each run the first that is not pinned goes to the end.
     `rates` are counts a nanosecond by config. Like a real PMU, it opens any raw code.
     """
 
@@ -107,6 +110,7 @@ class Kernel:
         self.counters, self.fixed = counters, fixed
         self.rates, self.refuse, self.core_share = {}, lambda attr, target: None, {}
         self.events, self.switches, self._last_fd = {}, 0, 1000
+        self._ring = {}  # the leaders
         monkeypatch.setattr(perf_event, "open_event", self.open)
         monkeypatch.setattr(groups, "os", self)
         monkeypatch.setattr(groups, "fcntl", self)
@@ -122,19 +126,22 @@ class Kernel:
         event = together[-1]
         event.leader, event.on = leader or event, not attr.flags & perf_event.DISABLED
         event.leader.members.append(event)
+        self._ring[event.leader] = None
         self._last_fd += 1
         self.events[self._last_fd] = event
         return self._last_fd
 
     def close(self, fd):
-        del self.events[fd]
+        self._ring.pop(self.events.pop(fd), None)
 
     def ioctl(self, fd, request, _):
         self.switches += 1
-        self.events[fd].on = request == perf_event.IOC_ENABLE
+        self.events[fd].on, self.events[fd].failed = request == perf_event.IOC_ENABLE, False
 
     def read(self, fd, _):
         event = self.events[fd]
+        if event.failed:
+            return b""
         if event.target.pid == 0:
             self.run(200_000, own_thread=True)
         times = [event.leader.enabled, event.leader.running]
@@ -146,19 +153,28 @@ class Kernel:
         return struct.pack(f"={len(words)}Q", *words)
 
     def run(self, ns, own_thread=False):
-        free = {}
-        for event in self.events.values():
-            if event.leader is not event or not event.on or (event.target.pid == 0) != own_thread:
-                continue
+        free, first, full = {}, {}, set()
+        on = [e for e in self._ring if e.on and (e.target.pid == 0) == own_thread]
+        for event in sorted(on, key=lambda event: not event.attr.flags & PINNED):
             pmu = self._pmu(event.attr)
             place = (event.target.pid, event.target.cpu, pmu)
             free[place] = free.get(place, self.counters) - self._needed(event.members)
+            fits = free[place] >= 0 or pmu == perf_event.TYPE_SOFTWARE or pmu >= 20
+            if not event.attr.flags & PINNED:
+                first.setdefault(place, event)
+            elif not fits:
+                event.on, event.failed = False, True
+                continue
             event.enabled += ns
-            if free[place] >= 0 or pmu == perf_event.TYPE_SOFTWARE or pmu >= 20:
+            if fits:
                 ran = ns if own_thread else round(ns * self.core_share.get(pmu, 1))
                 event.running += ran
                 for member in event.members:
                     member.value += ran * self._rate(member.attr)
+            else:
+                full.add(place)
+        for place in () if own_thread else full:
+            self._ring[first[place]] = self._ring.pop(first[place])
 
     def _pmu(self, attr):
         return attr.config >> 32 or 4 if attr.type in (0, 3) else attr.type
@@ -186,20 +202,14 @@ class Recorder:
     """Drives a source as the sampling loop does, on the simulated kernel's time."""
 
     def __init__(self, monkeypatch, kernel, plan, targets=(JOB,), writer=None, ticks=0):
-        self.kernel, self.now, self.ticks = kernel, ticks / 10, ticks
-        monkeypatch.setattr("counterd.recording.sources.counters.time", self)
+        self.kernel, self.ticks = kernel, ticks
         self.writer = writer or Store(Path("test")).add_job(JobInfo("test", "run"))
         self.source = CounterSource(targets, plan=plan)
 
-    def monotonic(self):
-        return self.now
-
     def run(self, ticks, asleep=False):
         for _ in range(ticks):
-            for _ in range(10):
-                self.source.poll()
-                self.kernel.run(0 if asleep else 10_000_000)
-                self.now += 0.010001
+            for _ in range(0 if asleep else 25):
+                self.kernel.run(4_000_000)
             end = (self.ticks + 1) / 10
             self.writer.append("ticks", [TickEnd(self.ticks, round(end * 1e6))])
             self.source.read(Tick(self.ticks, end - 0.1, end), self.writer)

@@ -247,18 +247,44 @@ def test_the_long_view_scales_each_tick(start):
     assert raw < estimate == pytest.approx(0.2 * TICK_NS)
 
 
-def test_turns_follow_the_stalls_down(kernel, start):
+def test_turns_go_to_the_likely_cause_of_stalls(kernel, start):
     def coverage(rates):
         kernel.rates = {0xC4: 0.2, 0x10E: rates[0x2C2], 0x10D: 1e-4} | rates
         recorder = start()
-        recorder.run(150)
-        metrics = Counters(recorder.finish()).metrics
-        return metrics["llc_mpki"].coverage, metrics["gflops"].coverage
+        recorder.run(20)
+        counters = Counters(recorder.finish())
+        assert counters.counts[BRANCHES] == pytest.approx(0.2 * 20 * TICK_NS)
+        assert counters.metrics["ipc"].coverage == 1
+        return counters.metrics["llc_mpki"].coverage, counters.metrics["frontend_bound"].coverage
 
     waiting = coverage({"instructions": 0.4, 0x2C2: 0.5, 0x140014A3: 1.0, 0x40004A3: 1.1})
-    computing = coverage({"instructions": 5.0, 0x2C2: 5.5})
-    assert waiting[0] > 1.5 * computing[0]
-    assert computing[1] > 1.3 * waiting[1]
+    starved = coverage({"instructions": 1.0, 0x2C2: 1.1, 0x19C: 4.0})
+    assert waiting[0] > 1.5 * starved[0]
+    assert starved[1] > 1.5 * waiting[1]
+
+
+def test_an_always_on_group_that_was_pushed_out_comes_back(kernel, start):
+    recorder = start()
+    recorder.run(2)
+    kernel.counters = -1  # someone pins events on every counter
+    recorder.run(2)
+    kernel.counters = 4
+    recorder.run(4)
+    counters = Counters(recorder.finish())
+    assert counters.counts["instructions"] == pytest.approx(1.5 * 8 * TICK_NS)
+    assert counters.metrics["ipc"].coverage == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("free", [1, 2, 3, 4, 9])
+def test_counters_that_are_to_stay_free_are_never_used(free, kernel, root, monkeypatch):
+    recorder = Recorder(monkeypatch, kernel, Plan(free_counters=free, root=root))
+    for _ in range(60):
+        recorder.run(1)
+        on = [e for e in kernel.events.values() if e.leader.on and e.target == JOB]
+        assert kernel._needed(on) <= max(4 - free, 0)
+    counts = Counters(recorder.finish()).counts
+    assert counts["instructions"] == 1.5 * 60 * TICK_NS
+    assert counts.get(BRANCHES) == (pytest.approx(0.2 * 60 * TICK_NS) if free < 4 else None)
 
 
 def test_a_job_that_wakes_between_two_reads_loses_no_counts(kernel, start):

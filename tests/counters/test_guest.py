@@ -32,11 +32,12 @@ def test_the_emulated_pmu(arm_guest, tmp_path):
     assert raw("cgroup") == pytest.approx([2e8] * 11, rel=0.05)
     assert raw("kernel_multiplexed") == pytest.approx([4e8] * 3, rel=0.03)
 
-    # Four counters are pinned by another tool: after the probe, and then before it.
+    # Another tool pins three counters after the probe, and then four before it.
     assert raw("never") == [*[None] * 9, *[pytest.approx(2e8, rel=0.05)] * 2]
     assert seen["crowded"]["groups"] == [1] * 12
     assert raw("crowded") == pytest.approx([4e8] * 11, rel=0.05)
     assert seen["busy"][0] == "busy"
+    assert seen["free"]["groups"] == [3] * 4
 
     assert seen["table"]["table"] == "neoverse_v2"
     assert None not in seen["table"]["counts"].values()

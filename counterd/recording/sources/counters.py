@@ -1,10 +1,9 @@
 """The counter source. All groups open before the job starts: later ones would miss its threads."""
 
-import math
-import time
 from collections.abc import Sequence
+from operator import add
 
-from counterd.collectors.counters.bank import Bank
+from counterd.collectors.counters.bank import Bank, has_room
 from counterd.collectors.counters.groups import Delta, Packed
 from counterd.collectors.counters.names import Event
 from counterd.collectors.counters.plan import Plan, local_plan
@@ -18,10 +17,8 @@ from counterd.store.rows import NoteState
 from counterd.store.series import series_of
 from counterd.store.writer import JobWriter
 
-_SHORTEST_TURN_S, _TURNS_A_TICK = 0.01, 10
-_TURN_OVER_SWITCH = 20
 _KEY_AND_TIMES = Reading._fields.index("v0")
-_LEAST_RUNNING_SHARE = 0.02
+_PUSHED_OUT = 0.9  # of the job's CPU time: an always-on group that is enabled for less has failed
 _NOTE_STATES: dict[str, NoteState] = {
     "absent": "unsupported",
     "denied": "denied",
@@ -33,7 +30,7 @@ _NOTE_STATES: dict[str, NoteState] = {
 class _Core:
     """One core type's always-on group, and those that take turns beside it, by their numbers."""
 
-    def __init__(self, plan: Plan, always: int) -> None:
+    def __init__(self, plan: Plan, always: int, targets: int) -> None:
         # Imported here, so that a machine with no PMU starts its job without them.
         from counterd.collectors.counters.tables import load_table
         from counterd.recording.rotation import Rotation
@@ -46,12 +43,11 @@ class _Core:
         ]
         names = [[c.name for c in plan.groups[n].counters] for n in (always, *self.rotating)]
         table = load_table(plan.table or "generic")
-        self.rotation = Rotation(table, names[0], names[1:]) if len(self.rotating) > 1 else None
-
-    def groups_of_turn(self, turn: int) -> list[int]:
-        if self.rotation is None:
-            return self.rotating
-        return [self.rotating[self.rotation.turns[turn % len(self.rotation.turns)]]]
+        self.rotation = Rotation(table, names[0], names[1:])
+        copies = [plan.groups[self.rotating[group]] for group in self.rotation.copies]
+        if not has_room([*plan.groups, *copies], targets):
+            self.rotation = Rotation(table, names[0], names[1:], has_spares=False)
+        self.copies = [self.rotating[group] for group in self.rotation.copies]
 
 
 class CounterSource(Source):
@@ -75,7 +71,17 @@ class CounterSource(Source):
         self.totals: dict[str, float] = {}
         self.task_clock_ns: int | None = None
         self._plan = plan = plan or local_plan(events, shared=shared)
-        self._cores = [_Core(plan, n) for n, g in enumerate(plan.groups) if g.role == "always"]
+        self._cores = [
+            _Core(plan, number, len(targets))
+            for number, group in enumerate(plan.groups)
+            if group.role == "always"
+        ]
+        # The plan's number for each group of the bank, which has copies of those that rotate.
+        self._opened = [n for n, group in enumerate(plan.groups) if group.role != "rotating"]
+        self._first_copies = []
+        for core in self._cores:
+            self._first_copies.append(len(self._opened))
+            self._opened += core.copies
         self._sockets = [number for number, group in enumerate(plan.groups) if group.boxes]
         self.has_hardware = bool(self._cores or self._sockets)
         self._counted_tick: int | None = None
@@ -86,9 +92,9 @@ class CounterSource(Source):
         self._series = [series_of("readings", Reading._fields[:width]) for width in widths]
         self._first_group: int | None = None
         self._paused = self._was_paused = False
-        self._turn, self._turn_s, self._turn_ends = 0, _SHORTEST_TURN_S, math.inf
+        self._turn = 0
         self._failures_told = 0
-        self._bank = Bank(plan.groups, self._wanted())
+        self._bank = Bank([plan.groups[number] for number in self._opened], self._wanted())
         self._bank.watch(targets, on_exec=on_exec)
 
     @property
@@ -108,26 +114,17 @@ class CounterSource(Source):
         self._paused = False
         self._bank.switch_to(self._wanted())
 
-    def poll(self) -> float:
-        if self._paused or not any(c.rotation and c.rotation.turns[1:] for c in self._cores):
-            return math.inf
-        now = time.monotonic()
-        if now >= self._turn_ends:
-            self._turn += 1
-            self._bank.switch_to(self._wanted())
-            if self._turn % (2 * _TURNS_A_TICK) == 0:  # this tick is much longer than the last
-                self._turn_s *= 2
-            # On thousands of threads a switch is slow, and must stay a small part of a turn.
-            self._turn_s = max(self._turn_s, _TURN_OVER_SWITCH * (time.monotonic() - now))
-        if not now < self._turn_ends < math.inf:
-            self._turn_ends = now + self._turn_s
-        return self._turn_ends - now
-
     def _wanted(self) -> set[int]:
+        """The bank's groups that should be on."""
         roles = ("software",) if self._paused else ("software", "always", "shared")
-        wanted = {number for number, g in enumerate(self._plan.groups) if g.role in roles}
-        for core in () if self._paused else self._cores:
-            wanted.update(core.groups_of_turn(self._turn))
+        groups = self._plan.groups
+        wanted = {place for place, n in enumerate(self._opened) if groups[n].role in roles}
+        for core, first in zip(self._cores, self._first_copies, strict=True):
+            on = [] if self._paused else sorted(core.rotation.on)
+            if on and self._plan.free_counters:
+                # The kernel would fill the free counters with a second group.
+                on = [on[self._turn % len(on)]]
+            wanted.update(first + copy for copy in on)
         return wanted
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
@@ -153,8 +150,7 @@ class CounterSource(Source):
         for tick, seconds, reading in unstored:
             counts = self._bank.split(reading)
             if self.has_hardware:
-                deltas = {number: Delta(c[0], c[1], c[2:]) for number, c in counts.items()}
-                deltas = self._take_turns(deltas, seconds)
+                deltas = self._take_turns(self._join_copies(counts), seconds)
                 counts = {n: [d.enabled_ns, d.running_ns, *d.values] for n, d in deltas.items()}
             for number, row in counts.items():
                 group, enabled = self._first_group + number, row[0]
@@ -164,8 +160,15 @@ class CounterSource(Source):
                 elif enabled or is_first:
                     writer.waiting(self._series[number]).fromlist([group, tick, *row])
 
+    def _join_copies(self, counts: dict[int, list[int]]) -> dict[int, Delta]:
+        joined: dict[int, list[int]] = {}
+        for place, row in counts.items():
+            number = self._opened[place]
+            joined[number] = list(map(add, joined[number], row)) if number in joined else row
+        return {number: Delta(row[0], row[1], row[2:]) for number, row in joined.items()}
+
     def _take_turns(self, deltas: dict[int, Delta], seconds: float) -> dict[int, Delta]:
-        """Give each group the clock that it must be scaled to, and start the next tick's turns."""
+        """Give each group the clock that it must be scaled to, and choose the next copies."""
         for number in deltas.keys() & self._sockets:
             group = self._plan.groups[number]
             if self._was_paused:
@@ -179,15 +182,13 @@ class CounterSource(Source):
             deltas[core.always] = deltas[core.always]._replace(enabled_ns=clock)
             for place, number in enumerate(core.rotating):
                 if (delta := deltas.pop(number, None)) and delta.running_ns:
-                    deltas[number] = delta._replace(enabled_ns=clock)
-                    # A group that stayed on for a moment after the last read saw nothing new.
-                    if delta.running_ns > clock * _LEAST_RUNNING_SHARE:
-                        counts[place] = deltas[number].scaled()
-            if core.rotation:
-                core.rotation.advance(seconds, deltas[core.always].scaled(), counts)
-        self._was_paused = self._paused
-        self._turn, self._turn_ends = 0, math.inf
-        self._turn_s = max(seconds / _TURNS_A_TICK, _SHORTEST_TURN_S)
+                    # Copies that had the counters together counted the same things twice.
+                    once = min(clock / delta.running_ns, 1.0)
+                    values = [round(value * once) for value in delta.values]
+                    deltas[number] = Delta(clock, min(delta.running_ns, clock), values)
+                    counts[place] = deltas[number].scaled()
+            core.rotation.advance(deltas[core.always].scaled(), counts)
+        self._was_paused, self._turn = self._paused, self._turn + 1
         self._bank.switch_to(self._wanted())
         return deltas
 
@@ -195,8 +196,13 @@ class CounterSource(Source):
         """How long the job ran on each core type. A group that is off gains no enabled time."""
         always = {core: deltas[core.always] for core in self._cores if core.always in deltas}
         on_cpu = max((delta.enabled_ns for delta in always.values()), default=0)
-        if 0 in deltas and (self._was_paused or len(always) > 1):
-            on_cpu = deltas[0].enabled_ns
+        if 0 in deltas:
+            enabled_ns = sum(delta.enabled_ns for delta in always.values())
+            has_failed = enabled_ns < _PUSHED_OUT * deltas[0].enabled_ns
+            for core in always if has_failed else ():
+                self._bank.restart(self._opened.index(core.always))
+            if has_failed or self._was_paused or len(always) > 1:
+                on_cpu = deltas[0].enabled_ns
         # A thread is enabled on every core type but runs on one, so each gets only its part.
         counted = sum(delta.running_ns for delta in always.values())
         return {
@@ -241,6 +247,11 @@ class CounterSource(Source):
 def open_source(job: Subject) -> Source:
     # For a process tree, the usual software counts are derived from the accounting.
     options, is_cgroup = job.options, isinstance(job, CgroupSubject)
-    plan = local_plan(options.events, shared=options.shared_events, usual_software=is_cgroup)
+    plan = local_plan(
+        options.events,
+        shared=options.shared_events,
+        usual_software=is_cgroup,
+        free_counters=options.free_counters,
+    )
     with job.counter_targets() as targets:
         return CounterSource(targets, on_exec=job.is_held, plan=plan)
