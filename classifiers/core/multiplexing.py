@@ -14,6 +14,7 @@ NINETY_PERCENT = 1.645
 # The more of a tick was counted, the closer its turns lie, and the better the rest is guessed.
 # Fitted by benchmarks/multiplexing.py.
 _CLOSENESS = 1.4
+_SLIVER, _SLIVER_OF_USUAL = 0.03, 0.4  # of a tick, and of the share that is usually counted
 
 
 class Stretch(NamedTuple):
@@ -26,10 +27,22 @@ class Stretch(NamedTuple):
 
 def fill_gaps(stretches: Sequence[Stretch]) -> list[float] | None:
     """The estimated count of each stretch, or None if the event was never counted."""
+    stretches = _without_slivers(stretches)
     counts = [stretch.clock * stretch.rate for stretch in stretches]
     for gap, source, time in _stand_ins(stretches):
         counts[gap] += time * stretches[source].rate
     return counts if any(stretch.counted for stretch in stretches) else None
+
+
+def _without_slivers(stretches: Sequence[Stretch]) -> Sequence[Stretch]:
+    """The last moments of a turn, which a tick's end cut off, must not speak for a whole tick."""
+    shares = sorted(each.counted / each.clock for each in stretches if each.counted and each.clock)
+    if not shares or shares[0] >= _SLIVER:
+        return stretches
+    least = min(_SLIVER, _SLIVER_OF_USUAL * shares[len(shares) // 2])
+    return [
+        Stretch(each.clock) if each.counted < least * each.clock else each for each in stretches
+    ]
 
 
 def _stand_ins(stretches: Sequence[Stretch]) -> Iterator[tuple[int, int, float]]:
@@ -65,6 +78,7 @@ def _between_turns(stretch: Stretch) -> float:
 
 def total_deviation(stretches: Sequence[Stretch]) -> float:
     """The standard deviation of the filled total, from how well each rate's neighbours guess it."""
+    stretches = _without_slivers(stretches)
     seen = [index for index, stretch in enumerate(stretches) if stretch.counted]
     # The uncounted time that each reading stands for.
     guessed = {i: _between_turns(stretches[i]) for i in seen}

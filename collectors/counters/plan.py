@@ -30,7 +30,7 @@ Role = Literal["software", "always", "rotating", "shared"]
 Absence = Literal["unsupported", "denied", "invalid", "not-counted"]
 
 _MOST_IN_GROUP = 8
-_PLACEHOLDER = Event("branch-misses", "branch-misses")
+_PLACEHOLDER = Event("instructions", "instructions")
 _SOFTWARE = ("task-clock", "page-faults", "context-switches", "cpu-migrations")
 # These happen in the kernel, so in user mode they open and read 0.
 _KERNEL_ONLY = {SOFTWARE[name] for name in ("cs", "migrations", "cgroup-switches")}
@@ -142,7 +142,7 @@ class Plan:
             return
         cpus = frozenset(pmu.cpus("cpus") or ()) if len(self._devices.cores) > 1 else None
         self.groups.append(Group("always", tuple(base), pmu.name, cpus))
-        # These stand for the free counters while groups are tried. No fixed counter takes them.
+        # These stand for the free counters while groups are tried. The fixed one is in use.
         taken = base + self._encode([_PLACEHOLDER] * self.free_counters, pmu)
         if self.free_counters and not self._opens(taken, THIS_THREAD):
             return

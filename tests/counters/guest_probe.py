@@ -94,7 +94,7 @@ def main():
         os.close(fd)
     results["free"] = record(Plan(parse_events(TWELVE), free_counters=2), 100_000_000)
     one = Plan(parse_events("r8:u,r08:u,r008:u,r0008:u"))
-    results["kernel_multiplexed"] = record(one, 400_000_000, None, lambda job: occupy(6, job))
+    results["kernel_multiplexed"] = record(one, 1_000_000_000, None, lambda job: occupy(6, job))
     stand_in = make_tree(Path(tempfile.mkdtemp()), "neoverse_v2", Devices().cores[0].type)
     results["table"] = record(Plan(root=stand_in), 200_000_000)
     os.setuid(65534)

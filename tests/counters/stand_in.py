@@ -195,7 +195,9 @@ class Kernel:
             ) == (4, 0)
             return attr.type != perf_event.TYPE_SOFTWARE and not (fixed and self.fixed)
 
-        return sum(general(event.attr) for event in events)
+        # There is one fixed counter for instructions.
+        instructions = sum(event.attr[:2] == (0, 1) for event in events) if self.fixed else 0
+        return sum(general(event.attr) for event in events) + max(instructions - 1, 0)
 
 
 class Recorder:

@@ -30,7 +30,7 @@ def test_the_emulated_pmu(arm_guest, tmp_path):
     )
     assert raw("turns") == pytest.approx([1e9] * 11, rel=0.02)
     assert raw("cgroup") == pytest.approx([2e8] * 11, rel=0.05)
-    assert raw("kernel_multiplexed") == pytest.approx([4e8] * 3, rel=0.03)
+    assert raw("kernel_multiplexed") == pytest.approx([1e9] * 3, rel=0.03)
 
     # Another tool pins three counters after the probe, and then four before it.
     assert raw("never") == [*[None] * 9, *[pytest.approx(2e8, rel=0.05)] * 2]

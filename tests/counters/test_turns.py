@@ -64,3 +64,9 @@ def test_a_steady_rate_is_recovered_exactly(ticks):
         assert sum(fill_gaps(stretches)) == pytest.approx(3 * sum(clock for clock, _ in ticks))
     else:
         assert fill_gaps(stretches) is None
+
+
+def test_a_sliver_of_a_turn_does_not_speak_for_its_tick():
+    stretches = [Stretch(100, 8, 3.0), Stretch(100, 0.1, 0.0), Stretch(100, 8, 3.0)]
+    assert sum(fill_gaps(stretches)) == pytest.approx(900)
+    assert sum(fill_gaps([Stretch(100, 0.1, 3.0)])) == pytest.approx(300)
