@@ -124,7 +124,8 @@ class CgroupAccounting(Source):
             self._used = used[0], max(before[1] + system_us, used[1] - _MOST_SYSTEM_DEBT_US)
         elif before and (clock_ns := self._task_clock_ns()) is not None:
             cpu_us = (sum(tick.parts.cpu_ns) if tick.parts else clock_ns) // 1000
-            system_us = cpu_us * min(before) // max(before[0], 1)  # as it was until now
+            # Divided as it was until now. Version 1's system time may be ahead of its total.
+            system_us = cpu_us * min(before) // max(before[0], 1)
         elif not before and (tree := self._members.read()):
             cpu_us = tree.used.cpu_ns // 1000
             system_us = min(tree.used.system_ns // 1000, cpu_us)
