@@ -43,7 +43,8 @@ class Bank:
         self._parts: dict[int, dict[_Key, OpenGroup]] = {number: {} for number in self._groups}
         self._unreported: Packed = 0  # what parts counted before they were closed
         # Each thread's or CPU's clock, with the other groups there; and the groups without one.
-        self._clocked: list[tuple[OpenGroup, list[_Placed]]] = []
+        self._clocks: tuple[OpenGroup, ...] = ()
+        self._beside: dict[OpenGroup, list[_Placed]] = {}
         self._unclocked: list[_Placed] = []
 
     def watch(self, targets: Sequence[Target], *, on_exec: bool = False) -> None:
@@ -118,15 +119,13 @@ class Bank:
         Where the clock stood still, the job did not run, and the other groups are not read.
         """
         total, self._unreported = self._unreported, 0
-        unread = [*self._unclocked]
-        for clock, others in self._clocked:
+        for clock in self._clocks:
             if (packed := clock.read_packed()) != 0:
+                others = self._beside.get(clock)
                 total += packed or self._lose(clock)
-                unread += others
-        for part, first_bit in unread:
-            packed = part.read_packed()
-            total += self._lose(part) if packed is None else packed << first_bit
-        return total
+                if others:
+                    total += self._read_parts(others)
+        return total + self._read_parts(self._unclocked) if self._unclocked else total
 
     def split(self, reading: Packed) -> dict[int, list[int]]:
         """The times and values of each group that counted, or that is open somewhere."""
@@ -139,13 +138,20 @@ class Bank:
 
     def clock_ns(self, reading: Packed) -> int | None:
         """The CPU time in a reading. None if no clock is open."""
-        return reading >> TIMES * WORD_BITS & _WORD if self._clocked else None
+        return reading >> TIMES * WORD_BITS & _WORD if self._clocks else None
 
     def close(self) -> None:
         for parts in self._parts.values():
             while parts:
                 parts.popitem()[1].close()
         self._arrange()
+
+    def _read_parts(self, parts: list[_Placed]) -> Packed:
+        total = 0
+        for part, first_bit in parts:
+            packed = part.read_packed()
+            total += self._lose(part) if packed is None else packed << first_bit
+        return total
 
     def _first_bit(self, number: int) -> int:
         first_word: int = self._layout[number][1].start
@@ -162,15 +168,12 @@ class Bank:
     def _arrange(self) -> None:
         has_clock = 0 in self._parts and self._groups[0].role == "software"
         clocks = self._parts[0] if has_clock else {}
-        beside: dict[_Key, list[_Placed]] = {key: [] for key in clocks}
-        self._unclocked = []
+        self._clocks, self._beside, self._unclocked = tuple(clocks.values()), {}, []
         for number, parts in self._parts.items():
             for key, part in parts.items() if parts is not clocks else ():
                 is_clocked = key in clocks and not self._groups[number].boxes
-                (beside[key] if is_clocked else self._unclocked).append(
-                    (part, self._first_bit(number))
-                )
-        self._clocked = [(clock, beside[key]) for key, clock in clocks.items()]
+                place = self._beside.setdefault(clocks[key], []) if is_clocked else self._unclocked
+                place.append((part, self._first_bit(number)))
 
 
 def _places(group: Group, targets: Sequence[Target]) -> dict[_Key, Target]:

@@ -70,7 +70,16 @@ class OpenGroup:
     still until it is switched on again.
     """
 
-    __slots__ = ("_events", "_fds", "_inherit", "_last", "_last_text", "_pinned", "_size")
+    __slots__ = (
+        "_events",
+        "_fds",
+        "_inherit",
+        "_last",
+        "_last_text",
+        "_leader",
+        "_pinned",
+        "_size",
+    )
 
     def __init__(
         self,
@@ -89,6 +98,7 @@ class OpenGroup:
         for attempt in range(1, _OPEN_ATTEMPTS + 1):
             try:
                 self._open(counters, target, on_exec)
+                self._leader = self._fds[0]
                 return
             except OSError as error:
                 # A thread that forks between the leader and a member makes the member invalid.
@@ -110,7 +120,7 @@ class OpenGroup:
 
     def switch(self, on: bool) -> None:
         """Members follow their leader, in inherited copies too."""
-        fcntl.ioctl(self._fds[0], perf_event.IOC_ENABLE if on else perf_event.IOC_DISABLE, 0)
+        fcntl.ioctl(self._leader, perf_event.IOC_ENABLE if on else perf_event.IOC_DISABLE, 0)
 
     def read(self) -> list[int] | None:
         """Enabled time, running time and values since the last read. None: the group is broken."""
@@ -118,7 +128,7 @@ class OpenGroup:
         return None if packed is None else unpack(packed, TIMES + self._events)
 
     def read_packed(self) -> Packed | None:
-        text = self._read_singly() if self._inherit else os.read(self._fds[0], self._size)
+        text = self._read_singly() if self._inherit else os.read(self._leader, self._size)
         if text == self._last_text or (self._pinned and not text):
             return 0
         if len(text) != self._size:
@@ -131,7 +141,7 @@ class OpenGroup:
 
     def _read_singly(self) -> bytes:
         """Reading an inherited group at once fails with ECHILD while children come and go."""
-        if not (leader := os.read(self._fds[0], _ALONE.size)):
+        if not (leader := os.read(self._leader, _ALONE.size)):
             return b""
         first, enabled, running = _ALONE.unpack(leader)
         text = struct.pack("=4Q", self._events, enabled, running, first)
@@ -141,6 +151,7 @@ class OpenGroup:
         return text + b"".join(os.read(fd, _ALONE.size)[:8] for fd in self._fds[1:])
 
     def close(self) -> None:
+        self._leader = -1
         while self._fds:
             os.close(self._fds.pop())
 

@@ -23,6 +23,7 @@ _NOTABLE_SHARE, _KERNEL_SHARE = 0.1, 0.02
 _ASLEEP_SHARE, _ASLEEP_US = 0.005, 50_000
 _LONGEST_SURVEY_PERIOD_S = 59.0
 _NOISE_US = 5000  # a running thread's time is brought up to date once a scheduler tick
+_LEAST_COUNTED_SHARE = 0.7
 _MOST_SYSTEM_DEBT_US = 20_000
 _REMEMBERED_LOOKS, _MOST_THREADS_LOOKED_AT = 16, 64
 _WORK = (
@@ -229,7 +230,10 @@ def _weights(parts: Parts, row: Usage) -> dict[str, Weights]:
         left = [threads * 1e9 * seconds - cpu_ns for seconds, cpu_ns in zip(*parts, strict=True)]
         return Weights([each if each > 0 else 0 for each in left])
 
-    weights = dict.fromkeys(_WORK, Weights(parts.cpu_ns))
+    # On version 1 the counters miss a new step for a while.
+    cpu_us = (row.user_us or 0) + (row.system_us or 0)
+    is_counted = sum(parts.cpu_ns) / 1000 > _LEAST_COUNTED_SHARE * cpu_us
+    weights = dict.fromkeys(_WORK, Weights(parts.cpu_ns if is_counted else parts.seconds))
     if row.cpu_wait_us:
         weights["cpu_wait_us"] = time_left(row.active_threads or 1)
     if row.disk_wait_us:

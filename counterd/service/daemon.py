@@ -142,7 +142,8 @@ class Daemon(Collection[Recording]):
         timer_s = self._attempt(self._run_timers) or 0.0  # the watchdog's is always there
         for key, _ in self._selector.select(min(timeout_s, timer_s)):
             self._attempt(key.data)
-        self._attempt(self._run_timers)
+        if timer_s <= timeout_s:
+            self._attempt(self._run_timers)
         return self._is_running
 
     def _run_timers(self) -> float | None:

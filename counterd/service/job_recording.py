@@ -79,7 +79,6 @@ class JobRecording(Recording):
             cpu_ns = counters.count(self._next_tick + len(self._ends_s), max(seconds, 1e-6))
             if counters.has_hardware:
                 counters.store(self.writer)
-                self.sources[counters] = self.next_poll = 0.0  # the groups' turns start again
         except Exception as error:
             self._drop(counters, error)
             return None

@@ -26,14 +26,14 @@ from counterd.store.format import (
 from counterd.store.versions import FORMAT_VERSION
 from counterd.store.writer import Store
 
-# Small pages keep a short job's file small: every table takes at least one.
-_PAGE_BYTES = 1024
 _CHECKPOINT_PERIOD_S = 5.0
 _SNAPSHOT_TIME_SHARE = 0.002
 
 
 class JobFile(Store):
     """On a network file system the live database is a local one, copied over now and then."""
+
+    page_bytes = 1024  # small pages keep a short job's file small: every table takes at least one
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -172,7 +172,7 @@ class JobFile(Store):
         connection.execute("PRAGMA synchronous = OFF")
         connection.execute("PRAGMA cache_size = -256")
         if is_new:
-            connection.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
+            connection.execute(f"PRAGMA page_size = {self.page_bytes}")
             create_schema(connection)
         connection.execute("PRAGMA journal_mode = WAL")
         if not is_new:

@@ -25,6 +25,7 @@ from counterd.store.layout import job_tables
 from counterd.store.versions import FORMAT_VERSION
 
 _LONGEST_LOG_BYTES = 4 << 20
+_PAGE_BYTES = 4096  # a commit costs several system calls for each page
 
 
 class UnusableError(StoreError):
@@ -36,6 +37,7 @@ def open_live(path: Path) -> JobFile:
     if path.exists() and path.stat().st_size and _checked_version(path) < FORMAT_VERSION:
         _migrate_in_subprocess(path)
     file = JobFile.extend(path)
+    file.page_bytes = _PAGE_BYTES
     file.commit()  # opens it, or says why it cannot be written
     file.connection.execute(f"PRAGMA journal_size_limit = {_LONGEST_LOG_BYTES}")
     try:

@@ -147,6 +147,7 @@ class CounterSource(Source):
         if len(self._bank.failed) > self._failures_told:
             self._tell_failures(writer)
         unstored, self._unstored = self._unstored, []
+        waiting = [writer.waiting(series) for series in self._series]
         for tick, seconds, reading in unstored:
             counts = self._bank.split(reading)
             if self.has_hardware:
@@ -158,7 +159,7 @@ class CounterSource(Source):
                 if (enabled and not row[1]) or min(row) < 0:
                     writer.append("readings", [Reading(group, tick, enabled, 0)])
                 elif enabled or is_first:
-                    writer.waiting(self._series[number]).fromlist([group, tick, *row])
+                    waiting[number].fromlist([group, tick, *row])
 
     def _join_copies(self, counts: dict[int, list[int]]) -> dict[int, Delta]:
         joined: dict[int, list[int]] = {}
