@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from counterd.collectors.counters.sysfs import Devices, Pmu
-from counterd.collectors.counters.tables import local_table
+from counterd.collectors.counters.tables import for_core_type, local_table
 from counterd.collectors.perf_event import (
     TYPE_HARDWARE,
     TYPE_HW_CACHE,
@@ -20,6 +20,7 @@ from counterd.collectors.perf_event import (
 Mode = Literal["all", "user", "kernel"]
 TYPE_TRACEPOINT = 2
 MOST_EVENTS = 256
+_PERFORMANCE_CORES = "cpu_core"
 
 
 def _numbered(names: str) -> dict[str, int]:
@@ -96,7 +97,7 @@ def _parse(word: str, devices: Devices) -> Event:
     if family:
         for pmu in devices.boxes(family)[:1]:
             if not _is_generic(terms):
-                terms = _vendor_code(terms, devices) or terms
+                terms = _vendor_code(terms, devices, family) or terms
                 pmu.encode(terms)  # for its error
         named = re.search(r"name=([^,]+)", terms)
         return Event(named[1].strip("'\"") if named else word, f"{family}/{terms}/", mode)
@@ -104,6 +105,9 @@ def _parse(word: str, devices: Devices) -> Event:
         return Event(word, code.lower(), mode)
     if any(pmu.text(f"events/{code}") for pmu in devices.cores):
         return Event(word, code, mode)
+    if devices.boxes(_PERFORMANCE_CORES) and _table_code(code, devices):
+        # The same code would count something else on the efficient cores.
+        return _parse(f"{_PERFORMANCE_CORES}/{code}/{modifiers}", devices)
     if known := _vendor_code(code, devices) or _tracepoint_code(code, devices.root):
         return Event(word, known, mode)
     from difflib import get_close_matches
@@ -120,11 +124,15 @@ def _is_generic(name: str) -> bool:
     return name.lower() in _HARDWARE or name.lower() in _CACHE
 
 
-def _vendor_code(name: str, devices: Devices) -> str | None:
+def _vendor_code(name: str, devices: Devices, pmu: str = "") -> str | None:
     if "=" in name:
         return None
-    codes = {known.lower(): code for known, code in local_table(devices.root).events.items()}
-    return codes.get(name.lower()) or _libpfm_code(name)
+    return _table_code(name, devices, pmu) or _libpfm_code(name)
+
+
+def _table_code(name: str, devices: Devices, pmu: str = "") -> str | None:
+    events = for_core_type(local_table(devices.root), pmu).events
+    return next((code for known, code in events.items() if known.lower() == name.lower()), None)
 
 
 def _libpfm_code(name: str) -> str | None:

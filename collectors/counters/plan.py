@@ -1,5 +1,6 @@
 """Which groups to open. They are tried on our own thread first, and split until they run."""
 
+import errno
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
@@ -23,7 +24,7 @@ from counterd.collectors.counters.selftest import (
     running_on,
 )
 from counterd.collectors.counters.sysfs import Devices, Pmu
-from counterd.collectors.counters.tables import load_table, local_table
+from counterd.collectors.counters.tables import Table, for_core_type, load_table, local_table
 from counterd.collectors.perf_event import Target
 
 Role = Literal["software", "always", "rotating", "shared"]
@@ -72,6 +73,7 @@ class Plan:
         self.status: PmuStatus = check_pmu(root)
         self.groups: list[Group] = []
         self.missing: dict[str, Absence] = {}
+        self.refusals: dict[str, str] = {}  # why a socket's PMU would not open, by its name
         self.table: str | None = None
         self.free_counters = free_counters
         self._devices, self._shared = Devices(root), shared
@@ -82,32 +84,41 @@ class Plan:
         software = [Event(name, name) for name in usual]
         software += [event for event in events if event.code in SOFTWARE]
         self._add_software(dict.fromkeys(software))
-        topics = self._topics([event for event in events if event.code not in SOFTWARE], events)
-        on_cores = [[event for event in topic if self._on_core(event)] for topic in topics]
-        if self.status.state == "working":
+        table = self._table() if self.status.state == "working" else None
+        topics = self._topics(table, events)
+        if table:
+            self.table = table.key
             for pmu in self._devices.cores:
+                own = self._topics(for_core_type(table, pmu.name), events)
+                always, *rotating = (list(filter(self._on_core, topic)) for topic in own)
                 with running_on(pmu):
-                    self._add_core(pmu, on_cores[0], on_cores[1:])
+                    self._add_core(pmu, always, rotating)
         else:
-            for topic in on_cores:
-                self._miss(topic, _ABSENCE[self.status.state])
+            for topic in topics:
+                self._miss([e for e in topic if self._on_core(e)], _ABSENCE[self.status.state])
         for topic in topics:
             self._add_others([event for event in topic if not self._on_core(event)])
         for group in self.groups:
             for counter in group.counters:
                 self.missing.pop(counter.name, None)
 
-    def _topics(self, hardware: list[Event], asked: Sequence[Event]) -> list[list[Event]]:
+    def _table(self) -> Table:
+        """A hybrid processor gets raw codes only from a table that knows its other cores."""
+        table = local_table(self._devices.root)
+        return table if table.core_types or len(self._devices.cores) == 1 else load_table("generic")
+
+    def _topics(self, table: Table | None, asked: Sequence[Event]) -> list[list[Event]]:
         """Events to keep together where they fit. The first topic is always on."""
         names = {"always": ["cycles", "instructions"]}
         codes: dict[str, str] = {}
-        if self.status.state == "working":
-            hybrid = len(self._devices.cores) > 1
-            table = load_table("generic") if hybrid else local_table(self._devices.root)
-            self.table, codes = table.key, table.events
-            names = {"always": table.topics["always"]} if asked else table.topics
+        if table:
+            codes = table.events
+            names = {"always": table.topics["always"]} if asked else dict(table.topics)
+            if not self._devices.has_smt():  # Intel's formula then leaves these events out
+                names.pop("smt", None)
         topics = [[Event(name, codes.get(name, name)) for name in each] for each in names.values()]
         always = {event.name for event in topics[0]}
+        hardware = (event for event in asked if event.code not in SOFTWARE)
         return [*topics, [event for event in hardware if event.name not in always]]
 
     def _on_core(self, event: Event) -> bool:
@@ -187,7 +198,7 @@ class Plan:
                 continue
             target = Target(cpu=boxes[0][1]) if boxes else THIS_THREAD
             counters = [self._encode([event], pmus[0], any_mode=True) for event in members]
-            usable = [each[0] for each in counters if each and self._opens(each, target)]
+            usable = [each[0] for each in counters if each and self._opens(each, target, family)]
             # No socket PMU has fewer than four counters; the kernel multiplexes several groups.
             for part in _in_parts(usable, 4):
                 self.groups.append(Group("shared" if boxes else "software", part, boxes=boxes))
@@ -205,8 +216,8 @@ class Plan:
                     counters.append(counter if any_mode else self._permitted(counter))
         return counters
 
-    def _opens(self, counters: list[Counter], target: Target) -> bool:
-        """Whether the last counter can join the others."""
+    def _opens(self, counters: list[Counter], target: Target, family: str = "") -> bool:
+        """Whether the last counter can join the others. `family` names a PMU outside the cores."""
         try:
             OpenGroup(counters, target).close()
         except OSError as error:
@@ -214,6 +225,9 @@ class Plan:
                 self.missing[counters[-1].name] = "denied"
             else:
                 self._miss(counters[-1:], "unsupported")
+                if family and counters[-1].name not in self._asked:
+                    code = errno.errorcode.get(error.errno or 0)
+                    self.refusals[family] = f"{code}, {error.strerror}"
             return False
         return True
 

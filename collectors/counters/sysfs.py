@@ -68,6 +68,11 @@ class Devices:
             if name in ("cpu", "cpum_cf") or (folder / "cpus").exists()
         ]
 
+    def has_smt(self) -> bool:
+        with suppress(OSError):
+            return (self.root / "sys/devices/system/cpu/smt/active").read_text().strip() == "1"
+        return False
+
     def boxes(self, family: str) -> list[Pmu]:
         """`uncore_imc` is uncore_imc_0, uncore_imc_1 and so on, but not uncore_imc_uclk_0."""
         pattern = re.compile(re.escape(family) + r"(_\d+)?")

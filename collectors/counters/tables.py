@@ -19,6 +19,8 @@ class Table(NamedTuple):
     events: dict[str, str]
     signals: dict[str, str | list[str]]
     peaks: dict[str, float]
+    core_types: dict[str, str]  # of a hybrid processor, the other cores' tables by their PMU
+    line_bytes: int = 64
     vendor: str | None = None
     cpuid: str | None = None
     products: str | None = None
@@ -33,12 +35,16 @@ def table_keys() -> list[str]:
 def load_table(key: str) -> Table:
     fields = _read_toml((_FOLDER / f"{key}.toml").read_text())
     parent = load_table(fields.pop("extends"))._asdict() if "extends" in fields else {}
-    for section in ("topics", "events", "signals", "peaks"):
+    for section in ("topics", "events", "signals", "peaks", "core_types"):
         fields[section] = parent.get(section, {}) | fields.get(section, {})
     # A parent's event that this processor does not count may have another code here.
     counted = {name for names in fields["topics"].values() for name in names}
     fields["events"] = {name: code for name, code in fields["events"].items() if name in counted}
     return Table(**{**parent, **fields, "key": key})
+
+
+def for_core_type(table: Table, pmu: str) -> Table:
+    return load_table(table.core_types[pmu]) if pmu in table.core_types else table
 
 
 def formulas(table: Table) -> dict[str, list[str]]:
@@ -70,9 +76,10 @@ def local_table(root: Path = Path("/")) -> Table:
 
 
 def cpuid_of(info: dict[str, str]) -> str:
-    """On x86 the identity that perf uses, such as GenuineIntel-6-55-4."""
+    """On x86 the identity that perf uses, such as GenuineIntel-6-55-4; on Arm 0x41-0xd49-r0p3."""
     if "CPU part" in info:
-        return f"{info.get('CPU implementer')}-{info['CPU part']}"
+        release = f"r{int(info.get('CPU variant', '0'), 16)}p{info.get('CPU revision', '0')}"
+        return f"{info.get('CPU implementer')}-{info['CPU part']}-{release}"
     model, stepping = (info.get(key, "") for key in ("model", "stepping"))
     if not model.isdigit():
         return ""

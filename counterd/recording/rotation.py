@@ -52,7 +52,8 @@ class Rotation:
 
     def feeding(self, signals: Sequence[str]) -> list[int]:
         """The groups that these signals need."""
-        events = {name for signal in signals for name in self._recipes.get(signal, ())}
+        recipes = [self._recipes[signal] for signal in signals if signal in self._recipes]
+        events = {name for recipe in recipes for name in recipe.events}
         return [number for number, group in enumerate(self._groups) if events.intersection(group)]
 
     def _spares_for(self, signals: Sequence[str]) -> dict[int, int]:

@@ -16,15 +16,19 @@ from counterd.classifiers.core.metrics import (
     ready_metric,
 )
 from counterd.classifiers.core.multiplexing import NINETY_PERCENT
-from counterd.classifiers.core.signals import Recipes, compute_signals, parse_name
+from counterd.classifiers.core.signals import (
+    UNITS,
+    Recipes,
+    compute_signals,
+    event_recipe,
+    parse_name,
+)
 from counterd.store.facts import COUNTED_SHARE, SCOPE
 from counterd.store.reader import Job
 from counterd.verdict import statements as said
 from counterd.verdict.event_series import EventSeries, JobEvents
 from counterd.verdict.parts import Metric
 
-# Signals count seconds, joules and lines of 64 bytes.
-_UNITS = {"msec": 1e-3, "ms": 1e-3, "ns": 1e-9, "MiB": 2**20 / 64, "MB": 1e6 / 64, "Bytes": 1 / 64}
 _SOFTWARE = frozenset({"task-clock", "page-faults", "context-switches", "cpu-migrations"})
 _SOCKET_METRICS = ("dram_gb", "dram_watts", "mcdram", "package", "socket")
 _KERNEL_TURN_S = 0.004
@@ -54,12 +58,14 @@ class Counters:
             name for name in series if name not in self._ready and series[name].row.unit != "%"
         ]
         self._processor = Processor()
-        self._recipes: list[Recipes] = [{"cpu_seconds": {"task-clock": 1.0}}]
+        self._recipes: list[Recipes] = [{"cpu_seconds": event_recipe("task-clock")}]
         if not _SOFTWARE.issuperset(series):  # a machine with no PMU loads no table
             from counterd.verdict.processors import interpret
 
             self._processor, self._recipes = interpret(job, counts)
-        used = {name for each in self._recipes for recipe in each.values() for name in recipe}
+        used = {
+            name for each in self._recipes for recipe in each.values() for name in recipe.events
+        }
         self._factors = {
             name: self._factor(name) for name in counts if name in used and not self._is_fragment
         }
@@ -75,7 +81,7 @@ class Counters:
     def _factor(self, name: str) -> float:
         """From an event's total to what its signal counts."""
         row, parsed = self._events.series[name].row, parse_name(name)
-        factor = _UNITS.get(row.unit, 1.0)
+        factor = UNITS.get(row.unit, 1.0)
         if parsed.key in ("task_clock", "cpu_clock") and not row.unit:
             factor = 1e-3
         if parsed.core_type and row.coverage and not row.shared:

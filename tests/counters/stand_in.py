@@ -30,6 +30,10 @@ PROCESSORS = {
     "skylake": (("GenuineIntel", 6, 0x55), 4),
     "ice_lake": (("GenuineIntel", 6, 0x6A), 8),
     "sapphire_rapids": (("GenuineIntel", 6, 0x8F), 8),
+    "granite_rapids": (("GenuineIntel", 6, 0xAD), 8),
+    "alder_lake": (("GenuineIntel", 6, 0xB7), 8),
+    "gracemont": (("GenuineIntel", 6, 0xBE), 6),
+    "sierra_forest": (("GenuineIntel", 6, 0xAF), 8),
     "zen2": (("AuthenticAMD", 23, 0x31), 6),
     "zen3": (("AuthenticAMD", 25, 0x01), 6),
     "zen4": (("AuthenticAMD", 25, 0x11), 6),
@@ -37,6 +41,10 @@ PROCESSORS = {
     "neoverse_n1": (("0x41", "0xd0c"), 6),
     "neoverse_v1": (("0x41", "0xd40"), 6),
     "neoverse_v2": (("0x41", "0xd4f"), 6),
+    "neoverse_v3": (("0x41", "0xd84"), 6),
+    "neoverse_n2": (("0x41", "0xd49"), 6),
+    "neoverse_n2_r0p2": (("0x6d", "0xd49"), 6),
+    "a64fx": (("0x46", "0x001"), 8),
     "generic": (("GenuineIntel", 6, 0x01), 4),
 }
 PINNED = 1 << 2
@@ -61,9 +69,10 @@ def make_tree(root, table, core_type=4):
     identity = PROCESSORS[table][0]
     keys = ("vendor_id", "cpu family", "model") if identity[2:] else ("CPU implementer", "CPU part")
     lines = [f"{key}\t: {value}" for key, value in zip(keys, identity, strict=True)]
-    write(root / "proc/cpuinfo", "\n".join(["processor\t: 0", *lines, "stepping\t: 1"]))
+    write(root / "proc/cpuinfo", "\n".join([*lines, "stepping\t: 1", "CPU revision\t: 3"]))
+    write(root / "sys/devices/system/cpu/smt/active", 1)
     write(root / "proc/sys/kernel/perf_event_paranoid", 2)
-    if table.startswith("neoverse"):
+    if not identity[2:]:
         add_pmu(root, "armv8_pmuv3_0", core_type, {"event": "0-15"}, cpus="0-1023")
         return root
     energy = {"energy-pkg": "event=0x02", "energy-pkg.scale": 2**-32, "energy-pkg.unit": "Joules"}
@@ -73,15 +82,28 @@ def make_tree(root, table, core_type=4):
         add_pmu(root, "amd_df", 21, AMD, cpumask="0,8")
         add_pmu(root, "amd_umc_0", 22, {"event": "0-7", "rdwrmask": "8-9"}, cpumask="0")
         return root
-    events = TOP_DOWN if table in ("ice_lake", "sapphire_rapids") else {}
-    if table == "sapphire_rapids":
-        events = events | {"topdown-mem-bound": "event=0x00,umask=0x87"}
+    events = TOP_DOWN if table == "ice_lake" else {}
+    if table in ("sapphire_rapids", "granite_rapids", "alder_lake"):
+        events = TOP_DOWN | {"topdown-mem-bound": "event=0x00,umask=0x87"}
     add_pmu(root, "cpu", core_type, INTEL, events)
     lines = {}
     for name, umask in (("cas_count_read", 3), ("cas_count_write", 12)):
         lines |= {name: f"event=4,umask={umask}", f"{name}.scale": 2**-14, f"{name}.unit": "MiB"}
     for number, name in enumerate(["imc_0", "imc_1", "imc_uclk_0", "edc_eclk_0"], 30):
         add_pmu(root, f"uncore_{name}", number, INTEL, lines, cpumask="0,8")
+    lines = {}
+    for name, umask in (("data_read", 0x20), ("data_write", 0x30)):
+        lines |= {name: f"event=0xff,umask={umask}", f"{name}.scale": 2**-14, f"{name}.unit": "MiB"}
+    add_pmu(root, "uncore_imc_free_running_0", 35, INTEL, lines, cpumask="0")
+    return root
+
+
+def make_hybrid(root, atoms="1024-1031"):
+    """Add efficient cores, whose PMU has the type 10, to an Intel machine's files."""
+    devices = root / "sys/bus/event_source/devices"
+    (devices / "cpu").rename(devices / "cpu_core")
+    write(devices / "cpu_core/cpus", "0-1023")
+    add_pmu(root, "cpu_atom", 10, INTEL, cpus=atoms)
     return root
 
 

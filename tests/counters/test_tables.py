@@ -29,18 +29,26 @@ METRICS = {
     "skylake": X86 | TOP_DOWN | FLOPS | {"memory_bound", "dram_bound"},
     "ice_lake": X86 | TOP_DOWN | FLOPS | {"memory_bound", "dram_bound"},
     "sapphire_rapids": X86 | TOP_DOWN | FLOPS | {"memory_bound", "dram_bound"},
-    "zen2": X86 | {"gflops"},
-    "zen3": X86 | {"gflops"},
+    "granite_rapids": X86 | TOP_DOWN | FLOPS | {"memory_bound", "dram_bound"},
+    "alder_lake": X86 | TOP_DOWN | FLOPS | {"memory_bound", "dram_bound"},
+    "gracemont": X86 | TOP_DOWN | {"memory_bound", "dram_bound"},
+    "sierra_forest": X86 | TOP_DOWN | {"gflops", "memory_bound", "dram_bound"},
+    "zen2": X86 | {"gflops", "frontend_stall_share"},
+    "zen3": X86 | {"gflops", "frontend_stall_share"},
     "zen4": X86 | TOP_DOWN | FLOPS | {"memory_bound", "smt_contention"},
     "zen5": X86 | TOP_DOWN | FLOPS | {"memory_bound", "smt_contention"},
     "neoverse_n1": {"stall_share", "frontend_stall_share", "vector_share"},
     "neoverse_v1": TOP_DOWN | FLOPS,
     "neoverse_v2": TOP_DOWN | FLOPS,
+    "neoverse_v3": TOP_DOWN | FLOPS | {"memory_bound"},
+    "neoverse_n2": TOP_DOWN | FLOPS,
+    "neoverse_n2_r0p2": TOP_DOWN | FLOPS,
+    "a64fx": FLOPS | {"frontend_stall_share", "memory_bound", "dram_bound", "llc_mpki"},
     "generic": X86,
 }
 # Rates at which the top-down shares add up: Intel's four and its slots, Zen's and Arm's back end.
 RATES = {0x400: 6, 0x8000: 1, 0x8100: 1, 0x8200: 1, 0x8300: 3, 0x100001EA0: 8, 0x3D: 6, 0x3F: 7}
-RATES |= {0xC4: 0.2, 0xC2: 0.2, 0x21: 0.2}
+RATES |= {0xC4: 0.2, 0xC2: 0.2, 0x21: 0.2, 0x12: 0.2, 0x74: 4, 0x17: 0.05, 0x3E: 1.6}
 
 
 def test_every_table_is_tested():
@@ -83,9 +91,10 @@ def test_memory_traffic_adds_every_controller_of_every_socket(tmp_path, monkeypa
 def test_formulas_use_only_events_that_are_counted(key):
     table = load_table(key)
     counted = {name_key(name) for topic in table.topics.values() for name in topic}
+    counted |= table.signals.keys()
     for signal, ways in table.signals.items():
         ways = [ways] if isinstance(ways, str) else ways
-        usable = any(parse_formula(way).keys() <= counted for way in ways)
+        usable = any(parse_formula(way).events <= counted for way in ways)
         assert usable or not ways or signal in ("frontend_stalls", "execution_stalls"), signal
 
 
@@ -94,7 +103,9 @@ def test_formulas_use_only_events_that_are_counted(key):
     [
         ("GenuineIntel", 6, 0x85, "knights_landing"),
         ("GenuineIntel", 6, 0xCF, "sapphire_rapids"),
-        ("GenuineIntel", 6, 0xAD, "generic"),
+        ("GenuineIntel", 6, 0xAE, "granite_rapids"),
+        ("GenuineIntel", 6, 0x97, "alder_lake"),
+        ("GenuineIntel", 6, 0xAA, "generic"),
         ("GenuineIntel", 15, 0x55, "generic"),
         ("AuthenticAMD", 23, 0x01, "generic"),
         ("AuthenticAMD", 25, 0x50, "zen3"),
@@ -108,6 +119,15 @@ def test_formulas_use_only_events_that_are_counted(key):
 def test_raw_codes_need_an_exact_model(vendor, family, model, key):
     info = {"vendor_id": vendor, "cpu family": str(family), "model": str(model), "stepping": "?"}
     assert table_for(cpuid_of(info)).key == key
+
+
+@pytest.mark.parametrize(
+    ("variant", "revision", "key"),
+    [("0x0", "2", "neoverse_n2_r0p2"), ("0x0", "3", "neoverse_n2"), ("0x1", "0", "neoverse_n2")],
+)
+def test_an_n2_is_known_by_its_revision(variant, revision, key):
+    info = {"CPU implementer": "0x41", "CPU part": "0xd49"}
+    assert table_for(cpuid_of(info | {"CPU variant": variant, "CPU revision": revision})).key == key
 
 
 def core_codes(key, root):
@@ -137,6 +157,7 @@ ALIASES = {
     f"{FP}.8_FLOPS": f"{FP} 256B_PACKED_SINGLE 512B_PACKED_DOUBLE",
     "ex_ret_brn": "RETIRED_BRANCH_INSTRUCTIONS",
     "ex_ret_brn_misp": "RETIRED_BRANCH_INSTRUCTIONS_MISPREDICTED",
+    "de_dis_uop_queue_empty_di0": "UOPS_QUEUE_EMPTY",
     "ex_ret_ops": "RETIRED_OPS",
     "fp_ret_sse_avx_ops.all": "RETIRED_SSE_AVX_FLOPS ANY",
     "l2_cache_req_stat.ic_dc_miss_in_l2": "CORE_TO_L2_CACHEABLE_REQUEST_ACCESS_STATUS "

@@ -32,7 +32,7 @@ class _Core:
 
     def __init__(self, plan: Plan, always: int, targets: int) -> None:
         # Imported here, so that a machine with no PMU starts its job without them.
-        from counterd.collectors.counters.tables import load_table
+        from counterd.collectors.counters.tables import for_core_type, load_table
         from counterd.recording.rotation import Rotation
 
         self.always = always
@@ -42,7 +42,7 @@ class _Core:
             if group.role == "rotating" and group.pmu == plan.groups[always].pmu
         ]
         names = [[c.name for c in plan.groups[n].counters] for n in (always, *self.rotating)]
-        table = load_table(plan.table or "generic")
+        table = for_core_type(load_table(plan.table or "generic"), plan.groups[always].pmu)
         self.rotation = Rotation(table, names[0], names[1:])
         copies = [plan.groups[self.rotating[group]] for group in self.rotation.copies]
         if not has_room([*plan.groups, *copies], targets):
@@ -230,6 +230,10 @@ class CounterSource(Source):
         if plan.status.state != "working":
             text = f"IPC and cache misses: {plan.status.reason} (`counterd doctor`)"
             writer.note(self.name, _NOTE_STATES[plan.status.state], text)
+        for pmu, error in plan.refusals.items():
+            writer.note(
+                self.name, "failed", f"the events of {pmu}: the kernel refused them ({error})"
+            )
         return add_events(writer, rows)
 
     def _tell_failures(self, writer: JobWriter) -> None:
