@@ -247,7 +247,9 @@ def test_the_long_view_scales_each_tick(start):
     assert raw < estimate == pytest.approx(0.2 * TICK_NS)
 
 
-def test_turns_go_to_the_likely_cause_of_stalls(kernel, start):
+def test_turns_go_to_the_likely_cause_of_stalls(kernel, root, start):
+    write(root / "sys/devices/system/cpu/smt/active", 0)  # so top-down is one group
+
     def coverage(rates):
         kernel.rates = {0xC4: 0.2, 0x10E: rates[0x2C2], 0x10D: 1e-4} | rates
         recorder = start()
