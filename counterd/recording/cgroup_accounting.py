@@ -104,6 +104,7 @@ class CgroupAccounting(Source):
         self._first_s: float | None = None
         self._next_survey_s = 0.0
         self._waits_since_us = 0
+        self._met_run_us = self._met_wait_us = 0.0  # of living threads lately, while others ended
         self._ended_waits, self._states = EndedWaits(), deque[str](maxlen=_REMEMBERED_LOOKS)
         self.slept = False  # in the last tick
 
@@ -197,9 +198,24 @@ class CgroupAccounting(Source):
         states = self._states if looks and disk_us < _NOTABLE_SHARE * wall_us else ()
         estimate_us = self._ended_waits.estimate(wall_us, cpu_us, run_us, wait_us, states)
         self._ended_waits.fade()
+        if disk_us < _NOTABLE_SHARE * wall_us:
+            estimate_us = max(estimate_us, self._as_the_living(wall_us, cpu_us, run_us, wait_us))
         # Pressure is a mean over the CPUs that the job used, and so only a lower bound.
         ended_us = max(unseen_us, round(estimate_us))
         return wait_us + ended_us, max(0, min(disk_us, stopped_us - ended_us))
+
+    def _as_the_living(self, wall_us: float, cpu_us: int, run_us: int, wait_us: int) -> float:
+        """For a job of short processes only, which is looked at too seldom for states to tell.
+
+        Those that ended waited as those that were met alive, but no longer than the job was ready.
+        """
+        self._met_run_us = self._met_run_us / 2 + run_us
+        self._met_wait_us = self._met_wait_us / 2 + wait_us
+        if not self._states or min(self._met_run_us, self._met_wait_us) < 2 * _NOISE_US:
+            return 0.0
+        ready_us = wall_us * self._states.count("R") / len(self._states)
+        alike_us = (cpu_us - run_us) * self._met_wait_us / self._met_run_us
+        return min(alike_us, ready_us - cpu_us - wait_us)
 
     def _stalls(self, stopped_us: int) -> tuple[int, int]:
         """Of the time in which no known thread was ready: waits for a CPU, and for a disk."""

@@ -19,7 +19,8 @@ from counterd.store.writer import Store
 from tests.service.test_daemon import record, running
 
 SPIN = "i=0; while [ $i -lt {} ]; do i=$((i+1)); done"
-VERSIONS = pytest.mark.parametrize("controllers", [("",), ("freezer", "cpuacct")], ids=["v2", "v1"])
+FOREVER = "while :; do :; done"
+VERSION_1 = "freezer", "cpuacct"
 
 
 def asleep_share(job):
@@ -73,20 +74,29 @@ def test_every_tick_has_its_rows_and_a_job_keeps_its_phases(rig):
     assert counts["minor-faults"] > 0 == counts["emulation-faults"]  # of the second row of events
 
 
-@VERSIONS
-def test_on_a_crowded_cpu_a_process_that_ends_did_not_sleep(make_rig, cli, tmp_path, controllers):
+@pytest.mark.parametrize(
+    ("controllers", "script", "margin"),
+    [
+        (("",), FOREVER, 0.15),
+        (VERSION_1, FOREVER, 0.15),
+        (VERSION_1, f"while :; do sh -c '{SPIN.format(150_000)}'; done", 0.35),
+    ],
+    ids=["v2", "v1", "v1 with short processes"],
+)
+def test_on_a_crowded_cpu_a_process_that_ends_did_not_sleep(
+    make_rig, cli, tmp_path, controllers, script, margin
+):
     rig = make_rig(*controllers).start('[sampling]\nmode = "off"')
     pinned = "taskset", "-c", str(max(os.sched_getaffinity(0)))
-    forever = "sh", "-c", "while :; do :; done"
-    work = *pinned, "timeout", "3.7", *forever  # it ends late in the daemon's tick from 2 to 4 s
-    rig.launch("hog", *pinned, *forever)
+    work = *pinned, "timeout", "3.7", "sh", "-c", script  # ends late in the tick from 2 to 4 s
+    rig.launch("hog", *pinned, "sh", "-c", FOREVER)
     job = rig.launch("victim", *work)
     cli("run", "-o", "run.db", "--", *work, status=124)
     job.communicate()
     until(lambda: "victim" not in running(rig))
     rig.remove("victim")
     (by_run,), by_daemon = read_jobs(tmp_path / "run.db"), record(rig, "victim")
-    assert asleep_share(by_daemon) < max(0, asleep_share(by_run)) + 0.15
+    assert asleep_share(by_daemon) < max(0, asleep_share(by_run)) + margin
 
 
 def test_version_1_has_system_time_where_usage_sys_stays_0(tmp_path, monkeypatch):
@@ -100,7 +110,7 @@ def test_version_1_has_system_time_where_usage_sys_stays_0(tmp_path, monkeypatch
 
 
 def test_version_1_calls_a_job_in_the_kernel_so(make_rig):
-    rig = make_rig("freezer", "cpuacct").start("interval = 0.1")
+    rig = make_rig(*VERSION_1).start("interval = 0.1")
     reader = "import os\nfor _ in range(600): os.urandom(1 << 20)"
     rig.launch("random", sys.executable, "-S", "-c", reader).communicate()
     until(lambda: not running(rig))
