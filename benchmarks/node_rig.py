@@ -9,8 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from counterd.base.daemon.client import NoDaemonError, ask
 from counterd.collectors.cgroup import hierarchies
-from counterd.service.client import NoDaemonError, ask
 
 
 def until(condition, timeout_s=90):

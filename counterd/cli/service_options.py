@@ -18,7 +18,7 @@ def service_options(command: Command) -> Command:
 
 
 def ask_daemon(config: Path | None, state_dir: Path | None, **request: object) -> dict[str, Any]:
-    from counterd.service.client import ask
-    from counterd.service.config import load_config, socket_of
+    from counterd.base.daemon.client import ask
+    from counterd.base.daemon.config import load_config, socket_of
 
     return ask(socket_of(load_config(config, state_dir=state_dir)), request)

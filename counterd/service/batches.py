@@ -11,8 +11,8 @@ from contextlib import suppress
 from sched import scheduler
 from typing import Any, Literal, NamedTuple
 
+from counterd.base.daemon.config import Config
 from counterd.bootstrap import python_command
-from counterd.service.config import Config
 
 # In rising order: each does what those before it do.
 Task = Literal["label", "snapshot", "publish"]

@@ -3,10 +3,10 @@
 import socket
 from pathlib import Path
 
+from counterd.base.daemon.config import Config
 from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.maps import Mapping
 from counterd.service import code_unit
-from counterd.service.config import Config
 from counterd.service.layouts import patterns
 
 _PATIENCE_S = 1.0

@@ -13,10 +13,10 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
+from counterd.base.daemon.config import Config, load_config
 from counterd.base.errors import CounterdError
 from counterd.collectors.cgroup import hierarchies, user_ids
 from counterd.collectors.samples.maps import Mapping, parse_maps
-from counterd.service.config import Config, load_config
 from counterd.service.layouts import Pattern, patterns
 
 SOCKET = "/run/counterd-code.socket"

@@ -12,6 +12,7 @@ from functools import partial
 from sched import scheduler
 from typing import TYPE_CHECKING, Any
 
+from counterd.base.daemon.config import Config
 from counterd.base.errors import CounterdError
 from counterd.collectors import machine
 from counterd.collectors.cgroup import Gauge, locate
@@ -22,7 +23,6 @@ from counterd.recording.loop import Recording, sample
 from counterd.recording.options import Options
 from counterd.service import archive, process
 from counterd.service.batches import Batches
-from counterd.service.config import Config
 from counterd.service.discovery import Discovery
 from counterd.service.exits import Exits
 from counterd.service.gpus import Gpus
@@ -329,8 +329,7 @@ class Daemon(Collection[Recording]):
         self.config = self.batches.config = self._gpus.config = config
         self.instruments.options = options
         self.discovery.patterns = patterns(config)
-        has_pmu = local_plan(options.events, shared=False).status.state == "working"
-        self.sampler.configure(config, has_pmu=has_pmu)
+        self.sampler.configure(config)
         if self._endpoint:
             self._endpoint.update(self)
 
@@ -340,4 +339,9 @@ def _options(config: Config) -> Options:
         events = parse_events(config.events) if config.events else []
     except ValueError as error:
         raise CounterdError(f"events: {error}") from error
-    return Options(events=events, gpu="auto" if config.gpu else "off", shared_events=False)
+    return Options(
+        events=events,
+        gpu="auto" if config.gpu else "off",
+        shared_events=False,
+        free_counters=config.free_counters,
+    )

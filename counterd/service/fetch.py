@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from counterd.base.daemon.client import NoDaemonError, ask
+from counterd.base.daemon.config import Config, socket_of
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import JOB_FILE
 from counterd.base.outputs import check_output
 from counterd.service.archive import State, find_files
-from counterd.service.client import NoDaemonError, ask
-from counterd.service.config import Config, socket_of
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from counterd.service.config import Config
+from counterd.base.daemon.config import Config
 
 if TYPE_CHECKING:
     from counterd.collectors.gpu.monitor import Monitor

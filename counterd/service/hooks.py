@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 
-from counterd.service.client import ask
+from counterd.base.daemon.client import ask
 
 HOOKS = (
     *("slurm-prolog", "slurm-epilog"),

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.atomic import replacing
+from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config
 from counterd.base.errors import CounterdError
-from counterd.collectors.counters.selftest import check_pmu
 from counterd.service import trust
-from counterd.service.config import DEFAULT_CONFIG, Config, load_config
 from counterd.service.hooks import HOOKS
 
 _UNITS, _HOOKS = Path("/etc/systemd/system"), Path("/etc/counterd/hooks")
@@ -26,9 +25,10 @@ _OURS = (_SERVICE, *_CODE_UNITS, _SITE, _SYS_ADMIN, _USERS, *(_HOOKS / hook for 
 _PLAIN_PATH = re.compile(r"[\w/.+@:,=-]+")  # means the same to a shell and to systemd
 
 _CODE_NOTE = """\
-{why}, so setup enables counterd-code, a second unit that may read other users' memory. It hands \
-out only the executable mappings of job processes, decodes nothing and has no network. With \
---no-code-reader, verdicts here cannot tell memory-bound code from compute-bound."""
+For timer samples, setup enables counterd-code, a second unit that may read other users' memory. \
+It hands out only the executable mappings of job processes, decodes nothing and has no network. \
+With --no-code-reader, verdicts cannot tell a job's own spinning from work, nor, without hardware \
+counters, memory-bound code from compute-bound."""
 _PARANOID_NOTE = """\
 kernel.perf_event_paranoid is {level}. At that level only CAP_SYS_ADMIN may count, so for now the \
 service records CPU time, waits and memory, and nothing else. Choose one:
@@ -80,12 +80,10 @@ def plan(root: Path, code_reader: bool | None, cap_sys_admin: bool | None) -> Pl
     if site := _site_lines(config):
         files[_SITE] = "\n".join([f"# From {DEFAULT_CONFIG}, by `counterd setup`.", *site, ""])
     notes = []
-    lacks_pmu = check_pmu().state in ("absent", "implausible")
-    samples = {"on": True, "off": False, "auto": lacks_pmu}[config.sampling_mode]
+    samples = config.sampling_mode != "off"
     if code_reader or (code_reader is None and samples and os.uname().machine == "x86_64"):
         files |= {unit: template(unit.name) for unit in _CODE_UNITS}
-        why = "This node has no hardware counters" if lacks_pmu else "Timer samples are asked for"
-        notes.append(_CODE_NOTE.format(why=why))
+        notes.append(_CODE_NOTE)
     if cap_sys_admin or (cap_sys_admin is None and _under(root, _SYS_ADMIN).exists()):
         files[_SYS_ADMIN] = template("sys-admin.conf")
     elif (level := _paranoia()) > 2:

@@ -55,7 +55,7 @@ class LiveJob:
         self.cpus: list[int] = []
         self._subject: CgroupSubject | None = None
         self.usage: CgroupAccounting | None = None
-        self.is_paused = self.expects_epilog = False
+        self.is_paused = self.is_lent = self.expects_epilog = False
         self.label: str | None = None
         self.confidence: float | None = None
         self.judged_at_s = 0.0
@@ -92,8 +92,8 @@ class LiveJob:
         self._counted_pids = set() if cgroup.is_unified else set(cgroup.pids())
         open_sources(self._subject)
         self.usage = self.recording.find(CgroupAccounting)
-        if self.is_paused and (counters := self.recording.find(CounterSource)):
-            counters.pause()
+        if self.is_paused or self.is_lent:
+            self._switch_counters()
         self.recording.choose_pace()
         self._identify(cgroup)
         self.save_identity()
@@ -144,11 +144,19 @@ class LiveJob:
     def set_paused(self, paused: bool) -> None:
         if paused != self.is_paused:
             self.is_paused = paused
-            if counters := self.recording.find(CounterSource):
-                (counters.pause if paused else counters.resume)()
+            self._switch_counters()
             if paused:
                 text = f"hardware counters and samples were paused at {clock(self.age_s)}"
                 self.writer.note("daemon", "remark", text)
+
+    def set_lent(self, lent: bool) -> None:
+        """Unlike a pause, this leaves timer samples on."""
+        self.is_lent = lent
+        self._switch_counters()
+
+    def _switch_counters(self) -> None:
+        if counters := self.recording.find(CounterSource):
+            (counters.pause if self.is_paused or self.is_lent else counters.resume)()
 
     def learn(self, job: str, uid: int | None, details: dict[str, str]) -> None:
         """Take a hook's word."""

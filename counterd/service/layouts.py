@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
+from counterd.base.daemon.config import Config
 from counterd.collectors.cgroup import hierarchies
-from counterd.service.config import Config
 
 # Relative to a hierarchy. A job is an entry of the last level whose name `identify` knows.
 _VERSION_2 = {

@@ -4,9 +4,9 @@ from collections import Counter
 from sched import scheduler
 from typing import Protocol
 
+from counterd.base.daemon.config import Config
 from counterd.service.archive import State
 from counterd.service.batches import Batches
-from counterd.service.config import Config
 from counterd.service.job import Instruments
 from counterd.service.node_record import NodeRecord
 from counterd.service.process import OwnCost

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import psutil
 
+from counterd.base.daemon.config import Config
 from counterd.base.errors import CounterdError
 from counterd.collectors.mounts import is_local
 from counterd.service.archive import State
-from counterd.service.config import Config
 from counterd.service.server import Call, Server
 
 _PR_CAP_AMBIENT, _PR_CAP_AMBIENT_CLEAR_ALL = 47, 4

@@ -8,12 +8,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from counterd.base.daemon.client import MOST_FILES
 from counterd.base.errors import CounterdError
 from counterd.base.words import duration
 from counterd.service import archive
-from counterd.service.client import MOST_FILES
 from counterd.service.hooks import LONGEST_TEXT
 from counterd.service.job import LiveJob
+from counterd.service.lending import Lending
 from counterd.service.parts import DaemonParts
 from counterd.service.server import Call
 from counterd.service.tracker import Announcement
@@ -22,6 +23,7 @@ _STATUS_PATIENCE_S, _SNAPSHOT_PATIENCE_S, _HOOK_PATIENCE_S = 3.0, 12.0, 15.0
 _LABEL_LASTS_SHARE = 0.1  # of the job's age
 _USUAL_PAUSE_S = 3600.0
 _REQUESTS_PER_S, _REQUEST_BURST = 2.0, 60.0
+_LENDING_WEIGHT = 0.1  # of a request: every rank of a job asks
 _MOST_LINES = 256
 
 Value = TypeVar("Value")
@@ -32,6 +34,7 @@ class Requests:
     def __init__(self, daemon: DaemonParts) -> None:
         self._daemon, self._tracker = daemon, daemon.tracker
         self._waiting: dict[Call, tuple[set[str], Results, Callable[[Results], None]]] = {}
+        self._lending = Lending(daemon.timers)
         self._free_at: dict[int, float] = {}
         self._lines: dict[str, str] = {}  # of the latest jobs, for an epilog that comes late
 
@@ -40,13 +43,14 @@ class Requests:
             "status": self._status,
             "pause": self._pause,
             "resume": self._pause,
+            "lend": self._lend,
             "fetch": self._fetch,
             "begin": self._hook,
             "end": self._hook,
         }
-        if not call.is_admin:
-            self._ration(call.uid)
         step = steps.get(_field(call, "do", str) or "")
+        if not call.is_admin:
+            self._ration(call.uid, _LENDING_WEIGHT if step == self._lend else 1.0)
         if step is None:
             raise CounterdError("the daemon does not know that request; are the versions the same?")
         step(call)
@@ -63,10 +67,10 @@ class Requests:
                 if len(results) == len(awaited):
                     self._stop_waiting(call)
 
-    def _ration(self, uid: int) -> None:
+    def _ration(self, uid: int, weight: float) -> None:
         now = time.monotonic()
         self._free_at = {user: at for user, at in self._free_at.items() if at > now}
-        free_at = self._free_at.get(uid, now) + 1 / _REQUESTS_PER_S
+        free_at = self._free_at.get(uid, now) + weight / _REQUESTS_PER_S
         if free_at - now > _REQUEST_BURST / _REQUESTS_PER_S:
             raise CounterdError("too many requests; wait a few seconds")
         self._free_at[uid] = free_at
@@ -147,6 +151,18 @@ class Requests:
         ]
         names = [job.identity.job for job in jobs]
         call.answer({"node": bool(whole_node), "jobs": names, "seconds": seconds, "held": held})
+
+    def _lend(self, call: Call) -> None:
+        """The counters of the job that the recorder is in, or that its `pid` is in."""
+        own, followed = self._visible(call), _field(call, "pid", int)
+        lent = []
+        # A job that has only just begun may have no known owner yet.
+        for job in [*own, *(j for j in self._tracker.jobs.values() if j.identity.uid is None)]:
+            pids = job.cgroup.pids() if job.cgroup else []
+            if call.pid in pids or (followed in pids and job in own):
+                self._lending.lend(job, call.pid)
+                lent.append(job.identity.job)
+        call.answer({"jobs": lent})
 
     def _fetch(self, call: Call) -> None:
         name = _field(call, "job", str) or ""

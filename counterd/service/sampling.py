@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from sched import scheduler
 
+from counterd.base.daemon.config import Config
 from counterd.collectors.cgroup import running_on
 from counterd.collectors.perf_event import Target
 from counterd.recording.bursts import Burst, BurstPolicy
 from counterd.recording.samples import SampleSource, why_no_samples
 from counterd.service.code import JobCode
-from counterd.service.config import Config
 from counterd.service.job import LiveJob
 from counterd.service.live import LiveStore
 
@@ -32,10 +32,10 @@ class NodeSampler:
         self._next_look = 0.0
         self._is_on = False
 
-    def configure(self, config: Config, *, has_pmu: bool) -> None:
+    def configure(self, config: Config) -> None:
         self.config, self._code = config, JobCode(config)
         self._policy.cost_per_s = config.sampling_per_second
-        self.is_enabled = {"on": True, "off": False, "auto": not has_pmu}[config.sampling_mode]
+        self.is_enabled = config.sampling_mode != "off"
 
     def consider(self) -> None:
         """Start a burst if one is due."""

@@ -12,8 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from counterd.base.daemon.client import ShortPath
 from counterd.base.errors import CounterdError
-from counterd.service.client import ShortPath
 
 _LONGEST_REQUEST = 16_384
 _MOST_CALLS_PER_USER, _MOST_CALLS = 8, 128

@@ -10,7 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from benchmarks.node_rig import until
-from counterd.service.client import ask
+from counterd.base.daemon.client import ask
 from counterd.store.reader import read_jobs
 from counterd.store.service import Overlap
 

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from counterd.base.daemon.config import KEYS, Config, load_config
 from counterd.base.errors import CounterdError
 from counterd.collectors.samples.maps import parse_maps
 from counterd.service import archive, hooks, install, layouts
 from counterd.service.code_unit import CodeAccess
-from counterd.service.config import KEYS, Config, load_config
 from counterd.service.discovery import Discovery
 
 SCOPE = "system.slice/slurmstepd.scope"

@@ -56,7 +56,7 @@ def command(
     problems: list[str] = []
     with ExitStack() as stack:
         if job:
-            from counterd.service.config import load_config
+            from counterd.base.daemon.config import load_config
             from counterd.service.fetch import job_files
 
             settings = load_config(config, state_dir=state_dir)

@@ -24,7 +24,7 @@ def command(config: Path | None, **options: object) -> None:
     """
     import logging
 
-    from counterd.service.config import load_config
+    from counterd.base.daemon.config import load_config
     from counterd.service.daemon import Daemon
 
     logging.basicConfig(format="counterd: %(message)s", level=logging.INFO)

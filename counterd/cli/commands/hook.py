@@ -25,7 +25,7 @@ def command(
       counterd hook slurm-epilog | logger -t counterd
     """
     with suppress(Exception):  # a failed hook would drain the node
-        from counterd.service.config import load_config, socket_of
+        from counterd.base.daemon.config import load_config, socket_of
 
         socket = socket_of(load_config(config, state_dir=state_dir))
         if line := run_hook(socket, _PATIENCE_S, hook, arguments):

@@ -11,7 +11,7 @@ from counterd.cli.output import json_option, print_json
 @click.option(
     "--code-reader/--no-code-reader",
     default=None,
-    help="The unit that reads jobs' code. [default: only without hardware counters]",
+    help="The unit that reads jobs' code. [default: on x86, unless samples are off]",
 )
 @click.option(
     "--cap-sys-admin/--no-cap-sys-admin",

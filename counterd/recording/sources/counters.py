@@ -8,9 +8,10 @@ from counterd.collectors.counters.groups import Delta, Packed
 from counterd.collectors.counters.names import Event
 from counterd.collectors.counters.plan import Plan, local_plan
 from counterd.collectors.counters.selftest import DENIED
+from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import Target
 from counterd.recording.loop import Source, Tick
-from counterd.recording.subjects import CgroupSubject, Subject
+from counterd.recording.subjects import CgroupSubject, ProcessSubject, Subject
 from counterd.store.counters import EventRow, Reading, add_events
 from counterd.store.facts import EVENT_TABLE
 from counterd.store.rows import NoteState
@@ -252,6 +253,10 @@ class CounterSource(Source):
 def open_source(job: Subject) -> Source:
     # For a process tree, the usual software counts are derived from the accounting.
     options, is_cgroup = job.options, isinstance(job, CgroupSubject)
+    if isinstance(job, ProcessSubject) and Devices().cores:
+        from counterd.recording.borrowing import borrow_counters
+
+        borrow_counters(job.pid)
     plan = local_plan(
         options.events,
         shared=options.shared_events,

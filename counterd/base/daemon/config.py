@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from counterd.base.daemon.client import DEFAULT_SOCKET
 from counterd.base.errors import CounterdError
-from counterd.service.client import DEFAULT_SOCKET
 
 DEFAULT_CONFIG = Path("/etc/counterd/counterd.toml")
 
@@ -18,6 +18,7 @@ class Config(NamedTuple):
     schedulers: tuple[str, ...] = ("slurm", "pbs", "lsf")
     cgroups: tuple[str, ...] = ()
     events: str = ""
+    free_counters: int = 0
     gpu: bool = True
     gpu_pm_sampling: bool = False
     state_dir: Path = Path("/var/lib/counterd")
@@ -38,6 +39,7 @@ class Config(NamedTuple):
 _TABLES = ("retention", "sampling", "prometheus")
 _RANGES = {
     "interval": (0.05, 3600),
+    "free_counters": (0, 32),
     "longest_pause_minutes": (0.001, 7 * 24 * 60),
     "retention_days": (0.00001, 36500),
     "retention_megabytes": (0.01, 10**9),

@@ -1,0 +1,1 @@
+"""What the daemon's clients need: its settings, and the way to ask it."""
