@@ -154,10 +154,12 @@ class Requests:
 
     def _lend(self, call: Call) -> None:
         """The counters of the job that the recorder is in, or that its `pid` is in."""
-        own, followed = self._visible(call), _field(call, "pid", int)
+        own, followed = set(self._visible(call)), _field(call, "pid", int)
         lent = []
-        # A job that has only just begun may have no known owner yet.
-        for job in [*own, *(j for j in self._tracker.jobs.values() if j.identity.uid is None)]:
+        for job in self._tracker.jobs.values():
+            # A job that has only just begun may have no known owner yet.
+            if job not in own and job.identity.uid is not None:
+                continue
             pids = job.cgroup.pids() if job.cgroup else []
             if call.pid in pids or (followed in pids and job in own):
                 self._lending.lend(job, call.pid)
