@@ -17,6 +17,7 @@ _PERIOD_S, _SHORT_PERIOD_S, _OLDEST_AT_TICK_S = 2.0, 0.25, 0.5
 _BLIND_PERIOD_S, _YOUNG_S = 1.0, 1.0
 _LONGEST_SURVEY_PERIOD_S, _MOST_SURVEYED = 59.0, 16
 _SETTLED_S = 10.0  # by then a scheduler has made all of a job's cgroups
+_STEADY_S, _SHARE_OF_STEADY = 32.0, 0.25
 _NEAR_LIMIT, _AT_LIMIT = 0.9, 0.98
 
 
@@ -24,8 +25,8 @@ class CgroupWatch(Watch):
     def __init__(self, job: CgroupSubject) -> None:
         super().__init__()
         self._job, self._account = job, job.recording.budget["memory"]
-        self._began = time.monotonic()
-        self._read_at = self._next_poll = self._next_survey = -math.inf
+        self._began = self._grown_at = time.monotonic()
+        self._read_at = self._next_poll = self._next_survey = self._next_suspicion = -math.inf
         self._node_kills = node.kills(_SHORT_PERIOD_S)
         started_at = job.recording.writer.info.started_at if job.cpu_time_at_start else None
         self._measurer = Measurer(
@@ -74,11 +75,16 @@ class CgroupWatch(Watch):
                 self._survey()
         else:
             has_news = is_survey_due or self._has_node_killed(is_last=is_last)
-            is_wanted = has_news or self._measurer.may_be_at_new_peak()
-            if is_last or (is_wanted and not self._account.debt_s):
+            is_suspect = now >= self._next_suspicion and self._measurer.may_be_at_new_peak()
+            if is_last or ((has_news or is_suspect) and not self._account.debt_s):
                 with self._account.charging():
                     self._read_processes()
-            period_s = _BLIND_PERIOD_S
+                if self._measurer.peak > self.peak + node.notable(self.peak):
+                    self._grown_at = now
+                elif is_suspect:  # the node's memory moved for another job, and will again
+                    steady_s = min(now - self._grown_at, _STEADY_S)
+                    self._next_suspicion = now + _SHARE_OF_STEADY * steady_s
+            period_s = _BLIND_PERIOD_S if now - self._grown_at < _SETTLED_S else _PERIOD_S
         self._growth = max(0, self._needed - before)
         if self._growth > node.notable(before) or age_s < _YOUNG_S:
             period_s = _SHORT_PERIOD_S
