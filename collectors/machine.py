@@ -40,10 +40,11 @@ def cpuinfo(path: Path = Path("/proc/cpuinfo")) -> dict[str, str]:
     return entry
 
 
-def data_caches() -> list[Cache]:
-    """The advertised data caches of a CPU that we may use, smallest first."""
+def data_caches(cpu: int | None = None) -> list[Cache]:
+    """The advertised data caches of this CPU, or of one that we may use, smallest first."""
+    cpu = min(os.sched_getaffinity(0)) if cpu is None else cpu
     caches = []
-    for folder in (CPUS / f"cpu{min(os.sched_getaffinity(0))}/cache").glob("index*"):
+    for folder in (CPUS / f"cpu{cpu}/cache").glob("index*"):
         # Firmware of some Arm machines gives no sizes.
         if (folder / "size").exists() and (folder / "type").read_text() != "Instruction\n":
             caches.append(

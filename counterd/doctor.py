@@ -17,7 +17,7 @@ from counterd.collectors.gpu.checks import check_gpus
 from counterd.collectors.mounts import is_local
 from counterd.collectors.perf_event import Target
 from counterd.collectors.samples.timer import Sample, Timer
-from counterd.recording.environment import usable_cache
+from counterd.recording.environment import signal_standing, usable_cache
 from counterd.store.files import JobFile
 from counterd.store.format import StoreError
 from counterd.store.reader import read_jobs
@@ -64,9 +64,21 @@ def _perf_events() -> Iterator[Check]:
         yield Check(
             "hardware counters", "ok", f"events for {local_table().name}{mode}", pmu.fix or None
         )
+        yield _verification()
     else:
         state = {"absent": "unsupported", "implausible": "invalid"}.get(pmu.state, pmu.state)
         yield Check("hardware counters", state, pmu.reason, pmu.fix)
+
+
+def _verification() -> Check:
+    name, standing = "known counts", signal_standing()[0]
+    if standing is None:
+        detail = "the counters are not verified under this kernel and event table"
+        return Check(name, "unknown", detail, "run `counterd doctor --verify` on an idle node")
+    if standing.failed:
+        detail = f"these count wrong, and feed no label: {', '.join(standing.failed)}"
+        return Check(name, "failed", detail, "report it, with the file of `doctor --verify`")
+    return Check(name, "ok", f"{len(standing.passed)} signals passed")
 
 
 def _timer_samples(refusal: tuple[str, str] | None) -> Check:

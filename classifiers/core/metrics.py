@@ -9,7 +9,14 @@ from counterd.classifiers.core.evidence import MemoryKind, Refusal
 from counterd.classifiers.core.signals import OFF_CORE, name_key
 
 LEVEL_ONE = ("retiring", "frontend_bound", "bad_speculation", "backend_bound")
-_LEVEL_ONE_SLOTS = ("retiring_slots", "frontend_slots", "bad_speculation_slots", "backend_slots")
+SHARE_SLOTS = {
+    "retiring": "retiring_slots",
+    "frontend_bound": "frontend_slots",
+    "bad_speculation": "bad_speculation_slots",
+    "backend_bound": "backend_slots",
+    "smt_contention": "sibling_slots",
+    "memory_bound": "memory_slots",
+}
 WHOLE_PIPELINE = (*LEVEL_ONE, "smt_contention")
 SHARES = (
     *WHOLE_PIPELINE,
@@ -176,13 +183,25 @@ def _top_down(signals: Mapping[str, float]) -> dict[str, float]:
     slots = signals.get("slots")
     if not slots:
         return {}
-    names = dict(zip(LEVEL_ONE, _LEVEL_ONE_SLOTS, strict=True))
-    names |= {"smt_contention": "sibling_slots", "memory_bound": "memory_slots"}
-    shares = {share: signals[name] / slots for share, name in names.items() if name in signals}
+    shares = {
+        share: signals[name] / slots for share, name in SHARE_SLOTS.items() if name in signals
+    }
     if signals.get("ops_speculated") and {"issued_slots", "ops_retired"} <= signals.keys():
         useful = signals["ops_retired"] / signals["ops_speculated"]
         shares["retiring"] = useful * signals["issued_slots"] / slots
     return shares
+
+
+def pipeline_shares(signals: Mapping[str, float]) -> dict[str, float]:
+    """The top-down shares as they come, however impossible."""
+    shares = _top_down(signals)
+    return shares | _remainder(shares)
+
+
+def _remainder(shares: Mapping[str, float]) -> dict[str, float]:
+    missing = [name for name in LEVEL_ONE if name not in shares]
+    total = sum(shares.get(name, 0.0) for name in WHOLE_PIPELINE)
+    return {missing[0]: 1 - total} if len(missing) == 1 else {}
 
 
 def _settle_shares(metrics: dict[str, float], refused: list[Refusal]) -> None:
@@ -195,8 +214,7 @@ def _settle_shares(metrics: dict[str, float], refused: list[Refusal]) -> None:
         for name in SHARES:
             metrics.pop(name, None)
         return
-    if len(missing) == 1:
-        metrics[missing[0]] = 1 - total
+    metrics |= _remainder(metrics)
     for name in metrics.keys() & SHARES:
         metrics[name] = min(max(metrics[name], 0.0), 1.0)
 

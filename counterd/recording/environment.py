@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import zlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -10,9 +11,10 @@ from counterd.base.atomic import write_whole
 from counterd.base.paths import cache_folder
 from counterd.bootstrap import python_command
 from counterd.collectors import machine
-from counterd.store import calibrations
+from counterd.store import calibrations, verifications
 from counterd.store.facts import MACHINE, USABLE_CACHE, Machine
 from counterd.store.queries.sites import largest_reach_kb
+from counterd.store.verifications import Stamp, Standing
 from counterd.store.writer import JobWriter
 
 _LEVELS_WITH_A_SHARED_CACHE = 3
@@ -33,6 +35,38 @@ def describe_machine(writer: JobWriter) -> None:
             size = calibration["caches"][-1]["size"]
     if size:
         writer.set_fact(USABLE_CACHE, size)
+    standing, once_failed = signal_standing()
+    if standing:
+        writer.set_fact(verifications.VERIFIED, standing)
+    if once_failed:
+        text = (
+            f"{', '.join(once_failed)} failed verification under another kernel or event table, "
+            "and may still be wrong: run `counterd doctor --verify` again"
+        )
+        writer.note("verification", "remark", text)
+
+
+@cache
+def verification_stamp() -> Stamp:
+    from counterd.collectors.counters.tables import formulas, load_table, local_table
+
+    tables = [local_table()]
+    tables += map(load_table, tables[0].core_types.values())
+    meaning = repr([(table.events, formulas(table)) for table in tables])
+    return Stamp(this_machine().model, this_machine().kernel, f"{zlib.crc32(meaning.encode()):08x}")
+
+
+def signal_standing() -> tuple[Standing | None, list[str]]:
+    """What the verifications that still hold have found, and what only stale ones failed."""
+    standing, stale = None, Standing()
+    for summary in verifications.summaries(this_machine().model):
+        if not (summary.table or summary.standing.failed):
+            continue  # nothing to carry, so no table need be read
+        if summary.stamp == verification_stamp():
+            standing = (standing or Standing()).then(summary.standing)
+        else:
+            stale = stale.then(summary.standing)
+    return standing, sorted({*stale.failed}.difference(*standing or ()))
 
 
 def add_usable_cache(writer: JobWriter) -> None:

@@ -15,6 +15,7 @@ from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config
 from counterd.base.errors import CounterdError
 from counterd.service import trust
 from counterd.service.hooks import HOOKS
+from counterd.store.verifications import SITE_FOLDER, file_name
 
 _UNITS, _HOOKS = Path("/etc/systemd/system"), Path("/etc/counterd/hooks")
 _SERVICE, _CODE_SOCKET = _UNITS / "counterd.service", _UNITS / "counterd-code.socket"
@@ -56,12 +57,18 @@ class Plan(NamedTuple):
     then_run: list[list[str]]
     notes: list[str]
     refusal: str | None = None
+    verifies: bool = False  # the counters, before the service starts
 
     def steps(self) -> list[str]:
         return [
             *(f"run {shlex.join(command)}" for command in self.first_run),
             *(f"remove {path}" for path in self.remove),
             *(f"write {path}" for path in self.write),
+            *(
+                [f"verify the counters, and write the result in {SITE_FOLDER}"]
+                if self.verifies
+                else []
+            ),
             *(f"run {shlex.join(command)}" for command in self.then_run),
         ]
 
@@ -110,6 +117,7 @@ def plan(root: Path, code_reader: bool | None, cap_sys_admin: bool | None) -> Pl
         commands,
         [*notes, _HOOKS_NOTE],
         _refusal(root, config),
+        verifies=root == Path("/"),  # an image is for other machines
     )
 
 
@@ -118,6 +126,7 @@ def plan_undo(root: Path) -> Plan:
     settings = _under(root, DEFAULT_CONFIG)
     if settings.exists() and settings.read_text(errors="replace") == template("counterd.toml"):
         present.append(DEFAULT_CONFIG)
+    present += [SITE_FOLDER / path.name for path in _under(root, SITE_FOLDER).glob(file_name("*"))]
     # A scheduler that cannot run its prolog drains the node.
     named = [path for path in present if path.parent == _HOOKS and _may_be_in_use(root, path)]
     notes = ["Job files, changed settings and the user counterd stay."]
@@ -132,7 +141,8 @@ def plan_undo(root: Path) -> Plan:
     )
 
 
-def carry_out(plan: Plan, root: Path) -> None:
+def carry_out(plan: Plan, root: Path) -> list[str]:
+    """Returns what there is to say of the result."""
     if plan.refusal:
         raise CounterdError(plan.refusal)
     if os.geteuid() and root == Path("/"):
@@ -152,8 +162,19 @@ def carry_out(plan: Plan, root: Path) -> None:
         # In one step, since the scheduler may run a hook at any moment.
         with replacing(path, 0o755 if text.startswith("#!") else 0o644) as file:
             file.write(text.encode())
+    found = [_verify()] if plan.verifies else []
     for command in plan.then_run:
         _run(command)
+    return found
+
+
+def _verify() -> str:
+    from counterd.verification.verify import save, verify
+    from counterd.verification.view import summary_lines
+
+    result = verify()
+    path = save(result, for_site=True)
+    return "\n  ".join([f"The verification is in {path}:", *summary_lines(result)])
 
 
 def _refusal(root: Path, config: Config) -> str | None:

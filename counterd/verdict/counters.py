@@ -27,6 +27,7 @@ from counterd.store.facts import COUNTED_SHARE, SCOPE
 from counterd.store.reader import Job
 from counterd.verdict import statements as said
 from counterd.verdict.event_series import EventSeries, JobEvents
+from counterd.verdict.machine import failed_signals
 from counterd.verdict.parts import Metric
 
 _SOFTWARE = frozenset({"task-clock", "page-faults", "context-switches", "cpu-migrations"})
@@ -75,8 +76,13 @@ class Counters:
             if m in SHARES
         )
         self._share_unit = 0.01 if in_percent else 1.0
+        self._failed = failed_signals(job) & {signal for each in self._recipes for signal in each}
+        self._leave_out(self._failed)
         self._dead = dead_signals(self.signals())
-        self._recipes = [{s: r for s, r in e.items() if s not in self._dead} for e in self._recipes]
+        self._leave_out(self._dead)
+
+    def _leave_out(self, signals: set[str]) -> None:
+        self._recipes = [{s: r for s, r in e.items() if s not in signals} for e in self._recipes]
 
     def _factor(self, name: str) -> float:
         """From an event's total to what its signal counts."""
@@ -201,10 +207,12 @@ class Counters:
         for state in _ABSENT_STATES:
             if names := tuple(name for name in absent if absent[name] == state):
                 yield said.AbsentEvents(state, names)
+        if self._failed:
+            yield said.FailedSignals(tuple(sorted(self._failed)))
         if self._dead:
             yield said.DeadSignals(tuple(sorted(self._dead)))
         lacking = [topic for topic, ways in _WORTH_HAVING.items() if not self.metrics.keys() & ways]
-        if lacking and "ipc" in self.metrics:
+        if lacking and "ipc" in self.metrics and not self._failed:
             yield said.UncountedTopics(tuple(lacking))
         rows = [self._events.series[name].row for name in self._factors if name != "task-clock"]
         if any("user" in (row.mode, parse_name(row.name).mode) for row in rows):

@@ -13,21 +13,39 @@ from counterd.verdict import gpu_summary
 from counterd.verdict import statements as said
 from counterd.verdict.gpu_summary import Profiles
 from counterd.verdict.judgement import Judgement
+from counterd.verdict.machine import failed_signals
 from counterd.verdict.parts import DeviceSummary, GpuSummary, Phase
 from counterd.verdict.statements import Experiment, Unmeasured
 
 _MOSTLY = 0.5  # a GPU that is busy for this share of a job decides its label
 _WORTH_SAYING = 0.2
+_OF_TRACE = ("gpu_launches", "gpu_launch_seconds")
 
 
 def with_gpu(job: Job, host: Judgement) -> Judgement:
     if job.fact(KERNELS_RUN_ON) == "cpu":  # a dwarf on an OpenCL device that is the host itself
         return host
-    samples = job.rows("gpu_samples", SampleRow)
-    devices = gpu_summary.devices(job, samples)
+    failed = {signal for signal in failed_signals(job) if signal.startswith("gpu_")}
+    if failed:
+        gap = said.FailedSignals(tuple(sorted(failed)))
+        host = replace(host, not_measured=(gap, *host.not_measured))
+    samples = [_trusted(row, failed) for row in job.rows("gpu_samples", SampleRow)]
+    devices = gpu_summary.devices(job, samples, trusts_trace=failed.isdisjoint(_OF_TRACE))
     if profiles := gpu_summary.profiled_kernels(job):
+        if "gpu_kernel_bytes" in failed:
+            return _relabelled(job, host, rules.UNKNOWN, [])
         return _from_profiles(job, host, profiles, devices)
     return _from_activity(job, host, samples, devices)
+
+
+def _trusted(row: SampleRow, failed: set[str]) -> SampleRow:
+    """The device's counters stand or fall together, and are taken over the busy time."""
+    if failed.isdisjoint(("gpu_busy_seconds", "gpu_device_bytes")):
+        return row
+    busy = None if "gpu_busy_seconds" in failed else row.busy
+    return SampleRow(
+        row.tick, row.device, row.span_us, row.shared, row.memory_bytes, busy, row.power_w
+    )
 
 
 def _from_profiles(

@@ -93,9 +93,11 @@ def traced_kernels(job: Job) -> list[KernelSummary]:
     return [KernelSummary(name, ns / all_ns, launches, ns / 1e9) for name, launches, ns in totals]
 
 
-def devices(job: Job, samples: Sequence[SampleRow]) -> list[DeviceSummary]:
+def devices(
+    job: Job, samples: Sequence[SampleRow], *, trusts_trace: bool = True
+) -> list[DeviceSummary]:
     """The busiest first. A trace gives the exact busy time; without one, samples give it."""
-    traced = {} if job.fact(GPU_TRACE_HAS_GAPS) else _traced_times(job)
+    traced = _traced_times(job) if trusts_trace and not job.fact(GPU_TRACE_HAS_GAPS) else {}
     summaries = []
     for device in job.rows("gpu_devices", DeviceRow):
         own = [row for row in samples if row.device == device.device]

@@ -7,6 +7,7 @@ from counterd.classifiers.core.resemblance import Reference, unpack
 from counterd.store.calibrations import CALIBRATION
 from counterd.store.facts import MACHINE, PROCESSOR, USABLE_CACHE
 from counterd.store.reader import Job
+from counterd.store.verifications import VERIFIED
 
 
 def processor_name(job: Job) -> str | None:
@@ -29,3 +30,9 @@ def calibrated_references(job: Job) -> list[Reference]:
         with suppress(ValueError):
             return unpack(calibration)
     return []
+
+
+def failed_signals(job: Job) -> set[str]:
+    """Those that counted wrong on the job's machine, and so must feed no label."""
+    standing = job.fact(VERIFIED)
+    return set(standing.failed if standing else ())

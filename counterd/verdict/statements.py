@@ -139,6 +139,10 @@ class DeadSignals(NamedTuple):
     signals: tuple[str, ...]
 
 
+class FailedSignals(NamedTuple):
+    signals: tuple[str, ...]
+
+
 class UncountedTopics(NamedTuple):
     topics: tuple[Topic, ...]
 
@@ -147,7 +151,15 @@ class UnseenSpinning(NamedTuple):
     kind: PartKind
 
 
-Gap = Note | Unmeasured | AbsentEvents | DeadSignals | UncountedTopics | UnseenSpinning
+Gap = (
+    Note
+    | Unmeasured
+    | AbsentEvents
+    | DeadSignals
+    | FailedSignals
+    | UncountedTopics
+    | UnseenSpinning
+)
 
 # Remarks, and what stands beside the label.
 

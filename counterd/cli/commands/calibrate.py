@@ -18,7 +18,8 @@ from counterd.store.calibrations import Calibration, Peaks
 def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
     """Measure this machine once, in about two minutes, for more precise verdicts.
 
-    Run it on an idle node. Jobs that you record afterwards carry the result.
+    Run it on an idle node. It includes `doctor --verify`. Jobs that you record afterwards
+    carry the result.
 
     \b
     Example:

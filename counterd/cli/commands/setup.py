@@ -51,7 +51,7 @@ def command(
     root = root.resolve()
     plan = install.plan_undo(root) if undo else install.plan(root, code_reader, cap_sys_admin)
     if not dry_run:
-        install.carry_out(plan, root)
+        plan = plan._replace(notes=[*install.carry_out(plan, root), *plan.notes])
     if as_json:
         print_json({"dry_run": dry_run, **plan._asdict()})
     else:

@@ -51,6 +51,9 @@ def gap_sentence(gap: said.Gap) -> str:
         case said.DeadSignals(signals):
             dead = ", ".join(signals).replace("_", " ")
             return f"{dead}: their counters read 0 throughout, so they did not work"
+        case said.FailedSignals(signals):
+            failed = ", ".join(signals).replace("_", " ")
+            return f"{failed}: left out, as `counterd doctor --verify` found wrong counts"
         case said.UncountedTopics(topics):
             lacking = ", ".join(_TOPICS[topic] for topic in topics)
             return f"{lacking}: no event that was counted gives them"

@@ -20,10 +20,12 @@ from counterd.report.judging import saved_verdict
 from counterd.store import calibrations
 from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
-from counterd.studies.calibration.suite import free_memory, official_run, own_run
+from counterd.studies.calibration.suite import official_run, own_run
 from counterd.studies.runner.journal import recorded_job
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
+from counterd.verification.verify import save, verify
+from counterd.verification.view import summary_lines
 
 Progress = Callable[[int, int, str], None]
 
@@ -43,7 +45,7 @@ def calibrate(
     `bin_dir` holds official OpenMP programs, such as cg.A.x, to be profiled beside ours.
     """
     official = official_runs(Path(bin_dir)) if bin_dir is not None else []
-    size_class = "A" if free_memory() > max(memory_needed(k, "A") for k in KERNELS) else "W"
+    size_class = "A" if limits.free_memory() > max(memory_needed(k, "A") for k in KERNELS) else "W"
     own = [own_run(kernel, size_class, 1, _OWN_S) for kernel in KERNELS]
     described = machine.describe()
     calibrations.check_writable()
@@ -52,11 +54,16 @@ def calibrate(
         remarks.append(
             "other work was running, so the figures may be low: calibrate again when idle"
         )
-    total = 1 + len(own) + len(official)
-    progress(0, total, "caches, memory and arithmetic")
+    total = 2 + len(own) + len(official)
+    progress(0, total, "kernels whose counts are known")
+    verification = verify()  # first, so that the profiles below use no signal that fails
+    save(verification)
+    if verification.table or verification.standing.failed:
+        remarks += summary_lines(verification)
+    progress(1, total, "caches, memory and arithmetic")
     hardware = _hardware()
     references = []
-    for done, run in enumerate([*own, *official], 1):
+    for done, run in enumerate([*own, *official], 2):
         progress(done, total, f"{OFFICIAL} {run.name}" if not run.gated else run.name)
         try:
             references.append(reference_from(run))
@@ -133,7 +140,7 @@ def _hardware() -> dict[str, Any]:
     threads, advertised = max(1, int(limits.allotted_cpus(os.getpid()))), machine.data_caches()
     last = advertised[-1].size if advertised else 0
     all_last = last * max(1, threads // advertised[-1].shared_by) if advertised else 0
-    room = free_memory() // 3
+    room = limits.free_memory() // 3
     caches, inner = list[dict[str, float]](), 2048
     for cache in advertised:
         size = cache_probe.usable_bytes(inner, cache.size, peaks.latency_ns)

@@ -2,19 +2,16 @@
 
 import os
 import re
-import resource
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from counterd.base.errors import CounterdError
 from counterd.base.outputs import files_named_in
 from counterd.base.words import size
-from counterd.collectors import cgroup, limits
+from counterd.collectors import limits
 from counterd.npb import problems
 from counterd.npb.output import read_output
 from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_program, own_command
@@ -24,7 +21,6 @@ from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
 
 _SHORT_RUN_HZ = 997.0  # classes S and W end before the usual rate gives a label
-_UNTOUCHED_BYTES = 400 << 20  # address space that libraries and thread stacks map but do not use
 _MOST_THREADS = 4096
 
 
@@ -153,18 +149,8 @@ def _official_runs(
     return runs
 
 
-def free_memory() -> int:
-    """What a new process can use, within the machine, our cgroup and `ulimit -v`."""
-    allowed = limits.memory_limit(cgroup.cgroup_folders(os.getpid(), "memory"))
-    room = [psutil.virtual_memory().available, allowed]
-    for limit in (resource.RLIMIT_AS, resource.RLIMIT_DATA):
-        if (most := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
-            room.append(max(0, most - _UNTOUCHED_BYTES))
-    return int(min(room))
-
-
 def _check_memory(kernel: str, size_class: str, needed: int) -> None:
-    if needed > (free := free_memory()):
+    if needed > (free := limits.free_memory()):
         raise CounterdError(
             f"{kernel} class {size_class} needs {size(needed)} of memory and {size(free)} is "
             "available; choose a smaller class"

@@ -1,0 +1,1 @@
+"""Counters prove themselves on this machine, on kernels whose counts are known."""
