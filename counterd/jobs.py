@@ -9,7 +9,6 @@ import signal
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -174,6 +173,8 @@ def _finish_all(
     recorder.path = store.path if store.path.name else None
     if verdict is None:
         raise CounterdError("the job has run, but could not be recorded")
+    from dataclasses import replace  # only now: the job need not wait for it
+
     return replace(verdict, path=str(store.path))
 
 

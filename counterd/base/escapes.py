@@ -6,17 +6,17 @@ import re
 _FORMULA_START = (
     r'^{mark}(?=[\t\r])|(?:^|(?<=[;\t\r\n])){mark}(?=[ "]*+[=+\-@\uff1d\uff0b\uff0d\uff20])'
 )
-_FORMULA = re.compile(_FORMULA_START.format(mark=""))
-_ESCAPED_FORMULA = re.compile(_FORMULA_START.format(mark="'"))
+_FORMULA = _FORMULA_START.format(mark="")
+_ESCAPED_FORMULA = _FORMULA_START.format(mark="'")
 
 
 def spreadsheet_safe(cell: str) -> str:
     """What a spreadsheet would run as a formula, it shows as text after an apostrophe."""
-    return _FORMULA.sub("'", cell)
+    return re.sub(_FORMULA, "'", cell)
 
 
 def without_spreadsheet_escapes(cell: str) -> str:
-    return _ESCAPED_FORMULA.sub("", cell)
+    return re.sub(_ESCAPED_FORMULA, "", cell)
 
 
 def terminal_safe(text: str) -> str:

@@ -15,6 +15,7 @@ import psutil
 from counterd.base.words import clock
 from counterd.collectors import processes
 from counterd.collectors.cgroup import Cgroup, running_on
+from counterd.collectors.counters.plan import Role
 from counterd.collectors.node import Node
 from counterd.recording.cgroup_accounting import CgroupAccounting
 from counterd.recording.loop import Warn
@@ -55,7 +56,8 @@ class LiveJob:
         self.cpus: list[int] = []
         self._subject: CgroupSubject | None = None
         self.usage: CgroupAccounting | None = None
-        self.is_paused = self.is_lent = self.expects_epilog = False
+        self.is_paused = self.expects_epilog = False
+        self._kept: Role | None = None  # while its counters are lent
         self.label: str | None = None
         self.confidence: float | None = None
         self.judged_at_s = 0.0
@@ -92,7 +94,7 @@ class LiveJob:
         self._counted_pids = set() if cgroup.is_unified else set(cgroup.pids())
         open_sources(self._subject)
         self.usage = self.recording.find(CgroupAccounting)
-        if self.is_paused or self.is_lent:
+        if self.is_paused or self._kept:
             self._switch_counters()
         self.recording.choose_pace()
         self._identify(cgroup)
@@ -149,14 +151,17 @@ class LiveJob:
                 text = f"hardware counters and samples were paused at {clock(self.age_s)}"
                 self.writer.note("daemon", "remark", text)
 
-    def set_lent(self, lent: bool) -> None:
-        """Unlike a pause, this leaves timer samples on."""
-        self.is_lent = lent
+    def keep_counting(self, only: Role | None) -> None:
+        """Lend the other counters, or with None take all back. Timer samples go on."""
+        self._kept = only
         self._switch_counters()
 
     def _switch_counters(self) -> None:
         if counters := self.recording.find(CounterSource):
-            (counters.pause if self.is_paused or self.is_lent else counters.resume)()
+            if kept := "software" if self.is_paused else self._kept:
+                counters.pause(but_for=kept)
+            else:
+                counters.resume()
 
     def learn(self, job: str, uid: int | None, details: dict[str, str]) -> None:
         """Take a hook's word."""

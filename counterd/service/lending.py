@@ -12,6 +12,7 @@ from counterd.service.job import LiveJob
 
 _FIRST_WAIT_S, _LONGEST_WAIT_S = 1.0, 9.0
 _OUR_TURN = 0.1  # of the wait before it
+_ROTATING_PART = 0.75  # of our turn
 _PROBING_S = 0.5  # in which a new recorder tries which events fit
 
 
@@ -28,26 +29,32 @@ class Lending:
                 self._hand_over(job, _FIRST_WAIT_S)
             self._borrowers.setdefault(job, {})[pid] = status.started
             self._asked_at[job] = time.monotonic()
-            job.set_lent(True)
+            job.keep_counting("software")
 
     def _hand_over(self, job: LiveJob, wait_s: float) -> None:
-        job.set_lent(True)
+        job.keep_counting("software")
         self._timers.enter(wait_s, 0, self._take_turn, (job, wait_s))
 
     def _take_turn(self, job: LiveJob, waited_s: float) -> None:
-        if time.monotonic() - self._asked_at[job] < _PROBING_S:
-            self._hand_over(job, _FIRST_WAIT_S)
-            return
-        job.set_lent(False)
         borrowers = self._borrowers[job]
         # One that still runs is enough to know.
         while borrowers and not _still_runs(*next(iter(borrowers.items()))):
             del borrowers[next(iter(borrowers))]
-        if borrowers and job.cgroup:
-            wait_s = min(2 * waited_s, _LONGEST_WAIT_S)
-            self._timers.enter(_OUR_TURN * waited_s, 0, self._hand_over, (job, wait_s))
-        else:
+        if not (borrowers and job.cgroup):
+            job.keep_counting(None)
             del self._borrowers[job], self._asked_at[job]
+        elif time.monotonic() - self._asked_at[job] < _PROBING_S:
+            self._hand_over(job, _FIRST_WAIT_S)
+        else:
+            # The recorder's always-on group is pinned, and ours do not all fit beside it.
+            job.keep_counting("rotating")
+            turn_s, wait_s = _OUR_TURN * waited_s, min(2 * waited_s, _LONGEST_WAIT_S)
+            self._timers.enter(_ROTATING_PART * turn_s, 0, self._count_always, (job,))
+            self._timers.enter(turn_s, 0, self._hand_over, (job, wait_s))
+
+    def _count_always(self, job: LiveJob) -> None:
+        if time.monotonic() - self._asked_at[job] >= _PROBING_S:
+            job.keep_counting("always")
 
 
 def _still_runs(pid: int, started: int) -> bool:

@@ -8,11 +8,17 @@ import pytest
 from counterd.collectors.counters.names import parse_events
 from counterd.collectors.counters.plan import Plan
 from counterd.collectors.counters.selftest import check_pmu
-from counterd.collectors.perf_event import EXCLUDE_KERNEL, TYPE_SOFTWARE, Target
+from counterd.collectors.perf_event import (
+    EXCLUDE_KERNEL,
+    TYPE_HARDWARE,
+    TYPE_SOFTWARE,
+    Attr,
+    Target,
+)
 from counterd.report.wording.gaps import gap_sentence
 from counterd.store.counters import EventRow
 from counterd.verdict.counters import Counters
-from tests.counters.stand_in import INTEL, JOB, Kernel, Recorder, add_pmu, make_tree, write
+from tests.counters.stand_in import INTEL, JOB, PINNED, Kernel, Recorder, add_pmu, make_tree, write
 
 TICK_NS = 100_000_000
 BRANCHES = "BR_INST_RETIRED.ALL_BRANCHES"
@@ -162,6 +168,17 @@ def test_a_pause_frees_the_pmu_and_lowers_coverage(kernel, start):
     assert counters.counts["instructions"] == pytest.approx(1.5 * 8 * TICK_NS)
     assert counters.metrics["ipc"].coverage == pytest.approx(0.75)
     assert counters.metrics["package_watts"].coverage == pytest.approx(0.75)
+
+
+def test_turns_beside_another_recorders_pinned_group_count_every_event(kernel, start):
+    recorder, other = start(), Attr(TYPE_HARDWARE, 1, flags=PINNED)
+    kernel.open(other, JOB)
+    for kept in ("software", "rotating", "software", "always"):
+        recorder.source.pause(but_for=kept)
+        recorder.run(1)
+    counts = Counters(recorder.finish()).counts
+    assert counts["instructions"] == pytest.approx(1.5 * 4 * TICK_NS)
+    assert counts[BRANCHES] == pytest.approx(0.2 * 4 * TICK_NS)
 
 
 def test_hybrid_cores_are_counted_apart_and_invent_no_work(kernel, root, start):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from itertools import pairwise
 from sched import scheduler
 
@@ -16,7 +17,7 @@ class Job:
     cgroup = "there"
 
     def __init__(self):
-        self.now, self.changes = 0.0, [(0.0, False)]
+        self.now, self.changes = 0.0, []
 
     def monotonic(self):
         return self.now
@@ -24,8 +25,8 @@ class Job:
     def sleep(self, seconds):
         self.now += seconds
 
-    def set_lent(self, lent):
-        self.changes.append((self.now, lent))
+    def keep_counting(self, only):
+        self.changes.append((self.now, only))
 
 
 @pytest.fixture
@@ -42,10 +43,13 @@ def test_the_daemon_counts_a_tenth_of_the_time_until_the_last_recorder_ends(job)
         timers.enterabs(asks_at, 0, lender.lend, (job, recorder.pid))
         timers.enterabs(ends_at, 0, recorder.communicate)
     timers.run()
-    turns = [(start, end) for (start, lent), (end, _) in pairwise(job.changes) if not lent][1:]
-    assert sum(end - start for start, end in turns) == pytest.approx(9, abs=1)
-    assert turns[0][0] > 1.4  # not while the second recorder tries its events
-    assert 100 < job.changes[-1][0] < 110 and job.changes[-1][1] is False
+    seconds = Counter()
+    for (start, kept), (end, _) in pairwise(job.changes):
+        seconds[kept] += end - start
+    assert seconds == pytest.approx({"software": 96, "rotating": 7, "always": 2.3}, rel=0.1)
+    # No turn while the second recorder tries its events.
+    assert next(at for at, kept in job.changes if kept != "software") > 1.4
+    assert 100 < job.changes[-1][0] < 110 and job.changes[-1][1] is None
 
 
 def test_only_the_counters_of_ones_own_job_are_lent(rig, as_user):

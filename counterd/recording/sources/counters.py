@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from operator import add
+from typing import get_args
 
 from counterd.collectors.counters.bank import Bank, has_room
 from counterd.collectors.counters.groups import Delta, Packed
 from counterd.collectors.counters.names import Event
-from counterd.collectors.counters.plan import Plan, local_plan
+from counterd.collectors.counters.plan import Plan, Role, local_plan
 from counterd.collectors.counters.selftest import DENIED
 from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import Target
@@ -93,6 +94,7 @@ class CounterSource(Source):
         self._series = [series_of("readings", Reading._fields[:width]) for width in widths]
         self._first_group: int | None = None
         self._paused = self._was_paused = False
+        self._unpaused: Role = "software"
         self._turn = 0
         self._failures_told = 0
         self._bank = Bank([plan.groups[number] for number in self._opened], self._wanted())
@@ -106,9 +108,10 @@ class CounterSource(Source):
         """Follow a new list of threads or CPUs. What the others counted so far is kept."""
         self._bank.watch(targets)
 
-    def pause(self) -> None:
+    def pause(self, but_for: Role = "software") -> None:
         """Leave the PMU to another tool. Software events go on, and measure the gap."""
         self._paused = self._was_paused = True
+        self._unpaused = but_for
         self._bank.switch_to(self._wanted())
 
     def resume(self) -> None:
@@ -117,11 +120,11 @@ class CounterSource(Source):
 
     def _wanted(self) -> set[int]:
         """The bank's groups that should be on."""
-        roles = ("software",) if self._paused else ("software", "always", "shared")
-        groups = self._plan.groups
-        wanted = {place for place, n in enumerate(self._opened) if groups[n].role in roles}
+        roles = ("software", self._unpaused) if self._paused else get_args(Role)
+        opened = enumerate(self._plan.groups[number].role for number in self._opened)
+        wanted = {place for place, role in opened if role in roles and role != "rotating"}
         for core, first in zip(self._cores, self._first_copies, strict=True):
-            on = [] if self._paused else sorted(core.rotation.on)
+            on = sorted(core.rotation.on) if "rotating" in roles else []
             if on and self._plan.free_counters:
                 # The kernel would fill the free counters with a second group.
                 on = [on[self._turn % len(on)]]
