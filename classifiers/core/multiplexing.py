@@ -14,7 +14,7 @@ NINETY_PERCENT = 1.645
 # The more of a tick was counted, the closer its turns lie, and the better the rest is guessed.
 # Fitted by benchmarks/multiplexing.py.
 _CLOSENESS = 1.4
-_SLIVER, _SLIVER_OF_USUAL = 0.03, 0.4  # of a tick, and of the share that is usually counted
+_SLIVER, _SLIVER_OF_USUAL = 0.03, 0.25  # of a tick, and of the share that is usually counted
 
 
 class Stretch(NamedTuple):
@@ -36,10 +36,11 @@ def fill_gaps(stretches: Sequence[Stretch]) -> list[float] | None:
 
 def _without_slivers(stretches: Sequence[Stretch]) -> Sequence[Stretch]:
     """The last moments of a turn, which a tick's end cut off, must not speak for a whole tick."""
-    shares = sorted(each.counted / each.clock for each in stretches if each.counted and each.clock)
-    if not shares or shares[0] >= _SLIVER:
+    seen = [(s.counted / s.clock, s.counted) for s in stretches if s.counted and s.clock]
+    if not seen or min(seen)[0] >= _SLIVER:
         return stretches
-    least = min(_SLIVER, _SLIVER_OF_USUAL * shares[len(shares) // 2])
+    usual = sum(share * counted for share, counted in seen) / sum(counted for _, counted in seen)
+    least = min(_SLIVER, _SLIVER_OF_USUAL * usual)
     return [
         Stretch(each.clock) if each.counted < least * each.clock else each for each in stretches
     ]

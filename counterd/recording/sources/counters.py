@@ -203,11 +203,12 @@ class CounterSource(Source):
         on_cpu = max((delta.enabled_ns for delta in always.values()), default=0)
         if 0 in deltas:
             enabled_ns = sum(delta.enabled_ns for delta in always.values())
-            has_failed = enabled_ns < _PUSHED_OUT * deltas[0].enabled_ns
+            cpu_ns = deltas[0].values[0]  # a cgroup's clock can stay enabled while it sleeps
+            has_failed = enabled_ns < _PUSHED_OUT * cpu_ns
             for core in always if has_failed else ():
                 self._bank.restart(self._opened.index(core.always))
             if has_failed or self._was_paused or len(always) > 1:
-                on_cpu = deltas[0].enabled_ns
+                on_cpu = cpu_ns
         # A thread is enabled on every core type but runs on one, so each gets only its part.
         counted = sum(delta.running_ns for delta in always.values())
         return {
