@@ -59,6 +59,8 @@ def install():
         'interval = 1\npublish_dir = "/srv/jobs"\n[sampling]\nper_second = 20\n'
     )
     sh(f"install -d -o counterd /srv/jobs; sysctl kernel.perf_event_paranoid=2; {COUNTERD} setup")
+    (verified,) = Path("/etc/counterd").glob("verification-*.json")
+    verified.write_text(verified.read_text().replace('"failed": []', '"failed": ["flops"]'))
     for hook in ("prolog", "epilog"):
         script = HOOKS / f"slurm-{hook}"
         # Emulated, Python alone takes most of a second to start.

@@ -58,6 +58,8 @@ def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
     check_setup(seen)
     check_jobs(seen, by_id)
     check_faults(seen, by_id[seen["faulty"]])
+    for job in (*jobs, *open_jobs([share / "ranks"])):  # the daemon's, and a user's own
+        assert job.facts["verified"]["failed"] == ["flops"]
     (ranks,) = judge_together(open_jobs([share / "ranks"]))
     assert (ranks.ranks.found, ranks.ranks.missing) == (2, [])
 
@@ -65,6 +67,7 @@ def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
 def check_setup(seen):
     assert seen["refusal"].startswith("1 ") and "/opt/counterd/bin" in seen["refusal"]
     assert "counterd-code" in seen["setup"] and "--cap-sys-admin" in seen["setup"]
+    assert "verification-" in seen["setup"] and "verification-" in seen["undo"]
     assert seen["paranoid"].strip() == "3" and "Problems" in seen["denied"]
     assert [int(mask, 16) for mask in seen["rights"]] == [1 << CAP_PERFMON]
     exposures = re.findall(r"exposure level .*: (\d+\.\d)", seen["exposure"])
