@@ -1,4 +1,4 @@
-"""An x86-64 Debian guest with systemd as pid 1, a one-node Slurm, and two ordinary users."""
+"""An x86-64 Debian guest with systemd as pid 1, a one-node Slurm, NFS, and two ordinary users."""
 
 import tempfile
 from pathlib import Path
@@ -6,12 +6,17 @@ from pathlib import Path
 from tests.guests import debian, qemu
 
 PROGRAMS = ("qemu-system-x86_64", "mmdebstrap", "unshare", "mke2fs", "cpio")
-PACKAGES = "systemd,systemd-sysv,dbus,kmod,procps,python3,munge,slurmctld,slurmd,slurm-client"
+PACKAGES = (
+    "systemd,systemd-sysv,dbus,kmod,procps,python3,munge,slurmctld,slurmd,slurm-client,"
+    "nfs-kernel-server,iproute2"
+)
 USERS = {"first": 1501, "second": 1502}
 MODULES = (
     *("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci"),
     *("virtio_blk", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4"),
     *("netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
+    *("sunrpc", "grace", "lockd", "nfs_acl", "auth_rpcgss", "dns_resolver"),
+    *("nfs", "nfsv4", "nfsd", "sch_netem"),
 )
 INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -67,7 +72,10 @@ WorkingDirectory=/share
 ExecStart=/bin/bash -c 'bash run.sh > log 2>&1; echo $$? > status; sync'
 """,
 }
-MASKED = ("serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap")
+MASKED = (
+    *("serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap"),
+    *("nfs-server", "nfs-blkmap", "rpcbind", "rpc-statd-notify"),  # a script starts what it needs
+)
 
 
 def build(image, scratch):
@@ -89,6 +97,7 @@ def build(image, scratch):
         debian.run("chroot", root, "useradd", "--create-home", "--uid", uid, name)
     units = root / "etc/systemd/system"
     (units / "multi-user.target.wants/guest-script.service").symlink_to("../guest-script.service")
+    (units / "rpcbind.socket").symlink_to("/dev/null")
     for name in MASKED:
         (units / f"{name}.service").symlink_to("/dev/null")
     _make_disk(root, image / "disk")
