@@ -2,8 +2,11 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
+
+from counterd.collectors import processes
 
 # Where SQLite's locks and shared memory are known to work.
 _LOCAL = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "tmpfs", "xfs", "zfs"}
@@ -24,6 +27,13 @@ def mounts() -> list[Mount]:
         kind, *_, options = after.split(" ")
         found.append(Mount(root, Path(point), kind, options.split(",")))
     return found
+
+
+@lru_cache
+def kind_of_mount(pid: int, number: int) -> str:
+    """By the `mnt_id` that a process's fdinfo shows. Empty for a pipe or a socket."""
+    table = b"\n" + processes.read(f"/proc/{pid}/mountinfo")
+    return os.fsdecode(table.partition(b"\n%d " % number)[2].partition(b" - ")[2].split(b" ")[0])
 
 
 def is_local(folder: Path) -> bool:

@@ -104,8 +104,13 @@ def migrations(pid: int, tid: int) -> int | None:
     return int(words[1]) if words else None
 
 
+def thread_fields(pid: int, tid: int) -> list[bytes]:
+    """Those of its `stat`, from its state on."""
+    return _stat_fields(f"/proc/{pid}/task/{tid}/stat")
+
+
 def thread_state(pid: int, tid: int) -> str | None:
-    fields = _stat_fields(f"/proc/{pid}/task/{tid}/stat")
+    fields = thread_fields(pid, tid)
     return fields[0].decode() if fields else None
 
 

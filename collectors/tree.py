@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from resource import struct_rusage
 from typing import NamedTuple
 
-from counterd.collectors import processes
+from counterd.collectors import blocking, processes
 from counterd.collectors.processes import Status
 from counterd.collectors.threads import Threads, ThreadUsage
 
@@ -130,8 +130,8 @@ class ProcessTree:
         self.busy_threads = [thread.tid for thread in busy]
         return self._usage(ended, threads, own_ns, bool(earlier.keys() - self._processes.keys()))
 
-    def state(self) -> str:
-        """R if any thread can run, else D if any is blocked on a device, else S.
+    def state(self) -> blocking.State:
+        """What the tree is doing at this moment.
 
         Of a large tree, only the threads that ran last are looked at, with their new children.
         """
@@ -151,14 +151,9 @@ class ProcessTree:
                 ):
                     seen.add(child)
                     queue += [(each, child) for each in processes.threads(child)[:_MOST_STATES]]
-        state = "S"
         # Children first: one that ends meanwhile has woken its parent.
-        for tid, pid in reversed(queue):
-            found = processes.thread_state(pid, tid) if pid != self._ignored else None
-            if found == "R":
-                return found
-            state = "D" if found == "D" else state
-        return state
+        threads = ((pid, tid) for tid, pid in reversed(queue) if pid != self._ignored)
+        return blocking.look(threads, may_trace=True)
 
     def _update(self, pid: int, process: _Process, status: Status) -> None:
         # Once its first thread has ended, a process shows these only through the others.

@@ -14,6 +14,7 @@ class Observation(Enum):
 
     NOTHING_RECORDED = auto()
     CPU_TIME_MISSING = auto()
+    BLOCKED_ON_UNKNOWN = auto()
     HARDLY_ANY_CYCLES = auto()
     IPC_TELLS_NO_CAUSE = auto()
     LEVEL_NOT_COUNTED = auto()
@@ -47,6 +48,13 @@ class StorageTime(NamedTuple):
     bytes_per_s: float
 
 
+class FileSystemWaits(NamedTuple):
+    kind: str
+    is_inferred: bool  # from what the node did meanwhile
+    moved_bytes: float = 0.0  # by the job's calls to read and write
+    node_bytes: float = 0.0  # by all users of that kind of file system
+
+
 class UnexplainedWait(NamedTuple):
     running: float
 
@@ -59,7 +67,9 @@ class FitsCache(NamedTuple):
     resident_bytes: float
 
 
-AccountingEvidence = TooShort | ShareOfTime | StorageTime | UnexplainedWait | FaultRate | FitsCache
+AccountingEvidence = (
+    TooShort | ShareOfTime | StorageTime | FileSystemWaits | UnexplainedWait | FaultRate | FitsCache
+)
 
 # From timer samples.
 

@@ -5,14 +5,18 @@ per thread. Faults and traffic are read every minute, and whenever the job worke
 waited for a disk. A reading that covers several ticks is shared out over them.
 """
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from counterd.collectors import processes
+from counterd.collectors import blocking
+from counterd.collectors.blocking import State
 from counterd.collectors.cgroup import Cgroup, CpuTime, Gauge, stalled_us
+from counterd.collectors.node import Node
 from counterd.collectors.tree import ProcessTree, TreeUsage
+from counterd.recording.cgroup_blocking import CgroupBlocking
 from counterd.recording.ended_waits import EndedWaits
 from counterd.recording.loop import Parts, Source, Tick
 from counterd.recording.spreading import Weights, append_spread
@@ -25,7 +29,7 @@ _LONGEST_SURVEY_PERIOD_S = 59.0
 _NOISE_US = 5000  # a running thread's time is brought up to date once a scheduler tick
 _LEAST_COUNTED_SHARE = 0.7
 _MOST_SYSTEM_DEBT_US = 20_000
-_REMEMBERED_LOOKS, _MOST_THREADS_LOOKED_AT = 16, 64
+_REMEMBERED_LOOKS, _MOST_THREADS_LOOKED_AT = 16, 16
 _WORK = (
     *("user_us", "system_us", "switches", "minor_faults", "major_faults"),
     *("read_bytes", "write_bytes", "moved_bytes"),
@@ -44,24 +48,29 @@ class _Growth:
 
 class _Threads:
     def __init__(self) -> None:
+        self.readings = 0
+        # With its run time, wait and switches, and the last of the `readings` in which it had run.
         self.known: dict[int, tuple[Gauge, list[int]]] = {}
 
     def follow(self, tids: Iterable[int]) -> list[int]:
         """Returns those that are new."""
         before = self.known
         self.known = {
-            tid: before.get(tid) or (Gauge(f"/proc/{tid}/task/{tid}/schedstat"), [0, 0, 0])
+            tid: before.get(tid) or (Gauge(f"/proc/{tid}/task/{tid}/schedstat"), [0, 0, 0, 0])
             for tid in tids
         }
         for tid in before.keys() - self.known.keys():
             before[tid][0].close()
         return [tid for tid in self.known if tid not in before]
 
-    def state(self) -> str:
-        """R if any thread can run, else D if any is blocked on a device, else S."""
-        tids = list(self.known)[-_MOST_THREADS_LOOKED_AT:]
-        states = {processes.thread_state(tid, tid) for tid in tids}
-        return next((state for state in "RD" if state in states), "S")
+    def state(self, living: list[int]) -> State:
+        """Of many threads, only the new ones and those that ran last are looked at."""
+        tids = heapq.nlargest(
+            _MOST_THREADS_LOOKED_AT,
+            living,
+            key=lambda tid: self.known[tid][1][3] if tid in self.known else math.inf,
+        )
+        return blocking.look(((tid, tid) for tid in tids), may_trace=False)
 
     def add_growth(self, tids: Iterable[int], growth: _Growth, active_ns: float) -> None:
         for tid in tids:
@@ -73,7 +82,7 @@ class _Threads:
                     growth.wait_ns += wait - last[1]
                     growth.switches += switches - last[2]
                     growth.active_threads += run + wait - last[0] - last[1] > active_ns
-                last[:] = run, wait, switches
+                last[:] = run, wait, switches, self.readings if run != last[0] else last[3]
 
 
 class CgroupAccounting(Source):
@@ -87,6 +96,7 @@ class CgroupAccounting(Source):
     def __init__(
         self,
         cgroup: Cgroup,
+        node: Node,
         since: tuple[int, int] | None,
         task_clock_ns: Callable[[], int | None],
         memory: Callable[[Tick], MemorySizes],
@@ -105,8 +115,22 @@ class CgroupAccounting(Source):
         self._next_survey_s = 0.0
         self._waits_since_us = 0
         self._met_run_us = self._met_wait_us = 0.0  # of living threads lately, while others ended
-        self._ended_waits, self._states = EndedWaits(), deque[str](maxlen=_REMEMBERED_LOOKS)
+        self._ended_waits, self._states = EndedWaits(), deque[State](maxlen=_REMEMBERED_LOOKS)
         self.slept = False  # in the last tick
+        self._has_stopped = True  # notably, in the last tick
+        self._blocking = CgroupBlocking(self._look, node)
+        self._last_look: tuple[tuple[int, int] | None, State] = None, "ready"
+
+    def poll(self) -> float:
+        return self._blocking.poll() if self._has_stopped else math.inf
+
+    def _look(self) -> State:
+        """A job that has not run since the last look is still asleep."""
+        used = self._cpu_time.read()
+        if used is None or self._last_look != (used, "asleep"):
+            living = self._cgroup.threads()
+            self._last_look = used, self._threads.state(living) if living else "ready"
+        return self._last_look[1]
 
     def is_asleep(self, seconds: float) -> bool:
         """Whether a job that `slept` has gone on sleeping for the `seconds` since."""
@@ -135,7 +159,11 @@ class CgroupAccounting(Source):
             return
         growth = self._read_threads(wall_us, cpu_us, lists_them=surveys)
         surveys = surveys or system_us > _KERNEL_SHARE * wall_us
-        wait_us, disk_us = self._waits(wall_us, cpu_us, growth, surveys=surveys)
+        wait_us, paging_us = self._waits(wall_us, cpu_us, growth, surveys=surveys)
+        stopped_us = max(0, round(wall_us) - cpu_us - wait_us)
+        self._has_stopped = stopped_us > _NOTABLE_SHARE * wall_us
+        self.poll()
+        disk_us = self._blocking.blocked_us(stopped_us, paging_us, writer)
         traffic: tuple[int | None, ...] = (None,) * 5
         if tree or surveys or disk_us > _KERNEL_SHARE * wall_us:
             traffic = self._survey(tree or self._members.read(), tick)
@@ -169,6 +197,7 @@ class CgroupAccounting(Source):
 
     def _read_threads(self, wall_us: float, cpu_us: int, *, lists_them: bool) -> _Growth:
         growth, threads, active_ns = _Growth(), self._threads, wall_us * 1000 * _NOTABLE_SHARE
+        threads.readings += 1
         threads.add_growth(threads.known, growth, active_ns)
         unseen_us = cpu_us - growth.run_ns // 1000
         if lists_them or unseen_us > max(_NOTABLE_SHARE * cpu_us, _KERNEL_SHARE * wall_us):
@@ -178,7 +207,7 @@ class CgroupAccounting(Source):
     def _waits(
         self, wall_us: float, cpu_us: int, growth: _Growth, *, surveys: bool
     ) -> tuple[int, int]:
-        """Time spent waiting for a CPU, and for a disk."""
+        """Time spent waiting for a CPU, and for pages."""
         run_us, wait_us = growth.run_ns // 1000, growth.wait_ns // 1000
         has_ended_threads = cpu_us - run_us > max(_NOTABLE_SHARE * cpu_us, _NOISE_US)
         if run_us > 2 * _NOISE_US and not has_ended_threads:
@@ -193,7 +222,7 @@ class CgroupAccounting(Source):
             return wait_us, disk_us
         looks = has_stopped and self._threads.known and cpu_us > _KERNEL_SHARE * wall_us
         if looks:
-            self._states.append(self._threads.state())
+            self._states.append(self._threads.state(list(self._threads.known)))
         # A transfer completes while we look, and so makes its thread seem ready.
         states = self._states if looks and disk_us < _NOTABLE_SHARE * wall_us else ()
         estimate_us = self._ended_waits.estimate(wall_us, cpu_us, run_us, wait_us, states)
@@ -213,18 +242,16 @@ class CgroupAccounting(Source):
         self._met_wait_us = self._met_wait_us / 2 + wait_us
         if not self._states or min(self._met_run_us, self._met_wait_us) < 2 * _NOISE_US:
             return 0.0
-        ready_us = wall_us * self._states.count("R") / len(self._states)
+        ready_us = wall_us * self._states.count("ready") / len(self._states)
         alike_us = (cpu_us - run_us) * self._met_wait_us / self._met_run_us
         return min(alike_us, ready_us - cpu_us - wait_us)
 
     def _stalls(self, stopped_us: int) -> tuple[int, int]:
-        """Of the time in which no known thread was ready: waits for a CPU, and for a disk."""
+        """Of the time in which no known thread was ready: waits for a CPU, and for pages."""
         (cpu_before, io_before), (cpu, io) = self._stalled, self._read_pressure()
         self._stalled, seen_us, self._waits_since_us = (cpu, io), self._waits_since_us, 0
         if cpu is None or io is None or cpu_before is None or io_before is None:
-            tids = self._threads.known if stopped_us else ()
-            is_blocked = any(processes.thread_state(tid, tid) == "D" for tid in tids)
-            return 0, stopped_us if is_blocked else 0  # one look a reading is right on average
+            return 0, 0
         return min(stopped_us, max(0, cpu - cpu_before - seen_us)), min(stopped_us, io - io_before)
 
     def _survey(self, tree: TreeUsage | None, tick: Tick) -> tuple[int | None, ...]:

@@ -25,7 +25,7 @@ class EndedWaits:
         is_crowded = wait > max(run, _NOTABLE_SHARE * (wall - known))
         ready = 0.0
         if len(states) >= (1 if is_crowded else _LEAST_LOOKS):
-            ready = states.count("R") / len(states)
+            ready = states.count("ready") / len(states)
             if not is_crowded:  # chance must not invent a neighbour
                 ready -= 2 * math.sqrt(ready * (1 - ready) / len(states))
         return max(0.0, as_before, ready * wall - known)

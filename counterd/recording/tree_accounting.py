@@ -2,13 +2,15 @@
 
 import math
 import os
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 
 from counterd.base.words import duration
 from counterd.collectors import processes
+from counterd.collectors.blocking import UNBLOCKED, State
 from counterd.collectors.threads import ThreadUsage
 from counterd.collectors.tree import Totals, TreeUsage
+from counterd.recording.blocked_time import BlockedTime, by_cause
 from counterd.recording.ended_waits import EndedWaits
 from counterd.recording.loop import Source, Tick
 from counterd.recording.lost_time import SecondClock
@@ -42,8 +44,9 @@ class TreeAccounting(Source):
         self._clock = SecondClock(job.tree, job.threads, on_exec=job.is_held)
         self._stops: list[list[int]] = []  # the first tick of each, and the one after its last
         self._stopped_s = 0.0
-        self._states: deque[str] = deque(maxlen=_REMEMBERED_LOOKS)
-        self._new_states: list[str] = []
+        self._states: deque[State] = deque(maxlen=_REMEMBERED_LOOKS)
+        self._new_states: list[State] = []
+        self._blocked = BlockedTime()
         self._keeps_looking = True
         self._system_debt_ns = self._cpu_ns = self._system_ns = 0
         self._ended_waits = EndedWaits()
@@ -69,6 +72,8 @@ class TreeAccounting(Source):
         usage = self._with_lost_time(usage, tick)
         self.latest, self.latest_threads = self.row(tick, usage), usage.threads
         writer.append("usage", [self.latest])
+        if self.latest.disk_wait_us:
+            self._blocked.store(writer)
         budget, waited_ns = self._job.recording.budget, 1000 * (self.latest.cpu_wait_us or 0)
         budget.cpus_used = usage.used.cpu_ns / wall_ns
         budget.idle_share = max(0.0, 1 - budget.cpus_used - waited_ns / wall_ns)
@@ -145,7 +150,7 @@ class TreeAccounting(Source):
         )
 
     def _waits(self, usage: TreeUsage, wall_ns: float) -> tuple[float, float]:
-        """Time spent waiting for a CPU, and for a disk."""
+        """Time spent waiting for a CPU, and blocked."""
         used = usage.used
         run_ns = sum(thread.run_ns for thread in usage.threads)
         wait_ns = float(sum(thread.wait_ns for thread in usage.threads))
@@ -160,13 +165,17 @@ class TreeAccounting(Source):
         if run_ns > 2 * _NOISE_NS and not has_ended_threads:
             self._ended_waits.learn(wall_ns, run_ns, wait_ns)
         uses_disk = used.read_bytes + used.write_bytes > 0
-        self._keeps_looking = waited and (uses_disk or has_ended_threads or "D" in states)
-        stopped = [state for state in states if state != "R"]
-        if not stopped and uses_disk:
-            # A sleep would have been seen. Waits that are too short for that are the disk's.
-            stopped = [state for state in self._states if state != "R"] or ["D"]
-        stopped_ns = max(0.0, wall_ns - used.cpu_ns - wait_ns)
-        return wait_ns, stopped_ns * stopped.count("D") / max(len(stopped), 1)
+        was_blocked = any(state not in UNBLOCKED for state in self._states)
+        self._keeps_looking = waited and (uses_disk or has_ended_threads or was_blocked)
+        stopped = [state for state in states if state != "ready"]
+        if not stopped and (uses_disk or was_blocked):
+            # A sleep would have been seen. Waits that are too short for that are storage's.
+            stopped = [state for state in self._states if state != "ready"] or ["storage"]
+        blocked_ns = by_cause(max(0.0, wall_ns - used.cpu_ns - wait_ns), Counter(stopped))
+        for cause, each_ns in blocked_ns.items():
+            is_explained = cause == "unknown" and uses_disk
+            self._blocked.seen_s["storage" if is_explained else cause] += each_ns / 1e9
+        return wait_ns, sum(blocked_ns.values())
 
     def _wait_of_ended_threads(
         self, usage: TreeUsage, wall_ns: float, run_ns: int, wait_ns: float

@@ -1,7 +1,7 @@
 """Facts: the values of a job that are no series. Each is JSON under a key, and has a type.
 
-Those with larger types are declared beside them: in `calibrations`, `experiments`, `history`,
-`identity` and `service`.
+Those with larger types are declared beside them: in `blocked`, `calibrations`, `experiments`,
+`history`, `identity` and `service`.
 """
 
 from collections.abc import Sequence

@@ -85,6 +85,31 @@ def ordinary_jobs():
     shutil.copytree("/tmp/ranks", "/share/ranks")
 
 
+def network_jobs():
+    """NFS from this guest's own memory, 5 ms away. One job sleeps while the others use it."""
+    sh(
+        "mkdir -p /export /nfs; mount -t tmpfs none /export; mount -t nfsd none /proc/fs/nfsd;"
+        " for n in 1 2; do head -c 48M /dev/zero > /export/big$n; done;"
+        " exportfs -o rw,fsid=0,no_subtree_check 127.0.0.1:/export && rpc.mountd -N 3"
+        " && rpc.nfsd -N 3 4 && echo Y > /proc/fs/nfsd/v4_end_grace"
+        " && mount -t nfs4 -o rsize=65536,wsize=65536 127.0.0.1:/ /nfs"
+        " && tc qdisc add dev lo root netem delay 5ms rate 100mbit"
+    )
+    run = f"{COUNTERD} run -q --sample-rate 0 -o /tmp/nfs"
+    sh("install -d -m 777 /tmp/nfs")
+    for kind in ("read", "write", "fsync", "metadata"):
+        sh(f"{run}/{kind}.db -- /opt/network_files {kind} /nfs 1.5 big1", "first")
+    shutil.copytree("/tmp/nfs", "/share/nfs")
+    scripts = {
+        "metadata": "/opt/network_files metadata /nfs 6 big2",
+        "sleep": "sleep 6",
+        "data": "for kind in read write fsync; do /opt/network_files $kind /nfs 2 big2; done",
+    }
+    seen["network"] = {name: submit(script) for name, script in scripts.items()}
+    wait_for_files(8)
+    sh("tc qdisc del dev lo root; umount /nfs")
+
+
 def faults():
     job = seen["faulty"] = submit(
         "taskset -c 1 /opt/kernels horner 1 1; until [ -e /tmp/go ]; do sleep 0.5; done;"
@@ -111,7 +136,7 @@ def leave():
     sh("systemctl kill -s STOP counterd")
     seen["hung"] = sh("srun true", "first", check=False)
     sh("systemctl kill -s CONT counterd")
-    until(lambda: len(list(Path("/srv/jobs").rglob("*.db"))) >= 5)
+    until(lambda: len(list(Path("/srv/jobs").rglob("*.db"))) >= 8)
     seen["undo"] = sh(f"{COUNTERD} setup --undo; systemctl is-active counterd", check=False)
     seen["after"] = sh("srun true; sinfo -h -o %t", "first")
     shutil.copytree("/srv/jobs", "/share/jobs", copy_function=shutil.copyfile)
@@ -120,6 +145,6 @@ def leave():
 
 if __name__ == "__main__":
     os.umask(0o022)
-    for step in (install, ordinary_jobs, faults, leave):
+    for step in (install, ordinary_jobs, faults, network_jobs, leave):
         step()
     Path("/share/seen.json").write_text(json.dumps(seen))

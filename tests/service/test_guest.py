@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import counterd
 from benchmarks.programs import build
 from counterd.inputs.jobs import open_jobs
 from counterd.report.judging import judge_together
@@ -48,6 +49,7 @@ def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
     install_wheel(opt / "counterd", tmp_path / "wheel")
     build("kernels", opt / "kernels", "-O2", "-static")
     build("long_chase", opt / "long_chase", "-O2", "-static")
+    build("network_files", opt / "network_files", "-O2", "-static")
     shutil.copy(Path(__file__).with_name("guest_scenario.py"), share)
     outcome = x86_guest(share, SCRIPT, opt=opt, timeout=1200)
     assert outcome.status == 0, outcome.output[-6000:] + (share / "journal").read_text()[-6000:]
@@ -60,6 +62,7 @@ def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
     check_faults(seen, by_id[seen["faulty"]])
     for job in (*jobs, *open_jobs([share / "ranks"])):  # the daemon's, and a user's own
         assert job.facts["verified"]["failed"] == ["flops"]
+    check_network(share, {name: by_id[job] for name, job in seen["network"].items()})
     (ranks,) = judge_together(open_jobs([share / "ranks"]))
     assert (ranks.ranks.found, ranks.ranks.missing) == (2, [])
 
@@ -76,7 +79,7 @@ def check_setup(seen):
 
 
 def check_jobs(seen, jobs):
-    assert len(seen["used"]) == 5
+    assert len(seen["used"]) == 8
     for name, used_us in seen["used"].items():
         verdict = jobs[name].facts["verdict"]
         assert verdict["finished"] and jobs[name].info.user == "first"
@@ -90,6 +93,18 @@ def check_jobs(seen, jobs):
     assert "you have no job" in seen["other"] and seen["peek"].strip() == "0"
     assert jobs[seen["ranks"]].info.exit_code == 3
     assert list(jobs[seen["memory"]].query("SELECT 1 FROM overlaps WHERE job = ?1"))
+
+
+def check_network(share, watched):
+    for kind in ("read", "write", "fsync", "metadata"):
+        verdict = counterd.classify(share / "nfs" / f"{kind}.db")
+        assert verdict.label == "io" and "it waits for NFS" in verdict.evidence, verdict
+        assert kind == "metadata" or "which moved" in verdict.evidence[0]
+    verdicts = {name: job.facts["verdict"] for name, job in watched.items()}
+    assert verdicts.pop("sleep")["label"] == "idle"
+    for verdict in verdicts.values():
+        assert verdict["label"] == "io" and "waits for NFS" in str(verdict["evidence"]), verdict
+    assert "the whole node moved" in str(verdicts["data"]["evidence"])
 
 
 def check_faults(seen, job):

@@ -23,6 +23,7 @@ def open_source(job: Subject) -> Source:
 
     return CgroupAccounting(
         job.cgroup,
+        job.node,
         job.cpu_time_at_start,
         lambda: counters.task_clock_ns if counters else None,
         memory,

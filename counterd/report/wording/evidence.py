@@ -16,6 +16,10 @@ _OBSERVATIONS = {
     Observation.CPU_TIME_MISSING: (
         "it used more CPU time than was accounted to it, as when nobody waits for its children"
     ),
+    Observation.BLOCKED_ON_UNKNOWN: (
+        "it was blocked in the kernel, as on a network file system; but the cause could not be"
+        " seen, and may be a driver or a lock"
+    ),
     Observation.HARDLY_ANY_CYCLES: "the CPUs were halted for nearly all of the time",
     Observation.IPC_TELLS_NO_CAUSE: "no misses or stalls were counted, and IPC names no cause",
     Observation.LEVEL_NOT_COUNTED: "these events do not tell which level it waits for",
@@ -68,6 +72,8 @@ def _of_accounting(fact: e.AccountingEvidence) -> str:
                 f"{percent(share)} of its own time is spent on storage,"
                 f" which moved {size(moved)} at {size(rate)}/s"
             )
+        case e.FileSystemWaits():
+            return _of_file_system(fact)
         case e.UnexplainedWait(running):
             return (
                 f"it ran for {percent(running)} of the time;"
@@ -81,6 +87,15 @@ def _of_accounting(fact: e.AccountingEvidence) -> str:
                 " memory; nothing here tells computing from cache or branch stalls"
             )
     assert_never(fact)
+
+
+def _of_file_system(fact: e.FileSystemWaits) -> str:
+    text = f"it {'probably waits' if fact.is_inferred else 'waits'} for {fact.kind}"
+    if fact.node_bytes:
+        return f"{text}, over which the whole node moved at least {size(fact.node_bytes)} meanwhile"
+    if fact.moved_bytes:
+        return f"{text}; its reads and writes of all kinds moved {size(fact.moved_bytes)}"
+    return text
 
 
 def _of_samples(fact: e.SamplingEvidence) -> str:
