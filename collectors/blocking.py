@@ -13,13 +13,14 @@ from typing import Literal
 
 from counterd.collectors import processes
 from counterd.collectors.cgroup import cgroup_folders, hierarchies
-from counterd.collectors.mounts import kind_of_mount
+from counterd.collectors.mounts import kinds_of_mounts
 
 # Blocked on "storage" of any other kind, or on something "unknown".
 State = Literal["ready", "asleep", "NFS", "Lustre", "GPFS", "storage", "unknown"]
 
 UNBLOCKED: tuple[State, ...] = ("ready", "asleep")
 _MOST_TRACED = 4
+_MOST_DESCRIPTORS = 1 << 16  # a larger argument is an address
 _WORDS_OF_A_CALL = 9  # in `syscall`: its number, six arguments and two registers
 _BLOCKED_SIGNALS_FIELD = 29  # of `stat`, counted from the state
 _MOUNTS: dict[str, State] = {"nfs": "NFS", "nfs4": "NFS", "lustre": "Lustre", "gpfs": "GPFS"}
@@ -93,8 +94,15 @@ def _traced_cause(pid: int, tid: int) -> State:
     call = processes.read(f"{folder}/syscall").split()
     if len(call) < _WORDS_OF_A_CALL:  # in a page fault, or running again
         return cause
-    about = processes.read(f"{folder}/fdinfo/{int(call[1], 16)}").partition(b"mnt_id:")[2].split()
-    return _MOUNTS.get(kind_of_mount(pid, int(about[0])), cause) if about else cause
+    descriptor = int(call[1], 16)
+    about = processes.read(f"{folder}/fdinfo/{descriptor}").partition(b"mnt_id:")[2].split()
+    if about:
+        return _MOUNTS.get(kinds_of_mounts(pid).get(int(about[0]), ""), cause)
+    # A descriptor that has gone is being closed, and NFS then waits until its pages are written.
+    is_closing = descriptor < _MOST_DESCRIPTORS
+    return (
+        "NFS" if is_closing and "NFS" in map(_MOUNTS.get, kinds_of_mounts(pid).values()) else cause
+    )
 
 
 @cache

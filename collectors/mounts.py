@@ -29,11 +29,14 @@ def mounts() -> list[Mount]:
     return found
 
 
-@lru_cache
-def kind_of_mount(pid: int, number: int) -> str:
-    """By the `mnt_id` that a process's fdinfo shows. Empty for a pipe or a socket."""
-    table = b"\n" + processes.read(f"/proc/{pid}/mountinfo")
-    return os.fsdecode(table.partition(b"\n%d " % number)[2].partition(b" - ")[2].split(b" ")[0])
+@lru_cache(maxsize=16)
+def kinds_of_mounts(pid: int) -> dict[int, str]:
+    """Those that a process sees, by the `mnt_id` that its fdinfo shows."""
+    lines = processes.read(f"/proc/{pid}/mountinfo").split(b"\n")[:-1]
+    return {
+        int(line.partition(b" ")[0]): os.fsdecode(line.partition(b" - ")[2].partition(b" ")[0])
+        for line in lines
+    }
 
 
 def is_local(folder: Path) -> bool:

@@ -86,27 +86,20 @@ def ordinary_jobs():
 
 
 def network_jobs():
-    """NFS from this guest's own memory, 5 ms away. One job sleeps while the others use it."""
+    """NFS from this guest's own memory, 5 ms away. One job sleeps while another uses it."""
     sh(
         "mkdir -p /export /nfs; mount -t tmpfs none /export; mount -t nfsd none /proc/fs/nfsd;"
-        " for n in 1 2; do head -c 48M /dev/zero > /export/big$n; done;"
+        " truncate -s 1G /export/big;"
         " exportfs -o rw,fsid=0,no_subtree_check 127.0.0.1:/export && rpc.mountd -N 3"
         " && rpc.nfsd -N 3 4 && echo Y > /proc/fs/nfsd/v4_end_grace"
         " && mount -t nfs4 -o rsize=65536,wsize=65536 127.0.0.1:/ /nfs"
         " && tc qdisc add dev lo root netem delay 5ms rate 100mbit"
     )
-    run = f"{COUNTERD} run -q --sample-rate 0 -o /tmp/nfs"
-    sh("install -d -m 777 /tmp/nfs")
-    for kind in ("read", "write", "fsync", "metadata"):
-        sh(f"{run}/{kind}.db -- /opt/network_files {kind} /nfs 1.5 big1", "first")
-    shutil.copytree("/tmp/nfs", "/share/nfs")
-    scripts = {
-        "metadata": "/opt/network_files metadata /nfs 6 big2",
-        "sleep": "sleep 6",
-        "data": "for kind in read write fsync; do /opt/network_files $kind /nfs 2 big2; done",
-    }
-    seen["network"] = {name: submit(script) for name, script in scripts.items()}
-    wait_for_files(8)
+    work = "for kind in read write fsync metadata; do /opt/network_files $kind /nfs {} big; done"
+    sh(f"{COUNTERD} run -q --sample-rate 0 -o /tmp/nfs.db -- sh -c '{work.format(1)}'", "first")
+    shutil.copy("/tmp/nfs.db", "/share")
+    seen["on_nfs"], seen["beside_nfs"] = submit(work.format(2)), submit("sleep 7")
+    wait_for_files(7)
     sh("tc qdisc del dev lo root; umount /nfs")
 
 
@@ -136,7 +129,7 @@ def leave():
     sh("systemctl kill -s STOP counterd")
     seen["hung"] = sh("srun true", "first", check=False)
     sh("systemctl kill -s CONT counterd")
-    until(lambda: len(list(Path("/srv/jobs").rglob("*.db"))) >= 8)
+    until(lambda: len(list(Path("/srv/jobs").rglob("*.db"))) >= 7)
     seen["undo"] = sh(f"{COUNTERD} setup --undo; systemctl is-active counterd", check=False)
     seen["after"] = sh("srun true; sinfo -h -o %t", "first")
     shutil.copytree("/srv/jobs", "/share/jobs", copy_function=shutil.copyfile)

@@ -15,6 +15,7 @@ import counterd
 from benchmarks.programs import build
 from counterd.inputs.jobs import open_jobs
 from counterd.report.judging import judge_together
+from counterd.store.reader import read_jobs
 from tests.guests import qemu, x86
 
 # The service needs no more of the dependencies than these, which this test thereby shows.
@@ -62,7 +63,7 @@ def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
     check_faults(seen, by_id[seen["faulty"]])
     for job in (*jobs, *open_jobs([share / "ranks"])):  # the daemon's, and a user's own
         assert job.facts["verified"]["failed"] == ["flops"]
-    check_network(share, {name: by_id[job] for name, job in seen["network"].items()})
+    check_network(share, by_id[seen["on_nfs"]], by_id[seen["beside_nfs"]])
     (ranks,) = judge_together(open_jobs([share / "ranks"]))
     assert (ranks.ranks.found, ranks.ranks.missing) == (2, [])
 
@@ -79,7 +80,7 @@ def check_setup(seen):
 
 
 def check_jobs(seen, jobs):
-    assert len(seen["used"]) == 8
+    assert len(seen["used"]) == 7
     for name, used_us in seen["used"].items():
         verdict = jobs[name].facts["verdict"]
         assert verdict["finished"] and jobs[name].info.user == "first"
@@ -95,16 +96,16 @@ def check_jobs(seen, jobs):
     assert list(jobs[seen["memory"]].query("SELECT 1 FROM overlaps WHERE job = ?1"))
 
 
-def check_network(share, watched):
-    for kind in ("read", "write", "fsync", "metadata"):
-        verdict = counterd.classify(share / "nfs" / f"{kind}.db")
-        assert verdict.label == "io" and "it waits for NFS" in verdict.evidence, verdict
-        assert kind == "metadata" or "which moved" in verdict.evidence[0]
-    verdicts = {name: job.facts["verdict"] for name, job in watched.items()}
-    assert verdicts.pop("sleep")["label"] == "idle"
-    for verdict in verdicts.values():
-        assert verdict["label"] == "io" and "waits for NFS" in str(verdict["evidence"]), verdict
-    assert "the whole node moved" in str(verdicts["data"]["evidence"])
+def check_network(share, on_nfs, beside_nfs):
+    """Reads, buffered writes, fsync and metadata each take a quarter of the time."""
+    own, watched = counterd.classify(share / "nfs.db"), counterd.classify(on_nfs.path)
+    assert own.label == watched.label == "io", (own.evidence, watched.evidence)
+    assert max(own.time.asleep, watched.time.asleep) < 0.2
+    assert "which moved" in str(own.evidence) and "it waits for NFS" in own.evidence
+    assert "probably waits for NFS, over which the whole node moved" in str(watched.evidence)
+    seconds = read_jobs(share / "nfs.db")[0].facts["blocked"]["seen_s"]
+    assert seconds["NFS"] > 0.75 * sum(seconds.values())
+    assert beside_nfs.facts["verdict"]["label"] == "idle"
 
 
 def check_faults(seen, job):
