@@ -15,6 +15,7 @@ from counterd.collectors.memory.node import figure
 _NEEDED = (b"inactive_anon", b"active_anon", b"unevictable")
 _NEEDED_KERNEL = (b"pagetables", b"kernel_stack", b"slab_unreclaimable", b"sock")
 _RECLAIMABLE = (b"inactive_file", b"active_file", b"slab_reclaimable")
+_LEAST_FILE_BYTES = 8 << 20
 _FULL_SHARE, _LONGEST_UNREAD_S, _BASELINE_AGE_S = 0.9, 30.0, 1.0
 
 
@@ -81,7 +82,8 @@ class CgroupMemory:
             names = ("usage_in_bytes", "max_usage_in_bytes")
         self._usage_gauge, self._peak_gauge = (Gauge(f"{self.folder}/memory.{n}") for n in names)
         self._has_peak = bool(self._peak_gauge.read())
-        self._usage = self._kernel_peak = self._reclaimable = self._faults = 0
+        self._usage = self._kernel_peak = self._reclaimable = self._faults = self._charges = 0
+        self.is_caching = False  # its cache grew between the last two readings
         self._huge_faults = 0 if self._is_unified else node.huge_faults(_BASELINE_AGE_S)
         self._read_at = -_LONGEST_UNREAD_S
         self._kills: dict[str, int] = {}
@@ -106,7 +108,7 @@ class CgroupMemory:
         # In a full cgroup, memory can take the place of cache with no change in the sum.
         has_changed = change > node.notable(self.needed) / 4 or self._is_full or was_killed
         if is_recent and not has_changed:
-            self.recent_peak = self.needed
+            self.recent_peak, self.is_caching = self.needed, False
             return True
         if not (stat := self._file("stat")):
             return False
@@ -116,10 +118,11 @@ class CgroupMemory:
         if not self._is_unified:  # version 1 does not tell cached inodes from page tables
             reclaimable += int(self._file("kmem.usage_in_bytes") or 0)
         faults = _sum(stat, prefix, [b"pgfault"])
+        has_cache_passed = self._has_cache_passed(stat, reclaimable, faults, needed)
         peak = needed
         if was_killed:  # all cache had been dropped by then
             peak = (kernel_peak or self.limit) - reclaimable
-        elif kernel_peak > self._kernel_peak:
+        elif kernel_peak > self._kernel_peak and not has_cache_passed:
             peak = kernel_peak - max(reclaimable, self._reclaimable)
         has_passed = peak > needed + node.notable(needed)
         if (huge_faults := figure(stat, b"thp_fault_alloc")) is None:  # the node's will do
@@ -133,6 +136,17 @@ class CgroupMemory:
         self._faults, self._huge_faults = faults, huge_faults
         self._read_at = now
         return True
+
+    def _has_cache_passed(self, stat: bytes, reclaimable: int, faults: int, needed: int) -> bool:
+        """Whether a file grew and was removed since the last reading, so that its peak is unknown.
+
+        Version 1 counts the pages that it charges. Those that no fault brought are files'.
+        """
+        least = max(node.notable(needed), _LEAST_FILE_BYTES)
+        growth, charges = reclaimable - self._reclaimable, figure(stat, b"total_pgpgin") or 0
+        added = (charges - self._charges - (faults - self._faults)) * node.PAGE_BYTES
+        was_caching, self.is_caching, self._charges = self.is_caching, growth > least, charges
+        return (was_caching and growth < -least) or added > 2 * max(growth, least)
 
     def has_kills(self) -> bool:
         return self._count_kills() > self._earlier_kills

@@ -22,7 +22,7 @@ class SecondClock:
         self._tree = tree
         self._clock: TaskClock | None = None
         self._ahead_ns = 0  # the clock's lead over what has been recorded, since it was opened
-        self._clock_ns = self._accounted_ns = 0
+        self._clock_ns = self._accounted_ns = self._lost_ns = 0
         self._is_needed = self._missed_children = False
         self._open(tids, on_exec=on_exec)
 
@@ -44,6 +44,7 @@ class SecondClock:
             return 0
         lost_ns = max(0, self._ahead_ns)
         self._ahead_ns -= lost_ns
+        self._lost_ns += lost_ns
         return lost_ns
 
     def close(self) -> None:
@@ -56,6 +57,9 @@ class SecondClock:
             writer.set_fact(CPU_TIME_IS_PARTIAL, True)
             text = "the CPU time of children that nobody waited for: only perf_event could tell it"
             writer.note("accounting", "denied", text)
+        if self._lost_ns > _NOTABLE_NS:
+            text = "some page faults, switches and traffic of children that nobody waited for"
+            writer.note("accounting", "unsupported", text)
         if self._accounted_ns - self._clock_ns < _NOTABLE_NS:
             return
         # The kernel silently detaches every event from a process that gains rights. Events also

@@ -55,7 +55,7 @@ class Page:
 
     def summary(self, text: str, label: str | None = None) -> Self:
         """The answer, set large, in the colour of `label`."""
-        return self._add("summary", text=text, colour=colours([label or ""])[0])
+        return self._add("summary", parts=_prose(text), colour=colours([label or ""])[0])
 
     def text(self, text: str) -> Self:
         return self._add("text", text=text)

@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
@@ -38,7 +39,8 @@ class Connection(sqlite3.Connection):
     """Closes when the last job that reads through it is dropped."""
 
     def __del__(self) -> None:
-        self.close()
+        with suppress(sqlite3.ProgrammingError):  # it never opened
+            self.close()
 
 
 def check_sqlite() -> None:

@@ -86,6 +86,15 @@ def test_a_file_that_came_and_went_between_two_readings_is_no_peak(cgroups, prog
     assert not found.read()
 
 
+def test_a_file_that_went_is_no_peak_though_the_job_had_many_faults(cgroups, program):
+    with MemoryCgroup() as cgroup, appetite(program, "cache", SIZE, 0) as writing:
+        found = CgroupMemory([cgroup.folder], is_new=True)
+        for command in [*[(program, "spike", 16, 0)] * 5, writing]:
+            subprocess.run(cgroup.entering(*command), check=True)
+        assert found.read() and found.recent_peak < 24 * MIB
+        found.close()
+
+
 def test_a_newcomer_to_the_cgroup_is_not_the_job(cgroups, tmp_path, program):
     with MemoryCgroup() as cgroup:
         command = cgroup.entering(*COUNTERD_RUN, tmp_path / "job.db", "sh", "-c", "echo; read x")
@@ -173,7 +182,20 @@ def test_a_kill_leads_the_verdict(cgroups, cli, tmp_path, program):
     assert "--mem=512M" in verdict.advice[0]
     assert one_line(verdict).startswith("job=appetites ended=out-of-memory limit_mib=256 ")
     cli("report", "job.db", "-o", "page.html")
-    assert said in (tmp_path / "page.html").read_text()
+    assert f"{said}<code>--mem=512M</code>" in (tmp_path / "page.html").read_text()
+
+
+def test_the_kernel_kills_the_job_though_the_recorder_is_larger(cgroups, tmp_path, program):
+    command = ["sh", "-c", f"for i in $(seq 40); do {program} hold 4 1 & done; wait"]
+    verdict = under_run(command, tmp_path, is_alone=True, limit_mib=128)
+    assert (verdict.ended, verdict.exit_code) == ("out-of-memory", 0)
+
+
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_a_kill_for_files_in_memory_counts(cgroups, tmp_path, program, is_alone):
+    with appetite(program, "shmfile", 400, 0) as command:
+        verdict = under_run(command, tmp_path, is_alone=is_alone, limit_mib=200)
+    assert verdict.ended == "out-of-memory"
 
 
 @pytest.mark.parametrize("is_alone", [False, True])

@@ -138,6 +138,16 @@ def test_closed_standard_streams_stay_closed(tmp_path, run_prefix):
     assert done.returncode == counterd.classify(tmp_path / "job.db").exit_code == 5
 
 
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-", "<&- >&-", "<&- 2>&-", ">&- 2>&-"])
+def test_some_closed_streams_stay_closed_too(closed, tmp_path, run_prefix):
+    script = "for n in 0 1 2; do if [ -e /proc/$$/fd/$n ]; then open=$open$n; fi; done; exit 1$open"
+    statuses = [
+        subprocess.call(["sh", "-c", f'"$@" {closed}', "-", *job], cwd=tmp_path, timeout=60)
+        for job in (["sh", "-c", script], [*run_prefix, "sh", "-c", script])
+    ]
+    assert statuses[0] == statuses[1]
+
+
 def test_ignored_children_do_not_hide_the_exit_code(cli):
     cli(
         "run",

@@ -86,7 +86,8 @@ class CgroupWatch(Watch):
                     self._next_suspicion = now + _SHARE_OF_STEADY * steady_s
             period_s = _BLIND_PERIOD_S if now - self._grown_at < _SETTLED_S else _PERIOD_S
         self._growth = max(0, self._needed - before)
-        if self._growth > node.notable(before) or age_s < _YOUNG_S:
+        is_growing = self._growth > node.notable(before) or (cgroup and cgroup.is_caching)
+        if is_growing or age_s < _YOUNG_S:
             period_s = _SHORT_PERIOD_S
             self._next_poll = min(self._next_poll, now + period_s)
         self._period_s, self.peak = period_s, max(self.peak, self._measurer.peak)
