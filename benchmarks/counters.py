@@ -78,7 +78,7 @@ def simulated_day(folder):
     with pytest.MonkeyPatch.context() as patch:
         kernel, root = Kernel(patch, 4), make_tree(folder, "skylake")
         opened = []
-        seconds = time_call(lambda: opened.append(Recorder(patch, kernel, Plan(root=root))))
+        seconds = time_call(lambda: opened.append(Recorder(kernel, Plan(root=root))))
         print(f"the same for a simulated Skylake: {1e3 * seconds:.0f} ms")
         (recorder,) = opened
         recorder.run(300)

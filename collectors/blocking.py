@@ -29,18 +29,8 @@ _FUNCTIONS: dict[State, tuple[str, ...]] = {
     "NFS": ("rpc_", "nfs", "nlm"),
     "Lustre": ("ptlrpc_", "cl_sync_io", "ldlm_", "osc_", "mdc_", "obd_", "ll_"),
     "GPFS": ("cxi", "gpfs"),
-    "asleep": (
-        *("kernel_clone", "do_fork", "wait_for_vfork_done"),  # for a child to exec
-        *(
-            "os_acquire",
-            "nv_",
-            "nvidia",
-            "uvm_",
-            "amdgpu_",
-            "kfd_",
-            "dma_fence_",
-        ),  # for a GPU's driver
-    ),
+    # For a GPU's driver. Not vfork, whose child may be loading its program from a slow mount.
+    "asleep": ("os_acquire", "nv_", "nvidia", "uvm_", "amdgpu_", "kfd_", "dma_fence_"),
     "storage": (
         *("folio_", "wait_on_page", "lock_page", "filemap_", "balance_dirty", "io_schedule"),
         *("blk", "submit_bio", "rq_qos", "iomap_", "wait_on_buffer", "lock_buffer", "wb_wait"),

@@ -82,7 +82,7 @@ class CgroupMemory:
             names = ("usage_in_bytes", "max_usage_in_bytes")
         self._usage_gauge, self._peak_gauge = (Gauge(f"{self.folder}/memory.{n}") for n in names)
         self._has_peak = bool(self._peak_gauge.read())
-        self._usage = self._kernel_peak = self._reclaimable = self._faults = self._charges = 0
+        self._usage = self._kernel_peak = self._reclaimable = self._faults = 0
         self.is_caching = False  # its cache grew between the last two readings
         self._huge_faults = 0 if self._is_unified else node.huge_faults(_BASELINE_AGE_S)
         self._read_at = -_LONGEST_UNREAD_S
@@ -118,7 +118,12 @@ class CgroupMemory:
         if not self._is_unified:  # version 1 does not tell cached inodes from page tables
             reclaimable += int(self._file("kmem.usage_in_bytes") or 0)
         faults = _sum(stat, prefix, [b"pgfault"])
-        has_cache_passed = self._has_cache_passed(stat, reclaimable, faults, needed)
+        # A file that was growing has been removed, and nothing tells how large it became.
+        least, growth = (
+            max(node.notable(needed), _LEAST_FILE_BYTES),
+            reclaimable - self._reclaimable,
+        )
+        has_cache_passed, self.is_caching = self.is_caching and growth < -least, growth > least
         peak = needed
         if was_killed:  # all cache had been dropped by then
             peak = (kernel_peak or self.limit) - reclaimable
@@ -136,17 +141,6 @@ class CgroupMemory:
         self._faults, self._huge_faults = faults, huge_faults
         self._read_at = now
         return True
-
-    def _has_cache_passed(self, stat: bytes, reclaimable: int, faults: int, needed: int) -> bool:
-        """Whether a file grew and was removed since the last reading, so that its peak is unknown.
-
-        Version 1 counts the pages that it charges. Those that no fault brought are files'.
-        """
-        least = max(node.notable(needed), _LEAST_FILE_BYTES)
-        growth, charges = reclaimable - self._reclaimable, figure(stat, b"total_pgpgin") or 0
-        added = (charges - self._charges - (faults - self._faults)) * node.PAGE_BYTES
-        was_caching, self.is_caching, self._charges = self.is_caching, growth > least, charges
-        return (was_caching and growth < -least) or added > 2 * max(growth, least)
 
     def has_kills(self) -> bool:
         return self._count_kills() > self._earlier_kills

@@ -21,6 +21,7 @@ from counterd.collectors.counters.plan import local_plan
 from counterd.collectors.node import Node
 from counterd.recording.loop import Recording, sample
 from counterd.recording.options import Options
+from counterd.recording.subjects import source_modules
 from counterd.service import archive, process
 from counterd.service.batches import Batches
 from counterd.service.discovery import Discovery
@@ -98,6 +99,7 @@ class Daemon(Collection[Recording]):
         process.catch_signals(self._selector, self._react)
         if self.discovery.watches.fd >= 0:
             self._selector.register(self.discovery.watches.fd, selectors.EVENT_READ, self._changed)
+        source_modules()  # now, or a second job could come and go while the first one's load
         self._take_over()
         self._attempt(self.tracker.scan)
         self.store.commit()

@@ -225,7 +225,7 @@ class Kernel:
 class Recorder:
     """Drives a source as the sampling loop does, on the simulated kernel's time."""
 
-    def __init__(self, monkeypatch, kernel, plan, targets=(JOB,), writer=None, ticks=0):
+    def __init__(self, kernel, plan, targets=(JOB,), writer=None, ticks=0):
         self.kernel, self.ticks = kernel, ticks
         self.writer = writer or Store(Path("test")).add_job(JobInfo("test", "run"))
         self.source = CounterSource(targets, plan=plan)

@@ -37,10 +37,10 @@ def kernel(monkeypatch):
 
 
 @pytest.fixture
-def start(monkeypatch, kernel, root):
+def start(kernel, root):
     def recorder(events=None, **options):
         plan = Plan(parse_events(events, root) if events else (), root=root)
-        return Recorder(monkeypatch, kernel, plan, **options)
+        return Recorder(kernel, plan, **options)
 
     return recorder
 
@@ -295,8 +295,8 @@ def test_an_always_on_group_that_was_pushed_out_comes_back(kernel, start):
 
 
 @pytest.mark.parametrize("free", [1, 2, 3, 4, 9])
-def test_counters_that_are_to_stay_free_are_never_used(free, kernel, root, monkeypatch):
-    recorder = Recorder(monkeypatch, kernel, Plan(free_counters=free, root=root))
+def test_counters_that_are_to_stay_free_are_never_used(free, kernel, root):
+    recorder = Recorder(kernel, Plan(free_counters=free, root=root))
     for _ in range(60):
         recorder.run(1)
         on = [e for e in kernel.events.values() if e.leader.on and e.target == JOB]

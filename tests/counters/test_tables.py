@@ -62,7 +62,7 @@ def test_a_table_opens_and_gives_its_metrics(key, tmp_path, monkeypatch):
     kernel.rates = RATES | ({4: 0.2} if key == "generic" else {})
     plan = Plan(root=make_tree(tmp_path, key))
     assert plan.table == key
-    recorder = Recorder(monkeypatch, kernel, plan)
+    recorder = Recorder(kernel, plan)
     recorder.run(5)
     job = recorder.finish()
     counters = Counters(job)
@@ -79,7 +79,7 @@ def test_a_table_opens_and_gives_its_metrics(key, tmp_path, monkeypatch):
 def test_memory_traffic_adds_every_controller_of_every_socket(tmp_path, monkeypatch):
     kernel = Kernel(monkeypatch, 2)
     kernel.rates = {0x103: 0.1, 0x203: 0.05}
-    recorder = Recorder(monkeypatch, kernel, Plan(root=make_tree(tmp_path, "knights_landing")))
+    recorder = Recorder(kernel, Plan(root=make_tree(tmp_path, "knights_landing")))
     recorder.run(2)
     controllers, sockets = 2, 2  # uncore_imc_uclk_0 is not one
     bandwidth = Counters(recorder.finish()).metrics["dram_gb_s"].value

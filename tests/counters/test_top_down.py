@@ -25,7 +25,7 @@ def record(monkeypatch, tmp_path):
         kernel = Kernel(monkeypatch, PROCESSORS[table][1])
         vars(kernel).update(of_kernel, rates={"cycles": 1, "instructions": 1.5, **rates})
         change(make_tree(tmp_path, table))
-        recorder = Recorder(monkeypatch, kernel, Plan(root=tmp_path))
+        recorder = Recorder(kernel, Plan(root=tmp_path))
         recorder.run(10)
         return recorder.finish()
 
@@ -117,7 +117,7 @@ def test_memory_controllers_that_will_not_open_are_named(record):
 
 def test_a_core_count_that_goes_back_costs_one_tick(monkeypatch, tmp_path):
     kernel = Kernel(monkeypatch)
-    recorder = Recorder(monkeypatch, kernel, Plan(root=make_tree(tmp_path, "skylake")))
+    recorder = Recorder(kernel, Plan(root=make_tree(tmp_path, "skylake")))
     recorder.run(4)
     for event in kernel.events.values():
         if event.attr[:2] == (0, 1):

@@ -54,7 +54,7 @@ class Node:
     def record(self):
         """A job that mispredicts much."""
         self.linux.rates = {0xC4: 0.3, 0xC5: 0.05, 0x2C2: 1.5, 0x10E: 4.5}
-        recorder = Recorder(self.monkeypatch, self.linux, Plan(root=self.root))
+        recorder = Recorder(self.linux, Plan(root=self.root))
         environment.describe_machine(recorder.writer)
         recorder.run(10)
         return recorder.finish()

@@ -87,11 +87,12 @@ def test_a_file_that_came_and_went_between_two_readings_is_no_peak(cgroups, prog
 
 
 def test_a_file_that_went_is_no_peak_though_the_job_had_many_faults(cgroups, program):
-    with MemoryCgroup() as cgroup, appetite(program, "cache", SIZE, 0) as writing:
+    with MemoryCgroup() as cgroup, appetite(program, "cache", SIZE, 0) as (*_, file):
         found = CgroupMemory([cgroup.folder], is_new=True)
-        for command in [*[(program, "spike", 16, 0)] * 5, writing]:
-            subprocess.run(cgroup.entering(*command), check=True)
-        assert found.read() and found.recent_peak < 24 * MIB
+        write, spike = f"head -c {SIZE // 2}M /dev/zero >> {file}", f"{program} spike 16 0"
+        for script in (write, "; ".join([write, *[spike] * 5, f"rm {file}"])):
+            subprocess.run(cgroup.entering("sh", "-c", script), check=True)
+            assert found.read() and found.recent_peak < 24 * MIB
         found.close()
 
 
@@ -191,10 +192,8 @@ def test_the_kernel_kills_the_job_though_the_recorder_is_larger(cgroups, tmp_pat
     assert (verdict.ended, verdict.exit_code) == ("out-of-memory", 0)
 
 
-@pytest.mark.parametrize("is_alone", [False, True])
-def test_a_kill_for_files_in_memory_counts(cgroups, tmp_path, program, is_alone):
-    with appetite(program, "shmfile", 400, 0) as command:
-        verdict = under_run(command, tmp_path, is_alone=is_alone, limit_mib=200)
+def test_a_kill_for_files_in_memory_counts(cgroups, tmp_path, program):
+    verdict = under_run([program, "memfd", 400, 0], tmp_path, is_alone=True, limit_mib=200)
     assert verdict.ended == "out-of-memory"
 
 

@@ -87,10 +87,10 @@ def test_a_frozen_job_is_asleep(make_rig):
         state.write_text("THAWED")
 
 
-def test_run_sees_that_a_vfork_parent_waits_for_no_storage(cli, tmp_path):
+def test_run_calls_a_block_that_nothing_explains_an_uncertain_io(cli, tmp_path):
     cli("run", build("vfork_wait", tmp_path / "wait"), 1)
     (job,) = json.loads(cli("classify", "--json", "job.db").stdout)["jobs"]
-    assert job["label"] == "idle"
+    assert job["label"] == "io" and job["confidence"] < 0.8
 
 
 def test_the_daemon_never_calls_a_blocked_job_asleep(rig, tmp_path):

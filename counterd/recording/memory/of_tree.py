@@ -171,7 +171,6 @@ class TreeWatch(Watch):
             largest = collected.peak_bytes
             self.peak = max(self.peak, found.peak_of_unseen(largest, collected.faults))
         exit_code = self._job.recording.writer.info.exit_code
-        # What it left in files in memory can fill the limit, however small its processes were.
-        held = max(largest, self._needed)
-        self._kills.conclude(held, died_of_sigkill=exit_code in _SIGKILL_CODES)
+        # Files in memory can fill the limit, however small its processes were.
+        self._kills.conclude(max(largest, self.peak), died_of_sigkill=exit_code in _SIGKILL_CODES)
         self.was_killed |= self._kills.is_proven
