@@ -6,6 +6,7 @@ from counterd.classifiers.core import evidence
 from counterd.classifiers.core.metrics import BANDWIDTHS, WHOLE_PIPELINE, Processor, flop_rate
 
 _MISS_RATES = ("l1_mpki", "l2_mpki", "llc_mpki", "llc_fills_pki", "branch_mpki", "icache_mpki")
+_NOTABLE_TLB_MISSES = 1.0  # in 1,000 instructions
 
 
 def main_figures(
@@ -17,7 +18,11 @@ def main_figures(
         yield evidence.MemoryStalls(metrics["memory_bound"], metrics.get("dram_bound"))
     if "ipc" in metrics:
         yield evidence.InstructionRate(metrics["ipc"], processor.width)
-    wanted = _MISS_RATES if "l2_mpki" in metrics else (*_MISS_RATES, "l2_fills_pki")
+    wanted: tuple[str, ...] = (
+        _MISS_RATES if "l2_mpki" in metrics else (*_MISS_RATES, "l2_fills_pki")
+    )
+    if metrics.get("dtlb_mpki", 0.0) > _NOTABLE_TLB_MISSES:
+        wanted += ("dtlb_mpki",)
     if rates := {name: metrics[name] for name in wanted if name in metrics}:
         yield evidence.MissRates(rates)
     for name, memory in BANDWIDTHS.items():

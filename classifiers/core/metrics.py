@@ -66,7 +66,7 @@ _RATIOS = {
 _MISS_SHARES = {
     f"{kind}_miss_rate": (f"{kind}_loads", f"{kind}_misses") for kind in ("llc", "dtlb", "itlb")
 }
-READY_RATES = ("double_gflops", "single_gflops", "dram_gb_s")
+READY_RATES = ("double_gflops", "single_gflops", "dram_gb_s", "package_watts", "dram_watts")
 # Any real program has some of these. A code that the PMU does not know opens and reads 0.
 _NEVER_ZERO = ("branches", "branch_misses", "loads", "l1_misses", "l2_fills", "llc_fills")
 _ENOUGH_FOR_ZERO = 1e8

@@ -18,10 +18,13 @@ _CSV_TABLE = re.compile(r'Event"?([,;\t]) ?"?Counter"?\1 ?"?(?:HWThread|[Cc]ore|
 _TIMELINE = re.compile(r"# GID([|, ])(Event|Metrics)Count.CpuCount.Total runtime \[s\].(.*)")
 _TITLE = re.compile(r"(?:Region:? (?!Info)(.+?),? ?)?(?:Group:? \d+(?:: *(.*))?)?")
 _TOPDOWN = re.compile(r"(Front End|Back End|Speculation|Retiring) \[%\]")
+# Our metric, and the factor to its unit.
 _RATES = {
-    "DP MFLOP/s": "double_gflops",
-    "SP MFLOP/s": "single_gflops",
-    "Memory bandwidth MBytes/s": "dram_gb_s",
+    "DP MFLOP/s": ("double_gflops", 1e-3),
+    "SP MFLOP/s": ("single_gflops", 1e-3),
+    "Memory bandwidth MBytes/s": ("dram_gb_s", 1e-3),
+    "Power W": ("package_watts", 1.0),
+    "Power DRAM W": ("dram_watts", 1.0),
 }
 _RUNTIME = ("Runtime (RDTSC) [s]", "RDTSC Runtime [s]")
 
@@ -121,7 +124,8 @@ def _add_row(block: _Block, table: str, names: list[str], values: list[float]) -
     elif table == "Metric" and (rate := _RATES.get(re.sub(r"[][]", "", name))):
         # For events that no table of ours explains. Each socket's traffic is in one column.
         total = sum(value for value in values if not math.isnan(value))
-        block.lines += [Line(rate, [total / 1000], "", "")] if total else []
+        metric, factor = rate
+        block.lines += [Line(metric, [total * factor], "", "")] if total else []
 
 
 def _result(block: _Block) -> Result:

@@ -102,8 +102,9 @@ def place(spot: Hotspot) -> str:
 
 
 def main_place(phase: Phase) -> str | None:
-    """None for a phase that is not spent in the job's own code."""
-    if not phase.hotspots or belongs_to(phase.label, Family.OUTSIDE_OWN_CODE):
+    """None for a phase that is not limited by the job's own code."""
+    is_outside = belongs_to(phase.label, Family.OUTSIDE_OWN_CODE) or phase.label == "communication"
+    if is_outside or not phase.hotspots:
         return None
     return place(phase.hotspots[0])
 

@@ -17,7 +17,7 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Hotspot, Phase, TimeShares, unknown_slowdown
 from counterd.verdict.phases import Phases, Stretch
-from counterd.verdict.statements import Advice, Gap, Unmeasured, UnusedCpus, UsualFor
+from counterd.verdict.statements import Advice, Experiment, Gap, Unmeasured, UnusedCpus, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
 _FEWEST_CPUS_TO_WASTE, _WASTEFUL_USE = 4, 0.5
@@ -32,6 +32,7 @@ def judge_host(measured: Measurements) -> Judgement:
     diagnosis = phases.overall() if wall_s else _without_accounting(job, counters)
     measured_s = wall_s or info.elapsed_s
     parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
+    lacks_events = not wall_s and Observation.IPC_TELLS_NO_CAUSE in diagnosis.evidence
     judgement = Judgement(
         name=info.name,
         path=str(job.path),
@@ -52,7 +53,7 @@ def judge_host(measured: Measurements) -> Judgement:
         hotspots=_hotspots(whole.samples, MOST_HOTSPOTS),
         phases=tuple(_phases(phases.stretches, diagnosis)) if info.elapsed_s else (),
         not_measured=(*counters.gaps(), *_gaps(job)),
-        measure_next=(UsualFor(diagnosis.label),),
+        measure_next=(Experiment.MORE_EVENTS if lacks_events else UsualFor(diagnosis.label),),
         remarks=tuple(note for note in job.notes if note.state == "remark"),
         counts=counters.counts,
         metrics={name: metric.value for name, metric in counters.metrics.items()},

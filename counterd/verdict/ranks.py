@@ -14,13 +14,14 @@ from counterd.verdict.host import MOST_HOTSPOTS
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.parts import Hotspot, Member, Ranks, TimeShares
 from counterd.verdict.rank_memory import first_killed, summed_peak
-from counterd.verdict.statements import Rebalance, UnseenSpinning
+from counterd.verdict.statements import Experiment, Rebalance, UnseenSpinning, UsualFor
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
 _CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and working
 _CLOCKS_DIFFER_S = 3600
 _MAJORITY = 0.5  # of the parts' time, which a label needs to stand for all
 _RUNS_ENOUGH_TO_SPIN = 0.5  # of its time
+_WAITS_BY_SPINNING = 0.5  # of its running time
 # When one part is killed, the launcher ends the rest with a signal.
 _WORST_FIRST: list[Ending] = [
     "out-of-memory",
@@ -106,7 +107,7 @@ def _merge(pieces: list[_Piece]) -> Judgement:
     kind, size = pieces[0].part.kind, max(piece.part.size or 0 for piece in pieces) or None
     if len(pieces) == 1 and (size or 1) == 1 and not pieces[0].part.rank:
         return pieces[0].judgement
-    parts, members = [piece.judgement for piece in pieces], [piece.member for piece in pieces]
+    parts, members = [piece.judgement for piece in pieces], _with_sleep_as_work(pieces)
     present = {member.rank for member in members if member.rank is not None}
     missing = sorted(set(range(size or max(present) + 1)) - present) if present else []
     may_spin = any(map(_may_spin_unseen, parts))
@@ -132,17 +133,35 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         confidence=round(typical.judgement.confidence * agreement, 2),
         typical_part=typical.member,
         advice=advice,
+        measure_next=tuple(
+            Experiment.HALF_THE_RANKS if step == UsualFor("communication") else step
+            for step in typical.judgement.measure_next
+        ),
         peak_memory=summed_peak(named_parts),
         out_of_memory=killed,
         not_measured=tuple(gaps),
         interference=slowed.interference,
-        highlights=slowed.highlights,
+        highlights=(*([Rebalance(straggler)] if straggler else []), *slowed.highlights),
         own_delays=slowed.own_delays,
         saw_node=slowed.saw_node,
         ranks=Ranks(
             kind, size, len(members), missing, imbalance, straggler_key, members, *efficiencies
         ),
     )
+
+
+def _with_sleep_as_work(pieces: Sequence[_Piece]) -> list[Member]:
+    """Where ranks wait by spinning, one that sleeps longer than the others is outside MPI."""
+    asleep_s = [(p.judgement.time.asleep or 0.0) * (p.member.elapsed_s or 0.0) for p in pieces]
+    wakeful = pieces[asleep_s.index(min(asleep_s))].judgement
+    if (wakeful.spinning_share or 0.0) < _WAITS_BY_SPINNING:
+        return [piece.member for piece in pieces]
+    return [
+        member
+        if member.work_s is None
+        else member._replace(work_s=member.work_s + own_s - min(asleep_s))
+        for (_, _, member, _), own_s in zip(pieces, asleep_s, strict=True)
+    ]
 
 
 def _leading_label(parts: Sequence[Judgement]) -> tuple[Label, float]:

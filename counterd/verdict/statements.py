@@ -105,6 +105,8 @@ class Experiment(Enum):
     GPU_COUNTERS = auto()
     GPU_TRACE = auto()
     QUIET_NODE = auto()
+    HALF_THE_RANKS = auto()
+    MORE_EVENTS = auto()
 
 
 Advice = UsualFor | UsualForKernel | UnusedCpus | AvoidNeighbour | Rebalance | OutOfMemory | Remedy
@@ -185,7 +187,7 @@ class NeighbourCost(NamedTuple):
 
 
 Remark = Note | Caveat
-Highlight = GpuState | HostWaits | NeighbourCost
+Highlight = GpuState | HostWaits | NeighbourCost | Rebalance
 
 # Waits that look like a neighbour's doing, but are the job's own.
 

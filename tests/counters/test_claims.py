@@ -57,7 +57,9 @@ def test_new_perfs_shares_and_miss_rates_are_read():
 
 def test_likwids_own_rates_stand_in_for_events_that_no_table_explains(tmp_path):
     text = (CASES / "guess-names-main-memory.txt").read_text()
-    rows = "| DP [MFLOP/s] | 2500 |\n| Memory bandwidth [MBytes/s] | 12000 |\n| Runtime"
+    rows = "| DP [MFLOP/s] | 2500 |\n| Memory bandwidth [MBytes/s] | 12000 |\n"
+    rows += "| Power [W] | 120 |\n| Runtime"
     (tmp_path / "out.txt").write_text(text.replace("SSE_AVX", "NEW").replace("| Runtime", rows))
     metrics = counterd.classify(tmp_path / "out.txt").metrics
     assert (metrics["double_gflops"], metrics["dram_gb_s"]) == (2.5, 12)
+    assert metrics["package_watts"] == 120

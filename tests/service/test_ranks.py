@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -10,9 +11,12 @@ import pytest
 from benchmarks.programs import build
 from counterd.recording.ranks import own_rank
 from counterd.report.judging import judge_together
+from counterd.report.wording.sections import sections_of
 from counterd.store.rows import JobInfo, TickEnd, Usage
 from counterd.store.service import PART, Part
 from counterd.store.writer import Store
+from counterd.verdict.judge import judge_job
+from counterd.verdict.ranks import judged, merge_parts
 
 BATCH = {"SLURM_JOB_ID": "9", "SLURM_PROCID": "0", "SLURM_NTASKS": "8"}
 STEP = {**BATCH, "SLURM_STEP_ID": "2", "SLURM_STEP_NUM_TASKS": "11", "SLURM_PROCID": "9"}
@@ -75,6 +79,20 @@ def test_missing_ranks_imbalance_and_the_straggler_are_named():
         15
     )
     assert "rank 2-4, 6-7" in verdict.sections["Ranks"][1]
+
+
+@pytest.mark.parametrize(("spinning", "straggler"), [(0.7, 1), (0.0, 0)])
+def test_a_rank_that_sleeps_while_another_spins_holds_it_up(spinning, straggler):
+    jobs = parts((Part("a", "rank", 0, 2), "h", 1, 1.0), (Part("a", "rank", 1, 2), "h", 1, 0.3))
+    (merged,) = merge_parts(
+        judged(job, replace(judge_job(job), spinning_share=share))
+        for job, share in zip(jobs, (spinning, 0.0), strict=True)
+    )
+    assert merged.ranks.straggler == straggler
+    assert merged.ranks.load_balance == pytest.approx(0.65)
+    assert sections_of(merged)["Verdict"] == (
+        f"Its work is uneven: rank {straggler} on h has the most.",
+    )
 
 
 def test_nodes_merge_but_other_jobs_and_later_runs_stay_apart():

@@ -28,6 +28,8 @@ _EXPERIMENTS = {
         "`counterd run --gpu trace`, for the real time of each launch and the gaps between"
     ),
     Experiment.QUIET_NODE: "one run on a quiet node, to tell whether neighbours take its cache",
+    Experiment.HALF_THE_RANKS: "a run on half the ranks, to see what the other half gains",
+    Experiment.MORE_EVENTS: "`counterd run`, or `perf stat -d`, which count the cache's misses too",
 }
 
 

@@ -20,6 +20,7 @@ _MISSES = {
     "llc_fills_pki": "lines from memory",
     "branch_mpki": "mispredicted branches",
     "icache_mpki": "instruction-cache misses",
+    "dtlb_mpki": "TLB misses",
 }
 _LEAST_WHOLE, _LEAST_SHOWN = 10, 0.01
 

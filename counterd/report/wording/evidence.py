@@ -21,7 +21,7 @@ _OBSERVATIONS = {
         " seen, and may be a driver or a lock"
     ),
     Observation.HARDLY_ANY_CYCLES: "the CPUs were halted for nearly all of the time",
-    Observation.IPC_TELLS_NO_CAUSE: "no misses or stalls were counted, and IPC names no cause",
+    Observation.IPC_TELLS_NO_CAUSE: "no event tells of waits for memory, and IPC names no cause",
     Observation.LEVEL_NOT_COUNTED: "these events do not tell which level it waits for",
     Observation.NO_TELLING_COUNTS: "the file holds no hardware counts that tell what limits a job",
     Observation.NO_SAMPLES_OR_COUNTERS: (
@@ -35,7 +35,7 @@ _OBSERVATIONS = {
         "some counts are impossible, and the rest do not give a label"
     ),
     Observation.NO_CACHE_MISSES_COUNTED: (
-        "no cache misses were counted, so the part of the stalls due to memory is a guess"
+        "no misses beyond L1 were counted, so the part of the stalls due to memory is a guess"
     ),
     Observation.CACHE_LEVEL_GUESSED: (
         "the processor is not known: cache-misses may be L2 or last-level misses"

@@ -53,7 +53,7 @@ def neighbour_lines(found: Slowdown) -> Iterator[str]:
     elif "cpu" not in not_judged:
         yield "none took its CPUs" if "disk" in not_judged else "none took its CPUs or its disk"
     if "cpu" in not_judged:
-        yield "waits for a CPU cannot be judged: this kernel does not count them"
+        yield "waits for a CPU cannot be judged: it ended too soon, or the kernel keeps none"
     if "disk" in not_judged:
         yield "its storage cannot be judged: it waited for more than this node's own disks show"
     if "cache" in not_judged:
