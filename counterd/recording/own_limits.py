@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 _LIFTED = (resource.RLIMIT_NOFILE, resource.RLIMIT_CPU, resource.RLIMIT_AS, resource.RLIMIT_DATA)
-_CPU_TO_FINISH_S, _CPU_SHARE_TO_FINISH = 0.6, 0.2
+_CPU_TO_FINISH_S, _CPU_SHARE_TO_FINISH = 0.8, 0.2
 
 
 def lift_limits() -> dict[int, tuple[int, int]]:

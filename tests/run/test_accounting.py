@@ -213,6 +213,7 @@ def test_migrations_are_counted_without_any_right(cli, tmp_path):
     cpus = sorted(os.sched_getaffinity(0))[:2]
     if len(cpus) < 2 or not os.access("/proc/self/sched", os.R_OK):
         pytest.skip("needs two CPUs and /proc/PID/sched")
-    code = f"import os, time\nfor n in range(200): os.sched_setaffinity(0, [{cpus}[n % 2]])\ntime.sleep(0.3)"
+    code = f"import os, time\nfor n in range(200): os.sched_setaffinity(0, [{cpus}[n % 2]])"
+    code += "\ntime.sleep(0.3)\nos._exit(0)"  # work after the last reading would be estimated
     cli("run", sys.executable, "-c", code, preexec_fn=forbid_perf_event())
     assert 198 <= counterd.classify(tmp_path / "job.db").counts["cpu-migrations"] < 260

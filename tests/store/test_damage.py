@@ -157,9 +157,9 @@ def test_a_wrong_query_of_ours_is_not_blamed_on_the_file(released):
     (job,) = read_jobs(released / "run.db")
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
         next(job.query("SELECT usre_us FROM usage WHERE job = ?1"))
-    execute(released / "run.db", "DROP VIEW usage_by_time")
+    execute(released / "run.db", "DROP VIEW counter_values")
     with pytest.raises(StoreError, match="damaged"):
-        next(read_jobs(released / "run.db")[0].table("usage_by_time"))
+        next(read_jobs(released / "run.db")[0].table("counter_values"))
 
 
 @pytest.mark.parametrize("wants_traceback", [False, True])
