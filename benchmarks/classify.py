@@ -63,7 +63,8 @@ def main():
                 database.execute(f"DELETE FROM {table} WHERE tick >= {DAY}")
             database.executescript(f"{STRETCH} VACUUM;")
     counted = [line for line in csv.read_text().splitlines()[2:] if "<not" not in line]
-    print(f"bytes a value: {day.stat().st_size / stored_values(day):.1f};", end=" ")
+    short, long = (path.stat().st_size / stored_values(path) for path in (usual, day))
+    print(f"bytes a value: {short:.1f} for the usual job, {long:.1f} for the day;", end=" ")
     print(
         f"perf's CSV {statistics.mean(map(len, counted)) + 1:.0f};"
         f" a day is {day.stat().st_size / 1e6:.1f} MB"

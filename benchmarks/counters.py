@@ -1,4 +1,4 @@
-"""What counting costs: the job, its start, each tick, and the analysis of a day-long job.
+"""What counting costs: the job's start, each tick, and the analysis of a day-long job.
 
     python -m benchmarks.counters
 
@@ -6,12 +6,8 @@ The figures with a PMU come from the simulated one of the tests, so they leave o
 """
 
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from statistics import median
 
 import pytest
 
@@ -27,41 +23,6 @@ from counterd.verdict.counters import Counters
 from tests.counters.stand_in import Kernel, Recorder, make_tree
 
 DAY, TICKS = 86_400, 5000
-WORK = """
-import os, sys, time
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-print(flush=True), os.read(0, 1)
-(there, to_there), (back, to_back) = os.pipe(), os.pipe()
-if not os.fork():
-    os.close(to_there)
-    while os.read(there, 1): os.write(to_back, b"!")
-    os._exit(0)
-start = time.perf_counter()
-for _ in range(10_000): os.write(to_there, b"!"), os.read(back, 1)
-middle = time.perf_counter()
-for _ in range(100): os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
-print((middle - start) / 20_000, (time.perf_counter() - middle) / 100)
-"""
-
-
-def switch_and_spawn(tool):
-    command = [sys.executable, "-S", "-c", WORK]
-    if tool == "perf stat":
-        command = ["perf", "stat", "-o", os.devnull, "--", *command]
-    job = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    job.stdout.readline()
-    source = CounterSource([Target(job.pid)] if tool == "counterd" else [])
-    printed = job.communicate()[0]
-    source.close(None)
-    return list(map(float, printed.split()))
-
-
-def cost_to_the_job():
-    tools = ["alone", "counterd", *(["perf stat"] if shutil.which("perf") else [])]
-    rounds = [{tool: switch_and_spawn(tool) for tool in tools} for _ in range(15)]
-    for place, what in enumerate(["context switch", "process"]):
-        times = (f"{tool} {1e6 * median(r[tool][place] for r in rounds):.2f}" for tool in tools)
-        print(f"microseconds for each {what}: {', '.join(times)}")
 
 
 def cost_of_a_tick():
@@ -104,4 +65,3 @@ if __name__ == "__main__":
     cost_of_a_tick()
     with tempfile.TemporaryDirectory() as scratch:
         simulated_day(Path(scratch))
-    cost_to_the_job()
