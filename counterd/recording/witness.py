@@ -68,12 +68,14 @@ class Witness:
             ],
             setsigmask=CATCHABLE,
         )
+        processes.HELPERS.add(self.pid)
 
 
 def _end(pid: int | None) -> None:
     if pid:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
+        processes.HELPERS.discard(pid)
 
 
 def signals_in_status(pid: int, *masks: str) -> set[int] | None:

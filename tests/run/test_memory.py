@@ -60,9 +60,11 @@ def test_the_peak_counts_each_page_once(cli, tmp_path, program, mode):
     assert counterd.classify(tmp_path / "job.db").peak_memory == NEEDED
 
 
-@pytest.mark.parametrize("mode", ["spikes", "memfd"])
-def test_a_cgroup_of_its_own_keeps_every_peak_and_not_ours(cgroups, tmp_path, program, mode):
-    with appetite(program, mode, SIZE, 0.3) as command:
+@pytest.mark.parametrize(("mode", "held_s"), [("spikes", 0.3), ("memfd", 0.3), ("private", 0)])
+def test_a_cgroup_of_its_own_keeps_every_peak_and_not_ours(
+    cgroups, tmp_path, program, mode, held_s
+):
+    with appetite(program, mode, SIZE, held_s) as command:
         assert under_run(command, tmp_path, is_alone=True).peak_memory == NEEDED
 
 

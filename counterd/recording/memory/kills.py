@@ -48,9 +48,10 @@ class SharedKills:
 
     def conclude(self, largest_bytes: int, *, died_of_sigkill: bool) -> None:
         """With the size of the job's largest process, which is known once it is collected."""
-        if died_of_sigkill and time.monotonic() - self._killed_at < _DYING_S:
-            self._measure_room()
-            self.is_proven |= largest_bytes >= self._least_victim
+        if time.monotonic() - self._killed_at < _DYING_S:
+            if (room := self._measure_room()) >= self._least_victim:  # the victim was never seen
+                self._room_of_unseen = min(self._room_of_unseen, room)
+            self.is_proven |= died_of_sigkill and largest_bytes >= self._least_victim
         self.is_proven |= largest_bytes > _MOST_OF_THE_ROOM * self._room_of_unseen
 
     def close(self) -> None:
