@@ -50,8 +50,8 @@ def take_over_from_launcher() -> None:
         return
     copy, pipe = map(int, os.environ[LAUNCHER_VARIABLE].split(":"))
     _from_launcher = Inherited(copy if has_own_proc() else _youngest_child())
-    os.close(pipe)
     os.kill(copy, 9)  # with standard streams closed, it may hold both ends of its own pipe
+    os.close(pipe)
     try:
         os.waitpid(copy, 0)
     except ChildProcessError:  # SIGCHLD is ignored
