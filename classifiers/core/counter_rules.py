@@ -7,7 +7,7 @@ from counterd.classifiers.core import evidence
 from counterd.classifiers.core.counter_evidence import main_figures
 from counterd.classifiers.core.diagnosis import GUESS, INFERRED, LIKELY, MEASURED, Diagnosis
 from counterd.classifiers.core.evidence import Evidence, Observation
-from counterd.classifiers.core.labels import Label
+from counterd.classifiers.core.labels import LABELS, Label
 from counterd.classifiers.core.memory_level import memory_level
 from counterd.classifiers.core.memory_model import USUAL_WIDTH, MemoryModel, shipped_model
 from counterd.classifiers.core.metrics import Measured, Processor
@@ -34,14 +34,8 @@ _AT_NO_MARGIN, _PER_MARGIN = 0.55, 0.8
 _FROM_BRANCH_MISSES, _MOST_ADDED_BY_MODEL = 0.85, 0.25  # so the model is never confident
 _UNKNOWN_WIDTH, _UNKNOWN_CACHE_LEVEL, _DOUBTFUL_COUNTS = 0.85, 0.9, 0.8
 
-# The signals on which each label rests, and the strength from which a cause is the likely one.
-DECIDING: dict[Label, tuple[str, ...]] = {
-    "memory": ("memory_stalls", "llc_miss_stalls", "llc_misses", "llc_fills"),
-    "branch": ("bad_speculation_slots", "branch_misses"),
-    "frontend": ("frontend_slots", "frontend_stalls"),
-    "compute": ("retiring_slots", "ops_retired", "memory_stalls"),
-}
-_SUSPECT = 0.7
+DECIDING = {label: row.deciding_signals for label, row in LABELS.items() if row.deciding_signals}
+_SUSPECT = 0.7  # the strength from which a cause is the likely one
 
 
 def classify_counters(

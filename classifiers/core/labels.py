@@ -1,7 +1,7 @@
 """The one table of labels. A new label needs a row here, and a rule that gives it.
 
-The rules read only `family`. The wording stands in the row so that a label is defined in one
-place; `report` is what reads it.
+The rules read only `family` and `deciding_signals`. The wording stands in the row so that a label
+is defined in one place; `report` is what reads it.
 """
 
 from enum import Enum, auto
@@ -57,6 +57,7 @@ class LabelRow(NamedTuple):
     sharing: Sharing | None = None
     seen_in_samples: str | None = None  # completes "40% of samples ..."
     seen_in_time: str | None = None  # completes "40% of its own time ..."
+    deciding_signals: tuple[str, ...] = ()  # counted more often while it is the likely label
 
 
 LABELS: dict[Label, LabelRow] = {
@@ -72,6 +73,7 @@ LABELS: dict[Label, LabelRow] = {
         measure_next="a run on twice the cores, to see whether it scales",
         sharing=Sharing(sensitivity=0.15, pressure=0.15),
         seen_in_samples="are in arithmetic, or in loads that the nearest caches serve",
+        deciding_signals=("retiring_slots", "ops_retired", "memory_stalls"),
     ),
     "memory-bandwidth": LabelRow(
         Family.MAIN_MEMORY,
@@ -102,6 +104,7 @@ LABELS: dict[Label, LabelRow] = {
         advice=("reuse data while it is in the cache: block loops, and use compact types",),
         measure_next="a run on half the threads: a bandwidth-bound job takes nearly as long",
         sharing=Sharing(sensitivity=0.8, pressure=0.7),
+        deciding_signals=("memory_stalls", "llc_miss_stalls", "llc_misses", "llc_fills"),
     ),
     "cache": LabelRow(
         Family.CACHE,
@@ -122,6 +125,7 @@ LABELS: dict[Label, LabelRow] = {
         measure_next="a run on sorted input, to see what the mispredictions cost",
         sharing=Sharing(sensitivity=0.1, pressure=0.1),
         seen_in_samples="land just after branches that go either way, as mispredictions do",
+        deciding_signals=("bad_speculation_slots", "branch_misses"),
     ),
     "frontend": LabelRow(
         Family.INSTRUCTION_SUPPLY,
@@ -132,6 +136,7 @@ LABELS: dict[Label, LabelRow] = {
             "a build with profile-guided optimisation, beside this run in `counterd compare`"
         ),
         sharing=Sharing(sensitivity=0.3, pressure=0.1),
+        deciding_signals=("frontend_slots", "frontend_stalls"),
     ),
     "sync": LabelRow(
         Family.WAITING_FOR_PEERS,

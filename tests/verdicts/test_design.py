@@ -51,7 +51,6 @@ def test_only_the_table_and_the_rules_list_labels():
     # The traits are no labels, though four are named alike.
     allowed = {TABLE, "report/traits.py"}
     allowed |= {f"classifiers/core/{name}.py" for name in ("limits", "sampling", "traits")}
-    allowed.add("classifiers/core/counter_rules.py")
     lists = set()
     for name, node in nodes(".", "classifiers", "collectors"):
         items = getattr(node, "elts", None) or getattr(node, "keys", ())
