@@ -14,6 +14,7 @@ from counterd.verification.expectations import EXPECTATIONS, Expectation
 _PARTS_OF_SHARES = ("slots", "issued_slots", "ops_retired", "ops_speculated")
 _LEVEL_ONE = tuple(SHARE_SLOTS[share] for share in LEVEL_ONE)
 _HIDDEN_SIBLING = 0.5  # of a core, which is all that a virtual CPU can count on
+NOT_COUNTED = "it was not counted, or not throughout"
 _MEMORIES = ("dram_bytes", "mcdram_bytes")
 
 
@@ -62,7 +63,7 @@ class Comparer:
             counted, base = _counted(expected, signals), _base(expected, trial, signals)
             reason = trial.problem or self._disturbance(expected, trial)
             if reason or counted is None or not base:
-                reason = reason or "it was not counted, or not throughout"
+                reason = reason or NOT_COUNTED
                 yield expected.signal, Comparison(kernel, "not checked", reason=reason)
                 continue
             low, high = expected.low * base, expected.high * base

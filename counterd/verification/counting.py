@@ -15,9 +15,9 @@ from counterd.collectors.counters.tables import load_table
 from counterd.collectors.node import US_PER_JIFFY, Node
 from counterd.collectors.perf_event import Target
 from counterd.store.verifications import Trial
-from counterd.verification.comparing import Comparer
+from counterd.verification.comparing import NOT_COUNTED, Comparer
 
-_ATTEMPTS = 3  # a kernel fails only if it does so each time
+_ATTEMPTS = 3  # a kernel fails, or goes uncounted, only if it does so each time
 _LONGEST_S = 20
 _THROUGHOUT = 0.99  # of a run; a group that had less shared the counters with another tool
 _BUSY = 0.25  # CPUs
@@ -70,10 +70,12 @@ class _Bench:
             )
             for _ in range(_ATTEMPTS):
                 trial = self._attempt(trial)
-                states = [comparison.state for _, comparison in comparer.compare(trial)]
-                if "failed" not in states:
+                found = [comparison for _, comparison in comparer.compare(trial)]
+                failed = sum(each.state == "failed" for each in found)
+                uncounted = sum(each.reason == NOT_COUNTED for each in found)
+                if not (failed or uncounted):
                     return trial
-                attempts.append((states.count("failed"), trial))
+                attempts.append(((uncounted, failed), trial))
         except KernelError as error:
             return trial._replace(problem=f"it could not run ({error})")
         except OSError as error:

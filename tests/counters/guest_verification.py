@@ -1,6 +1,7 @@
 """Runs in the arm64 guest, whose emulated PMU counts instructions exactly. Prints JSON."""
 
 import json
+import math
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +14,7 @@ from counterd.collectors.counters.kernels.runner import Runner
 from counterd.collectors.counters.names import Event, encode
 from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import Target
+from counterd.verification import counting
 from counterd.verification.verify import verify
 from tests.counters.stand_in import make_tree
 
@@ -35,9 +37,10 @@ def main():
     ratios = counted_over_known(pmu, every_kernel)
     # Under a Neoverse's table the codes are wrong for this PMU: they open, and read 0.
     few = [kernel for kernel in every_kernel if kernel.kind in ("additions", "loads")]
-    with patch("counterd.verification.counting.kernels", return_value=few):
+    with patch.multiple(counting, kernels=lambda *_: few, _LONGEST_S=math.inf):
         result = verify(make_tree(Path(tempfile.mkdtemp()), "neoverse_n1", pmu.type))
-    print(json.dumps({"ratios": ratios, "under_wrong_table": result.standing._asdict()}))
+    standing, loads = result.standing._asdict(), [o for o in result.outcomes if o.signal == "loads"]
+    print(json.dumps({"ratios": ratios, "under_wrong_table": standing, "loads": loads}))
 
 
 if __name__ == "__main__":

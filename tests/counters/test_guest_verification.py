@@ -26,4 +26,5 @@ def test_known_counts_on_the_emulated_pmu(arm_guest, tmp_path):
 
     assert "SVE double" in seen["ratios"]
     assert seen["ratios"] == pytest.approx(dict.fromkeys(seen["ratios"], 1), rel=0.01)
-    assert seen["under_wrong_table"] == {"passed": standing["passed"], "failed": ["loads"]}
+    expected = {"passed": standing["passed"], "failed": ["loads"]}
+    assert seen["under_wrong_table"] == expected, seen["loads"]
