@@ -135,12 +135,14 @@ def stalled_us(pressure: Gauge, kind: str) -> int | None:
 
 
 def cgroup_folders(pid: int, controller: str) -> list[Path]:
-    """A process's folder for a controller, then those above it."""
+    """A process's folder for a controller, then those above it. None for one that is ending."""
     paths = {}
     for line in os.fsdecode(Path(f"/proc/{pid}/cgroup").read_bytes()).split("\n")[:-1]:
         _, names, path = line.split(":", 2)
         paths.update(dict.fromkeys(names.split(","), Path(path)))
     hierarchy = controller if controller in paths else ""
+    if hierarchy and processes.is_ending(pid):  # version 1 then shows it in the root
+        return []
     for name, mount in _mounts():
         # A container may see only its own part of the hierarchy.
         if name == hierarchy and name in paths and paths[name].is_relative_to(mount.root):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 _NS_PER_CLOCK_TICK = 10**9 // os.sysconf("SC_CLK_TCK")
 _PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
-_CPUCLOCK_SCHED = 2
+_CPUCLOCK_SCHED, _PF_EXITING = 2, 4
 _READ_BYTES, _SHORT_BYTES = 1 << 14, 2048
 
 # Our own subprocesses that run beside a job. Any other child of ours is an orphan of the job.
@@ -112,6 +112,12 @@ def thread_fields(pid: int, tid: int) -> list[bytes]:
 def thread_state(pid: int, tid: int) -> str | None:
     fields = thread_fields(pid, tid)
     return fields[0].decode() if fields else None
+
+
+def is_ending(pid: int) -> bool:
+    """It has begun to exit, or has gone. Giving up much memory takes a while."""
+    fields = _stat_fields(f"/proc/{pid}/stat")
+    return not fields or bool(int(fields[6]) & _PF_EXITING)
 
 
 def command_line(pid: int) -> list[str]:

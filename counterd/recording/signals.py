@@ -109,9 +109,9 @@ class Relay:
         return pid != self._job and status is not None and status.parent == os.getpid()
 
     def _send_to_job(self, info: signal.struct_siginfo) -> None:
-        _send(self._job, info)
-        if info.si_signo == signal.SIGTERM:  # SIGKILL may follow, and cannot be passed on
+        if info.si_signo == signal.SIGTERM:  # SIGKILL may follow at once, and cannot be passed on
             self.witness.kill_when_we_die(self._job)
+        _send(self._job, info)
 
 
 def _send(pid: int, info: signal.struct_siginfo) -> None:

@@ -142,8 +142,7 @@ class Supervisor:
         return self._is_of_job(pid) and (pid != self.pid or self.exit_code is not None)
 
     def _is_of_job(self, child: int) -> bool:
-        is_ours = child == self.relay.witness.pid or child in processes.HELPERS
-        return not is_ours and child not in self._strangers
+        return child not in processes.HELPERS and child not in self._strangers
 
 
 def _our_children() -> list[int]:

@@ -17,7 +17,7 @@ from benchmarks.programs import build
 from counterd.collectors import processes
 from counterd.collectors.cgroup import hierarchies
 from counterd.collectors.memory import node
-from counterd.collectors.memory.cgroup import CgroupMemory
+from counterd.collectors.memory.cgroup import CgroupMemory, folders_of_process
 from counterd.collectors.memory.processes import ProcessMemory
 from counterd.recording.budget import Budget
 from counterd.recording.memory.measuring import Measurer
@@ -213,6 +213,12 @@ def test_a_kill_counts_in_a_cgroup_that_the_job_enters_later(cgroups, cli, tmp_p
         cli("run", "-q", "--", *cgroup.entering(program, "grow", 8, 0.04), status=-9)
     verdict = counterd.classify(tmp_path / "job.db")
     assert (verdict.ended, verdict.memory_limit) == ("out-of-memory", SIZE * MIB)
+
+
+def test_a_process_that_is_ending_does_not_seem_to_change_its_cgroup(cgroups):
+    with MemoryCgroup(SIZE) as cgroup, subprocess.Popen(cgroup.entering("true")) as child:
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+        assert folders_of_process(child.pid)[:1] in ([], [cgroup.folder])
 
 
 def test_a_plain_kill_is_no_want_of_memory(cgroups, tmp_path, program):

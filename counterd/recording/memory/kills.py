@@ -46,9 +46,9 @@ class SharedKills:
                 self.is_proven = self._lost_bytes > room / 2
                 self._room_of_unseen = min(self._room_of_unseen, room)
 
-    def conclude(self, largest_bytes: int, *, died_of_sigkill: bool) -> None:
+    def conclude(self, largest_bytes: int, ended_at: float, *, died_of_sigkill: bool) -> None:
         """With the size of the job's largest process, which is known once it is collected."""
-        if time.monotonic() - self._killed_at < _DYING_S:
+        if ended_at - self._killed_at < _DYING_S:
             if (room := self._measure_room()) >= self._least_victim:  # the victim was never seen
                 self._room_of_unseen = min(self._room_of_unseen, room)
             self.is_proven |= died_of_sigkill and largest_bytes >= self._least_victim

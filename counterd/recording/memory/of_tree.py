@@ -170,7 +170,9 @@ class TreeWatch(Watch):
         if collected.peak_bytes > sum(self._outset.our_size):
             largest = collected.peak_bytes
             self.peak = max(self.peak, found.peak_of_unseen(largest, collected.faults))
-        exit_code = self._job.recording.writer.info.exit_code
+        recording = self._job.recording
+        ended_at = recording.origin + recording.position[1]
+        was_sigkill = recording.writer.info.exit_code in _SIGKILL_CODES
         # Files in memory can fill the limit, however small its processes were.
-        self._kills.conclude(max(largest, self.peak), died_of_sigkill=exit_code in _SIGKILL_CODES)
+        self._kills.conclude(max(largest, self.peak), ended_at, died_of_sigkill=was_sigkill)
         self.was_killed |= self._kills.is_proven

@@ -35,7 +35,9 @@ class Outset:
         if limit < limits.memory_limit([]):
             with suppress(OSError):
                 score = Path(f"/proc/{pid}/oom_score_adj")
-                raised = int(score.read_text()) + math.ceil(1000 * _OUR_MOST_BYTES / limit)
+                raised = int(score.read_text()) + math.ceil(
+                    _MOST_OOM_SCORE * _OUR_MOST_BYTES / limit
+                )
                 score.write_text(str(min(raised, _MOST_OOM_SCORE)))
 
     def _claim_cgroup(self, pid: int) -> None:
