@@ -16,6 +16,11 @@ PR_SET_NO_NEW_PRIVS, PR_SET_SECCOMP, FILTER = 38, 22, 2
 def forbid_perf_event(action=FAIL | errno.EPERM):
     """A `preexec_fn`."""
     number = PERF_EVENT_OPEN.get(os.uname().machine) or pytest.skip("no filter for this machine")
+    return forbid(number, action)
+
+
+def forbid(number, action=FAIL | errno.EPERM):
+    """A `preexec_fn`, under which one system call fails."""
     steps = [
         (LOAD_NUMBER, 0, 0, 0),
         (JUMP_IF_EQUAL, 0, 1, number),
