@@ -4,40 +4,21 @@ Anyone may read a thread's state and signal mask. Its `wchan`, `syscall` and `fd
 right to trace it, which the daemon lacks.
 """
 
-import os
 import signal
 from collections.abc import Iterable
 from contextlib import suppress
-from functools import cache
 from typing import Literal
 
-from counterd.collectors import processes
+from counterd.collectors import mounts, processes, system_calls, wait_channels
 from counterd.collectors.cgroup import cgroup_folders, hierarchies
-from counterd.collectors.mounts import kinds_of_mounts
 
 # Blocked on "storage" of any other kind, or on something "unknown".
 State = Literal["ready", "asleep", "NFS", "Lustre", "GPFS", "storage", "unknown"]
 
 UNBLOCKED: tuple[State, ...] = ("ready", "asleep")
 _MOST_TRACED = 4
-_MOST_DESCRIPTORS = 1 << 16  # a larger argument is an address
-_WORDS_OF_A_CALL = 9  # in `syscall`: its number, six arguments and two registers
 _BLOCKED_SIGNALS_FIELD = 29  # of `stat`, counted from the state
 _MOUNTS: dict[str, State] = {"nfs": "NFS", "nfs4": "NFS", "lustre": "Lustre", "gpfs": "GPFS"}
-# How the names of the kernel functions in which a thread waits begin, less any underscores.
-_FUNCTIONS: dict[State, tuple[str, ...]] = {
-    "NFS": ("rpc_", "nfs", "nlm"),
-    "Lustre": ("ptlrpc_", "cl_sync_io", "ldlm_", "osc_", "mdc_", "obd_", "ll_"),
-    "GPFS": ("cxi", "gpfs"),
-    # For a GPU's driver. Not vfork, whose child may be loading its program from a slow mount.
-    "asleep": ("os_acquire", "nv_", "nvidia", "uvm_", "amdgpu_", "kfd_", "dma_fence_"),
-    "storage": (
-        *("folio_", "wait_on_page", "lock_page", "filemap_", "balance_dirty", "io_schedule"),
-        *("blk", "submit_bio", "rq_qos", "iomap_", "wait_on_buffer", "lock_buffer", "wb_wait"),
-        *("jbd2", "ext4", "xfs", "xlog", "btrfs", "nvme", "cv_wait", "cv_timedwait"),
-        *("ceph", "cifs", "smb", "fuse", "request_wait_answer", "p9_"),
-    ),
-}
 
 
 def look(threads: Iterable[tuple[int, int]], *, may_trace: bool) -> State:
@@ -75,30 +56,22 @@ def _waits_as_lustre_does(fields: list[bytes]) -> bool:
 
 
 def _traced_cause(pid: int, tid: int) -> State:
-    folder = f"/proc/{pid}/task/{tid}"
-    function = os.fsdecode(processes.read(f"{folder}/wchan")).lstrip("_")
-    cause = _cause_in(function)
-    if cause != "storage":
-        return cause
+    channel = wait_channels.channel(pid, tid)
+    if channel.kind == "gpu":  # not vfork too, whose child may be loading from a slow mount
+        return "asleep"
+    if channel.kind != "file":
+        return "unknown"
+    if channel.file_system:
+        return _MOUNTS[channel.file_system]
     # All file systems wait for a page in the same functions. The call's descriptor tells which.
-    call = processes.read(f"{folder}/syscall").split()
-    if len(call) < _WORDS_OF_A_CALL:  # in a page fault, or running again
-        return cause
-    descriptor = int(call[1], 16)
-    about = processes.read(f"{folder}/fdinfo/{descriptor}").partition(b"mnt_id:")[2].split()
-    if about:
-        return _MOUNTS.get(kinds_of_mounts(pid).get(int(about[0]), ""), cause)
-    # A descriptor that has gone is being closed, and NFS then waits until its pages are written.
-    is_closing = descriptor < _MOST_DESCRIPTORS
-    return (
-        "NFS" if is_closing and "NFS" in map(_MOUNTS.get, kinds_of_mounts(pid).values()) else cause
-    )
-
-
-@cache
-def _cause_in(function: str) -> State:
-    causes = (cause for cause, starts in _FUNCTIONS.items() if function.startswith(starts))
-    return next(causes, "unknown")
+    call = system_calls.parse(system_calls.read(pid, tid))
+    if call is None or not call.arguments:  # running again, or in a page fault
+        return "storage"
+    if kind := mounts.kind_of_descriptor(pid, tid, call.arguments[0]):
+        return _MOUNTS.get(kind, "storage")
+    # NFS waits in close until the pages are written, and the descriptor has gone by then.
+    has_nfs = call.name == "close" and "NFS" in map(_MOUNTS.get, mounts.kinds_seen_by(pid))
+    return "NFS" if has_nfs else "storage"
 
 
 def _is_frozen(tid: int) -> bool:

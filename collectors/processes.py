@@ -157,6 +157,14 @@ def read(path: str) -> bytes:
         return b""
 
 
+def link(path: str) -> str:
+    """Where one of /proc's links leads, which touches no other file system."""
+    try:
+        return os.readlink(path)  # noqa: PTH115
+    except OSError:
+        return ""
+
+
 def _stat_fields(path: str) -> list[bytes]:
     return read(path).rpartition(b")")[2].split()  # the name before it may hold anything
 

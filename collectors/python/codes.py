@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from weakref import WeakSet, WeakValueDictionary
 
-from counterd.collectors import remote_memory
+from counterd.collectors import processes, remote_memory
 from counterd.collectors.python.layouts import Layout
 
 _STRING = struct.Struct("<16xq8xB")  # its length and state
@@ -178,11 +178,9 @@ class Codes:
         return address == self._code_type != 0
 
     def _absolute(self, file: str) -> str:
-        if file[0] not in "/<" and file != _SHIM_FILE:
-            try:
-                file = os.path.normpath(f"{os.readlink(f'/proc/{self._pid}/cwd')}/{file}")  # noqa: PTH115
-            except OSError:
-                return file
+        is_relative = file[0] not in "/<" and file != _SHIM_FILE
+        if is_relative and (folder := processes.link(f"/proc/{self._pid}/cwd")):
+            file = os.path.normpath(f"{folder}/{file}")
         return sys.intern(file)
 
     def _length(self, address: int) -> int:
