@@ -37,6 +37,7 @@ _CLOCK_STEPS_S = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200,
 _LETTERS_ACROSS, _NOTABLE_BYTES_PER_S = 115, 1e5
 _LUMINANCE, _DARK = (0.3, 0.6, 0.1), 0.56
 _LONGEST_IN_SECONDS, _MOST_MARKS, _HOUR_S, _DAY_S = 120, 10, 3600, 86_400
+_FARTHEST_LIMIT = 4  # times the peak
 _MOST_NAMED_NODES, _MOST_SPACED_COLUMNS = 8, 128
 
 
@@ -54,10 +55,10 @@ def timeline(judgement: Judgement, curves: Mapping[str, Curve]) -> Figure:
     for name in filter(curves.__contains__, _COUNTED):
         panels.append((0.7, partial(_lines, _COUNTED[name], {name: curves[name]}, None)))
     if "memory" in curves:
-        panels.append((0.65, partial(_bytes, "memory", {"memory": curves["memory"]}, "")))
+        panels.append((0.65, partial(_memory, judgement, curves["memory"])))
     storage = {name: curves[name] for name in ("read", "written") if name in curves}
     if any(np.nanmean(curve.values) > _NOTABLE_BYTES_PER_S for curve in storage.values()):
-        panels.append((0.65, partial(_bytes, "storage", storage, "/s")))
+        panels.append((0.65, partial(_storage, storage)))
     heights = [height for height, _ in panels]
     layout: dict[str, Any] = {"sharex": True, "squeeze": False, "height_ratios": heights}
     height = sum(heights) + 0.17 * len(panels) + 0.5
@@ -122,8 +123,31 @@ def _lines(
         _legend(axes)
 
 
-def _bytes(title: str, curves: Mapping[str, Curve], per: str, axes: Axes) -> None:
-    _lines(title, curves, None, axes)
+def _memory(judgement: Judgement, used: Curve, axes: Axes) -> None:
+    """A limit far above the curve is only named, since drawing it would flatten the curve."""
+    _lines("memory", {"_memory": used}, None, axes)  # a legend hides what begins with _
+    killed, red = judgement.out_of_memory, FIXED["cpu_wait"]
+    limit = (killed and killed.limit) or judgement.memory_limit
+    if limit and (killed or limit < _FARTHEST_LIMIT * np.nanmax(used.values)):
+        axes.axhline(limit, color=red, linewidth=1, linestyle="--", label=f"limit, {size(limit)}")
+        axes.set_ylim(0, max(1.15 * limit, axes.get_ylim()[1]))
+    elif limit:
+        axes.plot([], [], " ", label=f"the limit, {size(limit)}, is far above")
+    if killed:  # its moment is not recorded, but it comes when the job holds most
+        fullest = len(used.values) - 1 - int(np.nanargmax(used.values[::-1]))
+        place = used.edges[fullest + 1], limit or used.values[fullest]
+        axes.plot(*place, "X", color=red, clip_on=False, label="killed for want of memory")
+    if limit or killed:
+        _legend(axes)
+    _byte_ticks("", axes)
+
+
+def _storage(curves: Mapping[str, Curve], axes: Axes) -> None:
+    _lines("storage", curves, None, axes)
+    _byte_ticks("/s", axes)
+
+
+def _byte_ticks(per: str, axes: Axes) -> None:
     step = 2 ** np.floor(np.log2(axes.get_ylim()[1] / 1.5))
     axes.yaxis.set_major_locator(MultipleLocator(step))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda at, _: f"{size(at)}{per}" if at else "0"))

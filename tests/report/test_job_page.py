@@ -2,7 +2,6 @@ import json
 import os
 import random
 import re
-import shutil
 from pathlib import Path
 
 import pytest
@@ -14,13 +13,14 @@ from counterd.cli.commands import report
 from counterd.collectors.gpu.roofline import rates
 from counterd.report.coverage import MEANINGS
 from counterd.report.described import describe_files
+from counterd.report.job_plots import timeline
 from counterd.report.write import default_page, write_report
 from counterd.store.service import Part
 from counterd.studies.fleet.summary import fleet
 from counterd.studies.fleet.view import write_fleet_report
+from tests.report.browsing import HOSTILE, visit
 from tests.report.stories import ALONE, ASLEEP, CROWDED, write
 
-HOSTILE = """</title></summary><script>document.title='ran'</script><img src="x.png"> `a` {{7*7}} $\\no{$"""
 RATES = {"cycles": 3e9, "instructions": 2e9, "PAPI_FP_OPS": 4e9, "cache-misses": 2e9 / 64}
 CALIBRATED = {
     "processor": {"name": "Intel(R) Xeon(R) Gold 6140"},
@@ -43,24 +43,6 @@ CALIBRATED = {
 
 def headings(path):
     return re.findall("<h2>(.*?)</h2>", path.read_text())
-
-
-@pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("no Chromium")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-def visit(browser, path):
-    """The tab, and everything but itself that the page asked for or complained of."""
-    tab, seen = browser.new_page(offline=True, viewport={"width": 1060, "height": 800}), []
-    tab.on("request", lambda request: seen.append(request.url))
-    tab.on("console", lambda message: seen.append(message.text))
-    tab.goto(path.as_uri())
-    return tab, [each for each in seen if each != path.as_uri()]
 
 
 def test_the_browser_would_show_a_request(browser, tmp_path):
@@ -204,3 +186,22 @@ def test_nothing_but_a_page_is_overwritten(tmp_path, monkeypatch):
     Path("job.html").write_text("mine")
     with pytest.raises(CounterdError, match="-o"):
         default_page([job])
+
+
+@pytest.mark.parametrize(
+    ("limit_mib", "ended", "said", "top_mib"),
+    [
+        (None, "exit", [], 53),
+        (100, "exit", ["limit, 100 MiB"], 115),
+        (1024, "exit", ["the limit, 1 GiB, is far above"], 53),
+        (1024, "out-of-memory", ["limit, 1 GiB", "killed for want of memory"], 1178),
+    ],
+)
+def test_the_memory_chart_marks_the_limit_and_a_kill(tmp_path, limit_mib, ended, said, top_mib):
+    path = write(tmp_path / "a.db", memory_limit=limit_mib and limit_mib << 20, ended=ended)
+    detail = describe_files([path])[0].detail
+    (axes,) = (
+        a for a in timeline(detail.judgement, detail.curves).axes if a.get_ylabel() == "memory"
+    )
+    assert axes.get_legend_handles_labels()[1] == said
+    assert round(axes.get_ylim()[1] / 2**20) == top_mib
