@@ -6,6 +6,8 @@ import base64
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import sha256
+from importlib import resources
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -49,6 +51,7 @@ class Page:
         self.title = title
         self.subtitle = subtitle
         self._blocks: list[dict[str, object]] = []
+        self._scripts: set[str] = set()  # by their names in templates/
 
     def heading(self, text: str) -> Self:
         return self._add("heading", text=text)
@@ -70,6 +73,7 @@ class Page:
 
     def folded(self, inner: Page, *, is_open: bool = False) -> Self:
         """Another page, which opens at a click on its title."""
+        self._scripts |= inner._scripts
         titles = {"title": inner.title, "subtitle": inner.subtitle}
         return self._add("folded", **titles, blocks=inner._blocks, is_open=is_open)
 
@@ -115,6 +119,19 @@ class Page:
         image = base64.b64encode(render(figure, "svg")).decode()
         return self._add("figure", image=image, caption=_prose(caption), alt=caption or alt)
 
+    def flame_graph(self, graph: Mapping[str, object]) -> Self:
+        """`graph` is from `flame_graph.flame_graph`."""
+        self._scripts.add("flame_graph.js")
+        return self._add("flame", graph=graph)
+
+    def source(self, title: str, lines: Mapping[int, str], marks: Mapping[int, Bar]) -> Self:
+        """Numbered lines of a file, some with a bar."""
+        rows = [
+            (number, text, _cell(marks.get(number, "")), place and number - 1 not in lines)
+            for place, (number, text) in enumerate(lines.items())
+        ]
+        return self._add("source", title=title, rows=rows)
+
     def html(self) -> str:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("counterd.report"),
@@ -123,8 +140,18 @@ class Page:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        template = environment.get_template("page.html")
-        return template.render(title=self.title, subtitle=self.subtitle, blocks=self._blocks)
+        environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+        folder = resources.files("counterd.report") / "templates"
+        scripts = [(folder / name).read_text("utf-8") for name in sorted(self._scripts)]
+        # The browser runs only the scripts whose hashes the page lists.
+        hashes = [base64.b64encode(sha256(text.encode()).digest()).decode() for text in scripts]
+        return environment.get_template("page.html").render(
+            title=self.title,
+            subtitle=self.subtitle,
+            blocks=self._blocks,
+            scripts=scripts,
+            hashes=hashes,
+        )
 
     def save(self, output: Output) -> None:
         output.write(self.html().encode(errors="replace"))
