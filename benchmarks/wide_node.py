@@ -12,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-import counterd
+from counterd.inputs.jobs import open_jobs
+from counterd.store.queries.samples import sample_count
 from tests.guests import arm, qemu
 
 SCRIPT = """
@@ -59,7 +60,7 @@ def ranks_with_samples(count, folder):
         rank.stdout.readline()
     for rank in ranks:
         rank.communicate(b"\n")
-    return sum(bool(verdict.hotspots) for verdict in counterd.classify_all(folder))
+    return sum(sample_count(job) > 0 for job in open_jobs([Path(folder)]))
 
 
 def main():

@@ -25,7 +25,7 @@ IOC_ENABLE, IOC_DISABLE, IOC_SET_OUTPUT = 0x2400, 0x2401, 0x2405
 _PID_IS_CGROUP, _CLOSE_ON_EXEC = 1 << 2, 1 << 3
 _PR_SET_DUMPABLE = 4
 _SYSCALL_NUMBERS = {"x86_64": 298, "aarch64": 241, "riscv64": 241, "ppc64le": 319, "s390x": 331}
-_ATTR = struct.Struct("=IIQQQQQ8xQQ8xQI4x")  # PERF_ATTR_SIZE_VER3
+_ATTR = struct.Struct("=IIQQQQQI4xQQ8xQI4x")  # PERF_ATTR_SIZE_VER3
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -38,6 +38,7 @@ class Attr(NamedTuple):
     sample_type: int = 0
     read_format: int = 0
     flags: int = 0
+    wakeup_events: int = 0
     config1: int = 0
     config2: int = 0
     sample_regs_user: int = 0

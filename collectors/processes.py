@@ -78,6 +78,12 @@ def traffic(pid: int) -> Traffic | None:
     return Traffic(values[4], values[5], values[0] + values[1]) if values else None
 
 
+def transfers(pid: int, tid: int) -> tuple[int, int] | None:
+    """One thread's calls to read and write, and their bytes."""
+    values = [int(word) for word in read(f"/proc/{pid}/task/{tid}/io").split()[1::2]]
+    return (values[2] + values[3], values[0] + values[1]) if values else None
+
+
 def resident_bytes(pid: int) -> tuple[int, int]:
     """Anonymous memory, and the files and shared memory that other processes may hold too."""
     _, resident, shared = map(int, read(f"/proc/{pid}/statm").split()[:3] or [b"0"] * 3)
@@ -112,6 +118,10 @@ def thread_fields(pid: int, tid: int) -> list[bytes]:
 def thread_state(pid: int, tid: int) -> str | None:
     fields = thread_fields(pid, tid)
     return fields[0].decode() if fields else None
+
+
+def name(pid: int, tid: int | None = None) -> str:
+    return os.fsdecode(read(f"/proc/{pid}/task/{tid or pid}/comm")).removesuffix("\n")
 
 
 def is_ending(pid: int) -> bool:

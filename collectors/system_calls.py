@@ -89,3 +89,9 @@ def numbered(machine: str) -> dict[int, tuple[str, str]]:
         return {}
     rows = ((row.split(":"), group) for group, text in _GROUPS.items() for row in text.split())
     return {int(row[column]): (row[0], group) for row, group in rows if row[column]}
+
+
+def place(pid: int, tid: int) -> tuple[int, int] | None:
+    """A blocked thread's stack pointer and instruction."""
+    call = parse(read(pid, tid))
+    return call and (call.sp, call.pc)

@@ -14,6 +14,7 @@ _NOTHING = Scheduling(0, 0, 0)
 
 
 class ThreadUsage(NamedTuple):
+    pid: int
     tid: int
     run_ns: int
     wait_ns: int
@@ -80,7 +81,9 @@ class Threads:
                 max(0, new - old) for new, old in zip(now, before or _NOTHING, strict=True)
             )
             migrations = self._migrated(tid, switches) if closely else None
-            used.append(ThreadUsage(tid, run_ns, wait_ns, switches, migrations, before is None))
+            used.append(
+                ThreadUsage(self._pid, tid, run_ns, wait_ns, switches, migrations, before is None)
+            )
         return used
 
     def _migrated(self, tid: int, switches: int) -> int | None:

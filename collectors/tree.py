@@ -131,7 +131,11 @@ class ProcessTree:
         return self._usage(ended, threads, own_ns, bool(earlier.keys() - self._processes.keys()))
 
     def state(self) -> blocking.State:
-        """What the tree is doing at this moment.
+        """What the tree is doing at this moment."""
+        return blocking.look(self.threads_to_look_at(), may_trace=True)
+
+    def threads_to_look_at(self) -> list[tuple[int, int]]:
+        """Each as (pid, tid). Children come first: one that ends meanwhile has woken its parent.
 
         Of a large tree, only the threads that ran last are looked at, with their new children.
         """
@@ -151,9 +155,7 @@ class ProcessTree:
                 ):
                     seen.add(child)
                     queue += [(each, child) for each in processes.threads(child)[:_MOST_STATES]]
-        # Children first: one that ends meanwhile has woken its parent.
-        threads = ((pid, tid) for tid, pid in reversed(queue) if pid != self._ignored)
-        return blocking.look(threads, may_trace=True)
+        return [(pid, tid) for tid, pid in reversed(queue) if pid != self._ignored]
 
     def _update(self, pid: int, process: _Process, status: Status) -> None:
         # Once its first thread has ended, a process shows these only through the others.

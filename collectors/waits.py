@@ -45,9 +45,9 @@ class Wait(NamedTuple):
     size: int | None = None  # the bytes that a plain read or write asks for
 
 
-def wait_of(pid: int, tid: int) -> Wait | None:
-    """None for a thread that runs, is stopped or has gone."""
-    text = system_calls.read(pid, tid)
+def wait_of(pid: int, tid: int, text: bytes | None = None) -> Wait | None:
+    """None for a thread that runs, is stopped or has gone. `text` is its `syscall`, if read."""
+    text = text or system_calls.read(pid, tid)
     if text.startswith(b"running"):
         return None
     state = b"".join(processes.thread_fields(pid, tid)[:1])

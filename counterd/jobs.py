@@ -142,9 +142,12 @@ def finish(
     probe of half a second, if the verdict depends on it.
     """
     from counterd.recording.environment import add_usable_cache
+    from counterd.recording.naming import name_frames
     from counterd.report.judging import store_verdict
     from counterd.verdict.history import update_history
 
+    if writer.info.origin != "daemon":  # which opens no path that a job chose
+        name_frames(writer)
     if probes_cache:
         add_usable_cache(writer)
     if command:

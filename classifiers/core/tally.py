@@ -1,34 +1,13 @@
 """Sorting timer samples by what they wait on."""
 
 import math
-import re
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 from counterd.classifiers.core.evidence import Caches
+from counterd.classifiers.core.runtimes import SYSTEM_LIBRARY, waiting_for
 
-_MPI_LIBRARY = re.compile(
-    r"lib(p?mpi|mpich|impi|open-pal|open-rte|pmi[x2]?|hcoll|sharp|pami"
-    r"|fabric|uc[cmpst]|psm[23]?|cxi|efa|mlx[45]|ibverbs|rdmacm|xpmem"  # transports
-    r"|[nr]?ccl)([._-]|fort|cxx).*"  # collectives between GPUs
-    r"|lib[\w.-]+-fi\.so.*"  # libfabric loads any provider that is named so
-    r"|mca_\w+\.so|libmca_.*"
-)
-_MPI_FUNCTION = re.compile(
-    r"P?MPI_[A-Z]|MPI(DI?U?|R|C|I)_|ompi_|opal_|mca_(btl|pml|coll)_|uc[pt]_|ofi_"
-)
-_SYSTEM_LIBRARY = re.compile(r"libc[.-]|libpthread|libevent|\[vdso]")
-_THREAD_LIBRARY = re.compile(r"lib(gomp|i?omp5?|nvomp|craymp|xlsmp|tbb)[.-].*")
-_THREAD_FUNCTION = re.compile(
-    r"_*(GI_+)?(pthread_(mutex|cond|barrier|spin|rwlock)|lll_lock|futex_|(new_)?sem_(wait|post))"
-    r"|gomp_\w*(barrier|mutex|sem)|__kmp_\w*(wait|barrier|yield)|blas_thread_server|exec_blas_async_wait"
-)
-
-_GPU_DRIVER = re.compile(
-    r"lib(cuda|cudart|nvidia-opencl|amdhip64|hsa-runtime64|ze_intel_gpu)[.-].*"
-)
 WAITING_CAUSES = ("sync", "communication")
 _BRANCHY = 0.15  # of the instructions around a sample
 _NOTABLE_MPI, _STANDS_STILL = 0.12, 0.25  # of a stretch's samples
@@ -106,7 +85,7 @@ def tally(
         result.functions[code.library, code.function] += time
         cause = code.waits_for
         # MPI polls through the C library, often from too deep for the caller to be known.
-        is_stray = code.caller is None and _SYSTEM_LIBRARY.match(code.library)
+        is_stray = code.caller is None and SYSTEM_LIBRARY.match(code.library)
         if is_stray and in_mpi > _NOTABLE_MPI * result.samples:
             cause = "communication"
         if code.kind == "syscall" and (cause or code.function):
@@ -139,20 +118,6 @@ def _count_access(
     if is_bound or is_borderline or reach < _CLEARLY_BEYOND_PRIVATE * caches.private:
         result.time["guessed"] += time
     return cause
-
-
-@cache
-def waiting_for(library: str, function: str | None, caller: str | None) -> str | None:
-    """By the runtime that the code belongs to; a program's own name plays no part."""
-    names = [name for name in (library, caller) if name and ".so" in name]
-    if any(map(_MPI_LIBRARY.fullmatch, names)) or _MPI_FUNCTION.match(function or ""):
-        return "communication"
-    if any(map(_GPU_DRIVER.fullmatch, names)):
-        return "gpu"
-    if any(map(_THREAD_LIBRARY.fullmatch, names)) or _THREAD_FUNCTION.match(function or ""):
-        return "sync"
-    is_called_by_library = ".so" in library and ".so" in (caller or "")
-    return "sync" if (function or "").endswith("sched_yield") and is_called_by_library else None
 
 
 def _count_landing(result: Tally, code: Code, time: int) -> None:

@@ -10,12 +10,12 @@ import tempfile
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 
 from counterd.collectors.gpu.libraries import cupti_folders
 from counterd.collectors.gpu.records import Device, Kernel
-from counterd.collectors.samples.symbols import demangle
+from counterd.collectors.stacks.names import demangle
 
 INJECTION_VARIABLE = "CUDA_INJECTION64_PATH"
 MOST_LAUNCHES = 20_000_000
@@ -24,7 +24,7 @@ OTHER_SUBSCRIBER, NO_CUPTI = 39, -1
 SOURCE = Path(__file__).with_name("injection.c")
 _PATIENCE_FILES = 30
 _LAUNCH = struct.Struct("=qqII")
-_readable = lru_cache(maxsize=4096)(partial(demangle, whole=True))
+_readable = lru_cache(maxsize=4096)(demangle)
 
 
 class BuildError(ValueError):

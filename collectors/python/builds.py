@@ -26,7 +26,7 @@ class Build(NamedTuple):
     layout: Layout
     runtime: int
     loop: tuple[range, ...]  # _PyEval_EvalFrameDefault, then the parts split off from it
-    loaded: list[tuple[int, ...]]  # each segment's offset, address and size
+    loaded: list[tuple[int, int, int]]  # each segment's offset, address and size
 
     def load_bias(self, mapping: Mapping) -> int | None:
         """What to add to an address, if this is the mapping that holds the loop."""

@@ -4,14 +4,10 @@ import struct
 from array import array
 from bisect import bisect_right
 
-from counterd.collectors.samples.symbols import Read
+from counterd.collectors.samples.elf import PT_GNU_EH_FRAME, PT_LOAD, Elf, Read
 
-_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
-_FILE = struct.Struct("<32xQQ8xH2xH")
-_SEGMENT = struct.Struct("<I4xQQ8xQ16x")
-_SECTION = struct.Struct("<4xI16xQQI20x")
 _SYMBOL = struct.Struct("<6xHQQ")
-_PT_LOAD, _PT_GNU_EH_FRAME, _SHT_DYNSYM = 1, 0x6474E550, 11
+_SHT_DYNSYM = 11
 _LARGEST_TABLE = 1 << 23
 
 
@@ -20,19 +16,19 @@ class Exports:
 
     def __init__(self, read: Read) -> None:
         self._read = read
-        header = read(0, 64)
-        if not header.startswith(_ELF64_LITTLE_ENDIAN):
+        elf = Elf(read)
+        self.loaded = [segment[1:] for segment in elf.segments if segment.kind == PT_LOAD]
+        self._unwind = [segment[1:] for segment in elf.segments if segment.kind == PT_GNU_EH_FRAME]
+        if not self.loaded:
             raise struct.error("not a 64-bit ELF file")
-        segments_at, sections_at, segment_count, section_count = _FILE.unpack_from(header)
-        segments = list(_SEGMENT.iter_unpack(read(segments_at, segment_count * _SEGMENT.size)))
-        self.loaded = [segment[1:] for segment in segments if segment[0] == _PT_LOAD]
-        self._unwind = [segment[1:] for segment in segments if segment[0] == _PT_GNU_EH_FRAME]
-        sections = list(_SECTION.iter_unpack(read(sections_at, section_count * _SECTION.size)))
+        sections = elf.sections(read)
         self._symbols = self._names = b""
-        for kind, offset, size, link in sections:
-            if kind == _SHT_DYNSYM and link < len(sections):
-                self._symbols = read(offset, min(size, _LARGEST_TABLE))
-                self._names = read(sections[link][1], min(sections[link][2], _LARGEST_TABLE))
+        for table in sections:
+            if table.kind == _SHT_DYNSYM and table.link < len(sections):
+                self._symbols, self._names = (
+                    read(each.offset, min(each.size, _LARGEST_TABLE))
+                    for each in (table, sections[table.link])
+                )
 
     def find(self, name: str) -> range | None:
         """The addresses of a function or variable that this file defines."""

@@ -4,11 +4,15 @@ import os
 import stat
 from pathlib import Path
 
+from counterd.collectors import remote_memory
+from counterd.collectors.samples.elf import HEAD_BYTES
 from counterd.collectors.samples.maps import Mapping
 
 
 class CodeReader:
     """Reads with this process's own rights. The daemon substitutes one that asks another unit."""
+
+    opens_files = True
 
     def maps(self, pid: int) -> bytes:
         """The text of /proc/PID/maps; empty if it cannot be read."""
@@ -20,13 +24,22 @@ class CodeReader:
             return text.replace(b" %s (deleted)\n" % program, b" %s\n" % program)
         return text
 
+    def head(self, pid: int, mapping: Mapping) -> bytes:
+        """The start of the mapped file, which tells one build from another."""
+        return self.read(pid, mapping, 0, HEAD_BYTES)
+
+    def memory(self, pid: int, address: int, size: int) -> bytes:
+        return remote_memory.read(pid, address, size)
+
     def read(self, pid: int, mapping: Mapping, offset: int, size: int) -> bytes:
         """Bytes of the mapped file, or of generated code, where `offset` is the address."""
+        if not mapping.is_file:
+            return self.memory(pid, offset, size)
         # The process's own root comes first, for containers; the plain path outlives the process.
         paths = [f"/proc/{pid}/root{mapping.path}", mapping.path]
-        if mapping.is_file and mapping.path == _deleted_program(pid):
+        if mapping.path == _deleted_program(pid):
             paths = [f"/proc/{pid}/exe"]
-        for path in paths if mapping.is_file else [f"/proc/{pid}/mem"]:
+        for path in paths:
             try:
                 if stat.S_ISREG(Path(path).stat().st_mode):  # opening a device can have effects
                     with open(path, "rb", buffering=0) as file:  # noqa: PTH123

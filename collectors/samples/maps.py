@@ -5,6 +5,8 @@ from bisect import bisect_left, bisect_right
 from operator import attrgetter
 from typing import NamedTuple
 
+GENERATED, VDSO = "[generated code]", "[vdso]"
+
 
 class Mapping(NamedTuple):
     start: int
@@ -65,6 +67,9 @@ class CodeMaps:
     def find(self, pid: int, address: int) -> Mapping | None:
         return mapping_at(self._maps.get(pid, []), address)
 
+    def of(self, pid: int) -> list[Mapping]:
+        return self._maps.get(pid, [])
+
     def __contains__(self, pid: int) -> bool:
         return pid in self._maps
 
@@ -89,5 +94,5 @@ def library_name(mapping: Mapping | None) -> str:
     if mapping is None:
         return "[unknown]"
     if mapping.path[:2] in ("", "//") or mapping.path.startswith(("/memfd:", "[anon")):
-        return "[generated code]"
+        return GENERATED
     return mapping.path.removesuffix(" (deleted)").rpartition("/")[2]

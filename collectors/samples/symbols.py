@@ -4,27 +4,22 @@ General ELF libraries take seconds and tens of megabytes on a large program; thi
 bytes a function and reads its symbol only when a sample lands in it.
 """
 
-import ctypes
 import struct
 from array import array
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-_ELF64_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
-_FILE = struct.Struct("<32xQQ8xH2xH")
-_SEGMENT = struct.Struct("<I4xQQ8xQ16x")
-_SECTION = struct.Struct("<4xI16xQQI20x")
-_SYMBOL = struct.Struct("<IB3xQQ")
-_PT_LOAD, _SHT_SYMTAB, _SHT_DYNSYM, _STT_FUNC = 1, 2, 11, 2
+from counterd.collectors.samples.elf import Elf, Read, Section
+
+_SYMBOL = struct.Struct("<IBxHQQ")
+_SHT_SYMTAB, _SHT_DYNSYM, _STT_FUNC = 2, 11, 2
 # An entry of the index is a function's 64-byte line within its bucket, and its symbol's number.
 _BUCKET_BITS, _LINE_BITS, _NUMBER_BITS = 16, 6, 22
 _IN_BUCKET, _NUMBER = (1 << _BUCKET_BITS) - 1, (1 << _NUMBER_BITS) - 1
-_CHUNK_BYTES = _SYMBOL.size * 2048
-_LONGEST_FUNCTION, _LONGEST_NAME, _MOST_ALIASES = 1 << 22, 512, 64
-
-Read = Callable[[int, int], bytes]
+_CHUNK_BYTES, _SEARCHED_BYTES = _SYMBOL.size * 2048, 1 << 18
+_LONGEST_FUNCTION, _LONGEST_NAME, _MOST_ALIASES = 1 << 22, 4096, 64
 
 
 class Function(NamedTuple):
@@ -36,7 +31,7 @@ class Symbols:
     """The functions of one file. A file that is stripped, damaged or not ELF has none."""
 
     def __init__(self, read: Read) -> None:
-        self._segments: list[tuple[int, int, int]] = []
+        self.elf = Elf(read)
         self._buckets: dict[int, array[int]] = defaultdict(lambda: array("I"))
         self._table_at = self._names_at = 0
         try:
@@ -45,15 +40,17 @@ class Symbols:
             self._buckets.clear()
 
     def find(self, offset: int, read: Read) -> Function | None:
-        for first, address, size in self._segments:
-            if first <= offset < first + size:
-                wanted = address + offset - first
-                for number in self._candidates(wanted):
-                    symbol = read(self._table_at + number * _SYMBOL.size, _SYMBOL.size)
-                    name, _, start, length = _SYMBOL.unpack(symbol.ljust(_SYMBOL.size, b"\0"))
-                    if start <= wanted < start + length:
-                        text = read(self._names_at + name, _LONGEST_NAME).partition(b"\0")[0]
-                        return Function(text.decode(errors="replace"), offset - (wanted - start))
+        address = self.elf.address_of(offset)
+        found = None if address is None else self.at(address, read)
+        return found and found._replace(offset=found.offset + offset - (address or 0))
+
+    def at(self, address: int, read: Read) -> Function | None:
+        """By address, which a separate debug file shares with its program. So is the answer."""
+        for number in self._candidates(address):
+            symbol = read(self._table_at + number * _SYMBOL.size, _SYMBOL.size)
+            name, _, _, start, length = _SYMBOL.unpack(symbol.ljust(_SYMBOL.size, b"\0"))
+            if start <= address < start + length:
+                return Function(_text(read, self._names_at + name), start)
         return None
 
     def _candidates(self, address: int) -> Iterator[int]:
@@ -67,20 +64,14 @@ class Symbols:
                 stop = first
 
     def _load(self, read: Read) -> None:
-        header = read(0, 64)
-        if not header.startswith(_ELF64_LITTLE_ENDIAN):
-            return
-        segments_at, sections_at, segment_count, section_count = _FILE.unpack_from(header)
-        segments = _SEGMENT.iter_unpack(read(segments_at, segment_count * _SEGMENT.size))
-        self._segments = [rest[1:] for rest in segments if rest[0] == _PT_LOAD]
-        sections = list(_SECTION.iter_unpack(read(sections_at, section_count * _SECTION.size)))
-        tables = sorted(s for s in sections if s[0] in (_SHT_SYMTAB, _SHT_DYNSYM))
+        sections = self.elf.sections(read)
+        tables = [each for each in sections if each.kind in (_SHT_SYMTAB, _SHT_DYNSYM)]
         if not tables:
             return
-        _, self._table_at, table_size, names_section = tables[0]  # the full table, if there is one
-        self._names_at = sections[names_section][1]
-        for number, (_, info, start, length) in enumerate(
-            _symbols(read, self._table_at, table_size)
+        table = min(tables, key=lambda each: each.kind)  # the full one, if there is one
+        self._table_at, self._names_at = table.offset, sections[table.link].offset
+        for number, (_, info, _, start, length) in enumerate(
+            _symbols(read, table.offset, table.size)
         ):
             if info & 15 == _STT_FUNC and 0 < length < _LONGEST_FUNCTION:
                 first, line = start >> _BUCKET_BITS, (start & _IN_BUCKET) >> _LINE_BITS
@@ -91,24 +82,41 @@ class Symbols:
             self._buckets[bucket] = array("I", sorted(entries))
 
 
+def functions_in(read: Read) -> Iterator[tuple[int, int, str]]:
+    """The start, end and name of each, in an object file whose sections have been placed."""
+    sections = Elf(read).sections(read)
+    for table in (each for each in sections if each.kind == _SHT_SYMTAB):
+        for name, info, section, value, length in _symbols(read, table.offset, table.size):
+            if info & 15 == _STT_FUNC and length:
+                start = sections[section].address + value
+                yield start, start + length, _text(read, sections[table.link].offset + name)
+
+
+def address_of(read: Read, name: bytes) -> int | None:
+    """Of a variable or function, exported or not. The tables can be tens of megabytes."""
+    sections = Elf(read).sections(read)
+    for table in (each for each in sections if each.kind in (_SHT_SYMTAB, _SHT_DYNSYM)):
+        for name_at in _finds(read, sections[table.link], name + b"\0"):
+            for at in _finds(read, table, name_at.to_bytes(4, "little")):
+                _, _, section, value, _ = _SYMBOL.unpack(read(table.offset + at, _SYMBOL.size))
+                if at % _SYMBOL.size == 0 and section:
+                    return int(value)
+    return None
+
+
+def _finds(read: Read, section: Section, wanted: bytes) -> Iterator[int]:
+    for start in range(0, section.size, _SEARCHED_BYTES):
+        size = min(_SEARCHED_BYTES + len(wanted) - 1, section.size - start)
+        data, at = read(section.offset + start, size), -1
+        while (at := data.find(wanted, at + 1)) >= 0:
+            yield start + at
+
+
+def _text(read: Read, at: int) -> str:
+    return read(at, _LONGEST_NAME).partition(b"\0")[0].decode(errors="replace")
+
+
 def _symbols(read: Read, start: int, size: int) -> Iterator[tuple[int, ...]]:
     end = start + min(size, _NUMBER * _SYMBOL.size)
     for position in range(start, end, _CHUNK_BYTES):
         yield from _SYMBOL.iter_unpack(read(position, min(_CHUNK_BYTES, end - position)))
-
-
-def demangle(name: str, *, whole: bool = False) -> str:
-    """A C++ name as written, where libstdc++ is installed; `whole` keeps its parameters."""
-    if not name.startswith("_Z"):
-        return name
-    try:
-        runtime = ctypes.CDLL("libstdc++.so.6")
-    except OSError:
-        return name
-    runtime.__cxa_demangle.restype = ctypes.POINTER(ctypes.c_char)
-    text = runtime.__cxa_demangle(name.encode(), None, None, None)
-    if not text:
-        return name
-    full = ctypes.string_at(text).decode(errors="replace")
-    runtime.free(text)
-    return full if whole else full.replace("(anonymous namespace)::", "").partition("(")[0]

@@ -41,12 +41,16 @@ REGISTERS = (
     "RIP",
     *(f"R{n}" for n in range(8, 16)),
 )
-_REGISTER_MASK = 0xFF01FF
+_MACHINE = os.uname().machine
+_REGISTER_MASK = {"x86_64": 0xFF01FF, "aarch64": (1 << 33) - 1}.get(_MACHINE, 0)
 _STACK_WORDS = 6
+_MOST_STACK_BYTES, _SAMPLES_IN_A_RING = 1 << 15, 4
 
 _HEADER = struct.Struct("=IHH")
 _SAMPLE = struct.Struct("=8xQIIQ")
-_STATE = struct.Struct(f"=32xQ{len(REGISTERS)}Q8x{_STACK_WORDS}Q")
+_REGISTERS = struct.Struct(f"=32xQ{_REGISTER_MASK.bit_count()}Q8x")
+_TOP = struct.Struct(f"={_STACK_WORDS}Q")
+_BESIDE_THE_STACK = 512  # bytes of a sample, at most
 _MMAP = struct.Struct("=8xI4xQQQ")
 _TASK = struct.Struct("=8xIII")
 _WORD = struct.Struct("=Q")
@@ -61,10 +65,19 @@ class Sample(NamedTuple):
 
     def state(self) -> tuple[Sequence[int], Sequence[int]] | None:
         """The registers and the top of the stack, on x86-64. They must never be stored."""
-        if len(self.raw) < _STATE.size:
+        if _MACHINE != "x86_64" or len(self.raw) < _REGISTERS.size + _TOP.size:
             return None
-        abi, *words = _STATE.unpack_from(self.raw)
-        return (words[: len(REGISTERS)], words[len(REGISTERS) :]) if abi == _ABI_64 else None
+        abi, *registers = _REGISTERS.unpack_from(self.raw)
+        return (registers, _TOP.unpack_from(self.raw, _REGISTERS.size)) if abi == _ABI_64 else None
+
+    def registers_and_stack(self) -> tuple[Sequence[int], memoryview] | None:
+        """All of the stack that was copied. Neither must ever be stored."""
+        if not _REGISTER_MASK or len(self.raw) < _REGISTERS.size + _WORD.size:
+            return None
+        abi, *registers = _REGISTERS.unpack_from(self.raw)
+        (copied,) = _WORD.unpack_from(self.raw, len(self.raw) - _WORD.size)
+        stack = memoryview(self.raw)[_REGISTERS.size : _REGISTERS.size + copied]
+        return (registers, stack) if abi == _ABI_64 else None
 
 
 class Mapped(NamedTuple):
@@ -84,6 +97,7 @@ class Unmapped(NamedTuple):
 
     time_ns: int
     pid: int
+    program: str | None = None
 
 
 Record = Sample | Mapped | Forked | Unmapped
@@ -108,6 +122,7 @@ class Timer:
         *,
         on_exec: bool = False,
         follows_maps: bool = True,
+        copies_stacks: bool = False,
     ) -> None:
         self.lost = self.forks = 0
         self._rates = sorted(rates)
@@ -115,14 +130,19 @@ class Timer:
         self._rings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
         self._tiers: list[list[int]] = []
         self._ring_bytes = max(mmap.PAGESIZE, ring_bytes)
+        roomy = min(self._ring_bytes // _SAMPLES_IN_A_RING, _MOST_STACK_BYTES + _BESIDE_THE_STACK)
+        self._stack_bytes = roomy - _BESIDE_THE_STACK if copies_stacks else _TOP.size
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
             for rate in self._rates:
-                attr = _attr(rate, on_exec=on_exec, follows_maps=follows_maps and not self._tiers)
+                is_follower = follows_maps and not self._tiers
+                attr = _attr(rate, self._stack_bytes, on_exec=on_exec, follows_maps=is_follower)
                 self._tiers.append([])
                 for target in targets:
                     self._open(attr, target)
             on_failure.pop_all()
+        # With `copies_stacks`, each becomes readable at every sample in its ring.
+        self.descriptors = [fd for fd, _ in self._rings.values()]
 
     @property
     def tiers(self) -> int:
@@ -134,7 +154,7 @@ class Timer:
 
     @property
     def seconds_to_fill(self) -> float:
-        return self._ring_bytes / (_STATE.size * self.hertz)
+        return self._ring_bytes / ((_REGISTERS.size + self._stack_bytes) * self.hertz)
 
     def drain(self) -> list[Record]:
         """What happened since the last call, in order."""
@@ -176,6 +196,8 @@ class Timer:
         # struct.pack_into would clear the tail before writing it, under the kernel's eyes.
         with memoryview(ring) as view, view.cast("Q") as words:
             head, tail = words[_DATA_HEAD], words[_DATA_TAIL]
+            if head == tail:
+                return b""
             start = mmap.PAGESIZE + tail % self._ring_bytes
             data = ring[start : start + head - tail]
             data += ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
@@ -202,25 +224,26 @@ class Timer:
                 self.forks += 1  # a new thread copies the events too
                 if pid != parent:
                     yield Forked(time_ns, pid, parent)
-            elif (kind == _RECORD_EXIT and pid == tid) or (
-                kind == _RECORD_COMM and misc & _MISC_COMM_EXEC
-            ):
+            elif kind == _RECORD_EXIT and pid == tid:
                 yield Unmapped(time_ns, pid)
+            elif kind == _RECORD_COMM and misc & _MISC_COMM_EXEC:
+                yield Unmapped(time_ns, pid, os.fsdecode(raw[16 : raw.index(0, 16)]))
             elif kind == _RECORD_LOST:
                 self.lost += _WORD.unpack_from(raw, 16)[0]
 
 
-def _attr(rate: float, *, on_exec: bool, follows_maps: bool) -> Attr:
+def _attr(rate: float, stack_bytes: int, *, on_exec: bool, follows_maps: bool) -> Attr:
     flags = perf_event.EXCLUDE_KERNEL | perf_event.EXCLUDE_HV | _SAMPLE_ID_ALL
     if on_exec:
         flags |= perf_event.DISABLED | perf_event.ENABLE_ON_EXEC
     if follows_maps:
         flags |= perf_event.MMAP | perf_event.COMM | perf_event.TASK
     attr = Attr(perf_event.TYPE_SOFTWARE, _CPU_CLOCK, round(1e9 / rate), _IP_TID_TIME, flags=flags)
-    if os.uname().machine != "x86_64":
+    if not _REGISTER_MASK:
         return attr
     return attr._replace(
         sample_type=_IP_TID_TIME | _REGS_AND_STACK,
         sample_regs_user=_REGISTER_MASK,
-        sample_stack_user=_STACK_WORDS * _WORD.size,
+        sample_stack_user=stack_bytes,
+        wakeup_events=int(stack_bytes > _TOP.size),
     )

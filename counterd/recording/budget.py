@@ -9,24 +9,34 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-Work = Literal["ticks", "samples", "looks", "memory"]
+Work = Literal["ticks", "samples", "looks", "memory", "waits"]
 
-_PARTS: dict[Work, float] = {"ticks": 0.4, "samples": 0.45, "looks": 0.05, "memory": 0.1}
+_PARTS: dict[Work, float] = {
+    "ticks": 0.4,
+    "samples": 0.45,
+    "looks": 0.05,
+    "memory": 0.1,
+    "waits": 0.05,
+}
 # Shares of one CPU, each until that age in seconds. A short job needs its samples early.
 _SHARES = ((2.0, 0.1), (28.0, 0.008))
 _LASTING_SHARE, _LARGEST_SHARE = 0.0024, 0.012
 _SHARE_OF_IDLE_TIME = 0.01  # work that is done while the job waits does not delay it
+_WAITS_SHARE_OF_IDLE_TIME = 0.004
+_SAMPLES_WITH_A_SPARE_CPU = 3  # times as much again; nor does work on a CPU that it leaves free
 _SAVINGS_LAST_S = 4.0
 # A debt lasts at most this part of the job's age, so that one dear piece of work, such as reading
 # a large library's symbols, does not blind the rest of a short job.
-_DEBT_OVER_AGE: dict[Work, float] = {"ticks": 1.0, "samples": 0.2, "looks": 0.2, "memory": 0.2}
+_DEBT_OVER_AGE: dict[Work, float] = dict.fromkeys(_PARTS, 0.2) | {"ticks": 1.0}
 _LEAST_DEBT_S, _LONGEST_DEBT_S = 0.5, 60.0
+WAKING_S = 40e-6  # what the loop takes to wake for a source
 
 
 class Budget:
     def __init__(self, fixed_share: float | None = None) -> None:
         """With `fixed_share` it is a node's, and does not depend on any job's age or size."""
         self.cpus_used, self.idle_share = 1.0, 0.0  # of the job, lately
+        self.has_spare_cpu = False
         self.measured_s = 0.0  # of our own CPU time, in `charging` blocks
         self._fixed_share, self._born = fixed_share, time.monotonic()
         self._accounts = {work: Account(self, work) for work in _PARTS}
@@ -42,6 +52,13 @@ class Budget:
         wanted = each * max(1.0, self.cpus_used) + _SHARE_OF_IDLE_TIME * self.idle_share
         return min(wanted, max(each, _LARGEST_SHARE))
 
+    def income(self, work: Work, now: float) -> float:
+        """Seconds of CPU time a second."""
+        part = _PARTS[work] * self.share(now)
+        if work == "samples" and self.has_spare_cpu and now - self._born > _SHARES[0][0]:
+            return part * (1 + _SAMPLES_WITH_A_SPARE_CPU * min(1.0, self.cpus_used))
+        return part + (_WAITS_SHARE_OF_IDLE_TIME * self.idle_share if work == "waits" else 0.0)
+
     def longest_debt_s(self, work: Work, now: float) -> float:
         return min(max(_DEBT_OVER_AGE[work] * (now - self._born), _LEAST_DEBT_S), _LONGEST_DEBT_S)
 
@@ -54,8 +71,7 @@ class Account:
 
     @property
     def income(self) -> float:
-        """Seconds of CPU time a second."""
-        return _PARTS[self._work] * self._budget.share(time.monotonic())
+        return self._budget.income(self._work, time.monotonic())
 
     @property
     def balance_s(self) -> float:
@@ -76,6 +92,11 @@ class Account:
     def charge(self, seconds: float) -> None:
         self._balance_s = self.balance_s - seconds
 
+    def charge_own(self, seconds: float) -> None:
+        """Our own CPU time, for which the ticks would else pay."""
+        self._budget.measured_s += seconds
+        self.charge(seconds)
+
     @contextmanager
     def charging(self) -> Iterator[None]:
         """Charge the CPU time that this thread spends in the block."""
@@ -83,6 +104,4 @@ class Account:
         try:
             yield
         finally:
-            spent_s = time.thread_time() - started
-            self._budget.measured_s += spent_s
-            self.charge(spent_s)
+            self.charge_own(time.thread_time() - started)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from counterd.recording.budget import Budget
+from counterd.recording.doorbell import Doorbell
 from counterd.store.format import StoreError
 from counterd.store.rows import TickEnd
 from counterd.store.series import series_of
@@ -70,7 +71,8 @@ class Recording:
         budget: Budget | None = None,
     ) -> None:
         self.budget = budget or Budget()
-        self.writer = writer
+        self.writer, self.doorbell = writer, Doorbell()
+        self.last_number = 0  # of the functions, sites, frames and stacks that sources have stored
         self.sources: dict[Source, float] = {}  # each with the time of its next poll
         self.next_poll = 0.0  # the earliest of those
         self._warn, self._warned = warn, set[str]()
@@ -114,6 +116,16 @@ class Recording:
                     self._drop(source, error)
         self.next_poll = min(self.sources.values(), default=math.inf)
         return self.next_poll
+
+    def sleep(self, seconds: float) -> None:
+        """Less if the doorbell rings. A source that it rang for is then due."""
+        for listener in self.doorbell.sleep(seconds):
+            if isinstance(listener, Source) and listener in self.sources:
+                self.sources[listener] = self.next_poll = 0.0
+
+    def next_number(self) -> int:
+        self.last_number += 1
+        return self.last_number
 
     def tick(self, now: float) -> None:
         number, start_s = self.position
@@ -168,6 +180,7 @@ class Recording:
 
     def _drop(self, source: Source, error: Exception) -> None:
         del self.sources[source]
+        self.doorbell.listen(source, ())
         self.fail(source.name, error)
         with suppress(Exception):
             source.close(self.writer)

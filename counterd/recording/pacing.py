@@ -12,9 +12,9 @@ from contextlib import suppress
 from counterd.collectors import processes
 from counterd.collectors.tree import ProcessTree
 from counterd.recording import timer_targets
-from counterd.recording.budget import Budget
+from counterd.recording.budget import WAKING_S
 from counterd.recording.bursts import Burst, BurstPolicy
-from counterd.recording.loop import Tick
+from counterd.recording.loop import Recording, Tick
 from counterd.recording.samples import SampleSource
 from counterd.recording.timer_targets import MOST_INHERITED_CPUS, Placement
 from counterd.recording.tree_accounting import TreeAccounting
@@ -23,7 +23,7 @@ from counterd.store.writer import JobWriter
 # Per second of a thread's CPU time. Primes, so that no periodic work hides between samples.
 RATES = (17, 61, 331)
 # By the number of rates still running: the samples, or the seconds, after which one stops.
-_SLOWING = {3: (400, 10.0), 2: (2500, 120.0)}
+_SLOWING = {3: (700, 10.0), 2: (2500, 120.0)}
 # However many threads there are, the samples that are kept thin out with age.
 _KEPT_TIMES_AGE, _LEAST_KEPT_PER_S, _MOST_KEPT_PER_S, _KEPT_BURST_S = 20_000, 2, 400, 5
 # What the job itself pays, measured in a virtual machine, where it is highest.
@@ -37,15 +37,18 @@ _LEAST_LASTING_SHARE = 0.5
 _CHANGES_A_FORK, _MANY_CHANGES = 200, 1000  # in one tick or burst
 _MOST_LOOKED_AT = 64
 _PAUSING_DEBT_S = 5.0
+_HASTE_LASTS_S, _QUIET_POLL_S = 2.0, 0.25
 
 
 class PacedSampleSource(SampleSource):
-    def __init__(
-        self, tree: ProcessTree, accounting: TreeAccounting | None, budget: Budget
-    ) -> None:
-        super().__init__()
-        self._tree, self._accounting, self._budget = tree, accounting, budget
-        self._account = budget["samples"]
+    copies_stacks = True
+
+    def __init__(self, tree: ProcessTree, recording: Recording) -> None:
+        super().__init__(recording.next_number)
+        self._tree, self._accounting = tree, recording.find(TreeAccounting)
+        self._budget, self._doorbell = recording.budget, recording.doorbell
+        self._account = self._budget["samples"]
+        self._hasty_until = 0.0
         self._policy = BurstPolicy[SampleSource](_BURSTS_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
         self._placement: Placement | None = None  # None during a pause
         self._fixed_hz: float | None = None
@@ -68,9 +71,11 @@ class PacedSampleSource(SampleSource):
         with self._account.charging():
             if now >= self._next_change:
                 self._pause(now) if self._placement else self._resume(now)
-            due_s = super().poll()
+            samples = self.samples
+            due_s = self._listen(now, super().poll(), had_samples=self.samples > samples)
             if self._next_change == math.inf and not self._fixed_hz:
                 self._slow_down(now)
+        self._account.charge_own(WAKING_S if self.samples > samples else 0.0)
         return min(due_s, self._next_change - now)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
@@ -83,6 +88,20 @@ class PacedSampleSource(SampleSource):
                     self._pause(time.monotonic())
                 elif not self._placement.is_whole and not self._account.debt_s:
                     self._follow(self._rates())
+
+    def close(self, writer: JobWriter) -> None:
+        self._doorbell.listen(self, ())
+        super().close(writer)
+
+    def _listen(self, now: float, due_s: float, *, had_samples: bool) -> float:
+        """Wake for each sample if its process must be read too; else a few can gather."""
+        if self._profiler and self._profiler.stacks.needs_haste:
+            self._hasty_until, self._profiler.stacks.needs_haste = now + _HASTE_LASTS_S, False
+        if self.timer is None or (had_samples and now > self._hasty_until):
+            self._doorbell.listen(self, ())
+            return due_s
+        self._doorbell.listen(self, self.timer.descriptors)
+        return due_s if had_samples else max(due_s, _QUIET_POLL_S)
 
     def share_to_keep(self, count: int) -> float:
         if self._fixed_hz:
@@ -100,7 +119,7 @@ class PacedSampleSource(SampleSource):
 
     def decoded(self, count: int, seconds: float) -> None:
         weight = min(1.0, count / _DECODING_MEMORY)
-        self._decoding_s += weight * (seconds / count - self._decoding_s)
+        self._decoding_s += weight * ((seconds + WAKING_S) / count - self._decoding_s)
 
     def _rates(self) -> Sequence[float]:
         """Those that the job's age allows, and whose samples can be paid for."""
@@ -145,6 +164,7 @@ class PacedSampleSource(SampleSource):
 
     def _pause(self, now: float) -> None:
         fork_s = self._fork_s()
+        self._doorbell.listen(self, ())
         self.watch([])
         if self._next_change < math.inf:  # a burst has ended
             busy_s = _BURST_S * max(1.0, self._budget.cpus_used)
@@ -190,6 +210,7 @@ class PacedSampleSource(SampleSource):
     ) -> None:
         # A lasting process's mappings can also be read from /proc, when a sample needs them.
         follows_maps = bool(placement.cpus) or not self._maps_all_the_time
+        self._doorbell.listen(self, ())
         self.watch(
             placement.targets,
             rates,

@@ -3,7 +3,8 @@
 import errno
 import math
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from counterd.collectors.perf_event import Target
@@ -16,7 +17,8 @@ from counterd.store.samples import FootprintRow, FunctionRow, SampleRow, SiteRow
 from counterd.store.writer import JobWriter, storable
 
 if TYPE_CHECKING:
-    from counterd.collectors.samples.profiler import Hits, Profiler, Site
+    from counterd.collectors.profiler import Hits, Profiler, Site
+    from counterd.recording.stacks import StackLog
 
 _LONGEST_POLL_S, _FAST_POLL_S, _FAST_HZ = 2.0, 0.25, 200
 _POLLS_TO_FILL = 3
@@ -25,27 +27,37 @@ _POLLS_TO_FILL = 3
 class SampleSource(Source):
     name = "sampling"
 
-    def __init__(self, last_number: int = 0) -> None:
-        """`last_number` is that of the last site that a resumed job has stored."""
+    copies_stacks = False
+
+    def __init__(self, next_number: Callable[[], int]) -> None:
         self.samples = self.forks = 0
+        # The last tick's samples by pid and tid, with the program's name.
+        self.latest_threads = Counter[tuple[tuple[int, int], str]]()
         self.changes = 0  # of the job's processes and of the code that they have mapped
         self.reader = CodeReader()
         self._profiler: Profiler | None = None
         self.timer: Timer | None = None
         self._functions: dict[tuple[str, str | None, str | None], int] = {}
-        self._last_number = last_number
+        self._next_number = next_number
+        self._log: StackLog | None = None
         self._lost = 0
+
+    @property
+    def has_met_python(self) -> bool:
+        return self._profiler is not None and self._profiler.stacks.has_met_python
 
     def forget_code(self) -> None:
         """Free what was decoded. Samples since the last tick go with it."""
-        self._profiler = None
+        self._profiler = self._log = None
         self._functions.clear()
 
     def _decoder(self) -> "Profiler":
         if self._profiler is None:
-            from counterd.collectors.samples.profiler import Profiler  # after the job's start
+            # After the job's start.
+            from counterd.classifiers.core.runtimes import is_mpi_library
+            from counterd.collectors.profiler import Profiler
 
-            self._profiler = Profiler(self.reader)
+            self._profiler = Profiler(self.reader, is_mpi_library)
         return self._profiler
 
     def watch(
@@ -61,7 +73,12 @@ class SampleSource(Source):
         self._stop()
         if targets:
             self.timer = Timer(
-                targets, rates, ring_bytes, on_exec=on_exec, follows_maps=follows_maps
+                targets,
+                rates,
+                ring_bytes,
+                on_exec=on_exec,
+                follows_maps=follows_maps,
+                copies_stacks=self.copies_stacks,
             )
 
     def share_to_keep(self, count: int) -> float:
@@ -82,6 +99,7 @@ class SampleSource(Source):
     def read(self, tick: Tick, writer: JobWriter) -> None:
         if self.timer is not None:
             self._drain(self.timer)
+        self.latest_threads.clear()
         if self._profiler is None:
             return
         hits, footprint = self._profiler.flush()
@@ -89,6 +107,7 @@ class SampleSource(Source):
             return
         writer.append("sites", [self._site_row(hit.site, writer) for hit in hits if hit.is_news])
         writer.append("samples", [_sample_row(tick, hit) for hit in hits])
+        self._write_stacks(self._profiler, tick, writer)
         if footprint:
             writer.append("footprints", [FootprintRow(tick.number, footprint >> 10)])
 
@@ -97,6 +116,21 @@ class SampleSource(Source):
         if self._lost:
             writer.set_fact(LOST_SAMPLE_RECORDS, self._lost)
 
+    def _write_stacks(self, profiler: "Profiler", tick: Tick, writer: JobWriter) -> None:
+        from counterd.recording.stacks import StackLog
+        from counterd.store.stacks import StackSampleRow
+
+        log = self._log = self._log or StackLog(self._next_number)
+        counts = Counter[tuple[int, int]]()
+        for (pid, tid, stack, site), count in profiler.stack_counts.items():
+            self.latest_threads[(pid, tid), stack.program] += count
+            if site.number and log.has_room():
+                counts[log.number(stack), site.number] += count
+        profiler.stack_counts.clear()
+        log.write(writer)
+        rows = [StackSampleRow(tick.number, *key, 0, count) for key, count in counts.items()]
+        writer.append("stack_samples", rows)
+
     def _stop(self) -> None:
         timer, self.timer = self.timer, None
         if timer is not None:
@@ -104,7 +138,7 @@ class SampleSource(Source):
                 self._drain(timer)
             finally:
                 self._lost += timer.lost
-                self._decoder().maps.forget()
+                self._decoder().forget_processes()
                 timer.close()
 
     def _drain(self, timer: Timer) -> None:
@@ -132,10 +166,6 @@ class SampleSource(Source):
         if site.number is None:
             site.number = self._next_number()
         return SiteRow(site.number, self._functions[key], site.offset, site.pattern, *site.traits)
-
-    def _next_number(self) -> int:
-        self._last_number += 1
-        return self._last_number
 
 
 def why_no_samples(error: OSError) -> tuple[NoteState, str]:

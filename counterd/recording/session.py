@@ -81,7 +81,8 @@ def record_command(
     try:
         if is_last:
             launcher.let_go_of_descriptors()
-        session.run(lambda seconds: job.wait(seconds) and has_cpu_time_left())
+        session.recording.doorbell.listen(job, job.end_bell)
+        session.run(lambda s: job.wait(s, session.recording.sleep) and has_cpu_time_left())
         if job.wait(0):
             text = "what happened after counterd itself came near `ulimit -t`, but for the totals"
             writer.note("recording", "failed", text)
@@ -127,7 +128,12 @@ def record_process(
     tree.read()  # what it used before we came is not part of the record
     session.start()
     started()
-    session.run(lambda seconds: not stop.wait(min(seconds, _EXIT_CHECK_S)) and is_alive())
+
+    def wait(seconds: float) -> bool:
+        session.recording.sleep(min(seconds, _EXIT_CHECK_S))
+        return not stop.is_set() and is_alive()
+
+    session.run(wait)
     session.recording.tick(time.monotonic())
     return Outcome(None, session.finish())
 

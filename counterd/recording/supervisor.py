@@ -8,6 +8,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from counterd.collectors import processes
@@ -32,19 +33,23 @@ class Supervisor:
         self.relay = Relay(pid)
         self._strangers = set(_our_children()) - {pid}
         self._thread = threading.Thread(target=self._serve_to_the_end, daemon=True)
+        self.end_bell: list[int] = []  # a descriptor that can be read once the job has ended
         self._has_uncollected = False
         self._waker: int | None = None
         self._started = self._woken_at = self._next_look = time.monotonic()
 
     def start(self) -> None:
         threading.stack_size(_STACK_BYTES)
-        with suppress(RuntimeError):  # no more threads are allowed, so `wait` does the work
+        with suppress(RuntimeError, OSError):  # if no more are allowed, `wait` does the work
+            self.end_bell.append(os.eventfd(0, os.EFD_CLOEXEC))
             self._thread.start()
         threading.stack_size(0)
 
-    def wait(self, timeout_s: float | None) -> bool:
-        """Sleep for at most that long. Returns whether the job still runs."""
-        if self._thread.is_alive():
+    def wait(self, timeout_s: float | None, sleep: Callable[[float], None] | None = None) -> bool:
+        """For at most that long, or by a `sleep` that heeds `end_bell`. Whether the job runs on."""
+        if sleep and timeout_s is not None and self.exit_code is None and self._thread.is_alive():
+            sleep(timeout_s)
+        elif self._thread.is_alive():
             self._thread.join(timeout_s)
         elif self.exit_code is None:
             self._serve(math.inf if timeout_s is None else timeout_s)
@@ -72,10 +77,16 @@ class Supervisor:
         with suppress(OSError):
             self.collect()
         self.relay.witness.close()
+        for fd in self.end_bell:
+            os.close(fd)
 
     def _serve_to_the_end(self) -> None:
-        while self.exit_code is None:
-            self._serve(math.inf)
+        try:
+            while self.exit_code is None:
+                self._serve(math.inf)
+        finally:
+            for fd in self.end_bell:
+                os.eventfd_write(fd, 1)
 
     def _serve(self, timeout_s: float) -> None:
         now = time.monotonic()

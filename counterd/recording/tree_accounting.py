@@ -22,6 +22,7 @@ from counterd.store.writer import JobWriter
 _NOTABLE_SHARE = 0.1
 _LOOK_PERIOD_S, _REMEMBERED_LOOKS = 0.011, 40
 _FIRST_LOOK_S, _COSTLY_SWITCHES_PER_S = 1.0, 700
+_HARDLY_WAITS, _A_FREE_CPU = 0.03, 0.9
 _YOUNG_NS = 50e6
 _NOTABLE_STOP_S, _MOST_STOPS = 0.2, 200
 _DISK_BYTES_PER_NS = 1e-3
@@ -77,6 +78,10 @@ class TreeAccounting(Source):
         budget, waited_ns = self._job.recording.budget, 1000 * (self.latest.cpu_wait_us or 0)
         budget.cpus_used = usage.used.cpu_ns / wall_ns
         budget.idle_share = max(0.0, 1 - budget.cpus_used - waited_ns / wall_ns)
+        is_served = waited_ns < _HARDLY_WAITS * wall_ns
+        budget.has_spare_cpu = (
+            is_served and (writer.info.cpus or 0) - budget.cpus_used > _A_FREE_CPU
+        )
         if self._job.was_continued() or usage.is_stopped:
             self._add_stop(tick, self.latest, writer)
 

@@ -8,6 +8,7 @@ from counterd.classifiers.core.diagnosis import CONFIDENT, LIKELY
 from counterd.classifiers.core.labels import LABELS, Family, belongs_to
 from counterd.report.text import fields, printable
 from counterd.report.verdict import Verdict
+from counterd.report.wording import lines as words
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.verdict.parts import Hotspot, Phase
 
@@ -21,7 +22,7 @@ _ENDINGS = {
 }
 _LIBRARY_SUFFIX = re.compile(r"(-[0-9a-f]{8})*\.(so|cpython)\b.*")  # wheels add a hash
 LEAST_SHOWN = 0.005  # a smaller share would read as 0%
-_MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LONGEST_NAME = 8, 4, 0.03, 60
+_MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LEAST_RUNNING = 8, 4, 0.03, 0.2
 
 
 def verdict_text(verdict: Verdict) -> str:
@@ -29,15 +30,13 @@ def verdict_text(verdict: Verdict) -> str:
         heading: lines for heading, lines in verdict.sections.items() if heading not in IN_HEADLINE
     }
     shares = zip(TIME_WORDS, verdict.time, strict=True)
-    hottest = verdict.hotspots[:_MOST_HOTSPOTS]
-    hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
     body = fields(
         [
             ("Verdict", headline(verdict)),
             ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
             ("Used", resources(verdict)),
             ("Evidence", verdict.evidence),
-            ("Where", " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)),
+            *_where(verdict),
             ("Phases", _phases(verdict)),
             *sections.items(),
             ("Note", verdict.remarks),
@@ -47,6 +46,25 @@ def verdict_text(verdict: Verdict) -> str:
         ]
     )
     return f"{printable(title(verdict))}\n{body}"
+
+
+def _where(verdict: Verdict) -> list[tuple[str, str | list[str]]]:
+    hottest = verdict.hotspots[:_MOST_HOTSPOTS]
+    hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
+    functions = " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)
+    lines = words.line_sentences(verdict.lines, verdict.waits)
+    is_running = verdict.time.running is None or verdict.time.running >= _LEAST_RUNNING
+    interpreter = verdict.interpreter
+    if interpreter and interpreter.share >= _LEAST_HOT:
+        functions += f"; {percent(interpreter.share)} in the {interpreter.language} interpreter"
+    return [
+        ("Where", lines or functions),
+        ("Functions", functions if lines and is_running else ""),
+        ("Waits", words.wait_sentences(verdict.waits)),
+        ("In MPI", words.shares_in_a_row(verdict.mpi_calls)),
+        ("Processes", words.process_sentence(verdict.processes)),
+        ("Threads", words.thread_sentence(verdict.threads)),
+    ]
 
 
 def title(verdict: Verdict) -> str:
@@ -61,9 +79,9 @@ def title(verdict: Verdict) -> str:
 
 def ending(verdict: Verdict) -> str | None:
     exit_code = verdict.exit_code
-    if words := _ENDINGS.get(verdict.ended or ""):
+    if said := _ENDINGS.get(verdict.ended or ""):
         is_a_code = exit_code is not None and exit_code >= 0
-        return f"{words} (exit {exit_code})" if is_a_code else words
+        return f"{said} (exit {exit_code})" if is_a_code else said
     if exit_code is None:
         return None
     if exit_code >= 0:
@@ -97,7 +115,7 @@ def place(spot: Hotspot) -> str:
     library, name = _LIBRARY_SUFFIX.sub("", spot.library), spot.function
     if name is None:
         return library
-    name = name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 3]}..."
+    name = words.shortened(name)
     return f"{name} ({library})" if library != spot.library else name
 
 

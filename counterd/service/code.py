@@ -13,7 +13,9 @@ _PATIENCE_S = 1.0
 
 
 class JobCode(CodeReader):
-    """Only mapped code is read, never a file. So hotspots name libraries, not functions."""
+    """Only mapped code is read, never a file. The job's owner names the functions afterwards."""
+
+    opens_files = False
 
     def __init__(self, config: Config, unit_socket: str = code_unit.SOCKET) -> None:
         self._direct, self._unit_socket = code_unit.CodeAccess(patterns(config)), unit_socket
@@ -22,6 +24,12 @@ class JobCode(CodeReader):
 
     def maps(self, pid: int) -> bytes:
         return self._ask(pid, 0, 0)
+
+    def head(self, pid: int, mapping: Mapping) -> bytes:
+        return self._ask(pid, mapping.start, code_unit.HEAD)
+
+    def memory(self, pid: int, address: int, size: int) -> bytes:
+        return self._ask(pid, address, size)
 
     def read(self, pid: int, mapping: Mapping, offset: int, size: int) -> bytes:
         address = offset - mapping.offset + mapping.start if mapping.is_file else offset

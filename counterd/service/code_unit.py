@@ -1,10 +1,12 @@
 """The code reader: the one part of the service with the right to read other users' memory.
 
-It hands out the bytes of executable mappings of processes that are in a job, and nothing else. It
-decodes nothing, and opens no path that a job chose. systemd passes it its socket.
+Of processes that are in a job, it hands out the bytes of executable mappings, and the first page of
+their files, which holds the build id. It decodes nothing, and opens no path that a job chose.
+systemd passes it its socket.
 """
 
 import os
+import re
 import signal
 import socket
 import struct
@@ -16,15 +18,18 @@ from typing import NamedTuple
 from counterd.base.daemon.config import Config, load_config
 from counterd.base.errors import CounterdError
 from counterd.collectors.cgroup import hierarchies, user_ids
+from counterd.collectors.samples.elf import HEAD_BYTES
 from counterd.collectors.samples.maps import Mapping, parse_maps
 from counterd.service.layouts import Pattern, patterns
 
 SOCKET = "/run/counterd-code.socket"
 REQUEST = struct.Struct("=iQI")  # pid, address, size; a size of 0 asks for the list of mappings
+HEAD = 0xFFFFFFFF  # as a size, it asks for the start of the file that is mapped at the address
 LONGEST_ANSWER = 1 << 17
 _LONGEST_READ, _LONGEST_MAPS = 1 << 14, 1 << 23
 _TRUSTED_FOR_S, _LONGEST_READ_S = 1.0, 2
 _MOST_PROCESSES = 8
+_HEAD_OF_A_FILE = re.compile(rb"\S+ r-.p 0+ \S+ \d+ +/")
 _LISTENING_FD = 3  # sd_listen_fds(3)
 
 
@@ -34,6 +39,7 @@ class _Process(NamedTuple):
     memory_fd: int = -1
     maps: bytes = b""
     code: Sequence[Mapping] = ()
+    heads: Sequence[Mapping] = ()  # those that begin a file, and cannot be written
 
 
 class CodeAccess:
@@ -52,9 +58,13 @@ class CodeAccess:
                 self._processes[pid] = self._open(pid)
             except (FileNotFoundError, ProcessLookupError):
                 self._processes[pid] = _Process()
-        memory_fd, maps, code = self._processes[pid]
+        memory_fd, maps, code, heads = self._processes[pid]
         if not size:
             return maps
+        if size == HEAD:
+            path = next((m.path for m in code if m.start <= address < m.end), None)
+            code = [m for m in heads if m.path == path and m.start <= address][-1:]
+            address, size = code[0].start if code else 0, HEAD_BYTES
         if size <= _LONGEST_READ and any(m.start <= address <= m.end - size for m in code):
             with suppress(OSError, OverflowError):
                 return os.pread(memory_fd, size, address)
@@ -88,7 +98,8 @@ class CodeAccess:
         # Of data, only the bounds of what can be written: they tell how large an array may be.
         data = [span + b" rw-p 0 0 0" for span, given in rights if given.startswith(b"rw-")]
         maps = b"\n".join([*code, *data, b""])[:LONGEST_ANSWER].rpartition(b"\n")[0]
-        return _Process(memory_fd, maps, parse_maps(b"\n".join(code)))
+        heads = [line for line in lines if _HEAD_OF_A_FILE.match(line)]
+        return _Process(memory_fd, maps, *(parse_maps(b"\n".join(each)) for each in (code, heads)))
 
     def _is_in_job(self, membership: bytes) -> bool:
         for line in os.fsdecode(membership).split("\n")[:-1]:

@@ -12,6 +12,7 @@ from counterd.store.format import Connection
 from counterd.store.layout import Column, columns_of, definitions, job_tables, views
 from counterd.store.rows import GROUP_WIDTH, EventState, Mode, NoteState
 from counterd.store.samples import SiteRow
+from counterd.store.stacks import WaitKind
 
 _LARGEST_INTEGER = 2**62
 _LARGEST_REAL = 1e60  # products of such values stay finite
@@ -20,11 +21,17 @@ _LARGEST_REAL = 1e60  # products of such values stay finite
 _KEYS_OF = {
     "function": "functions",
     "site": "sites",
+    "module": "modules",
+    "symbol": "symbols",
+    "stack": "stacks",
+    "wait": "waits",
     "device": "gpu_devices",
     "kernel": "gpu_kernels",
     "profile": "gpu_profiles",
 }
+_ZERO_FOR_NONE = ("stack_samples.site", "stack_samples.wait")
 _CHOICES = {
+    "waits.kind": get_args(WaitKind),
     "notes.state": get_args(NoteState),
     "events.state": get_args(EventState),
     "events.mode": get_args(Mode),
@@ -45,6 +52,9 @@ _LEAST = {
     "events.coverage": 0,
     "node.cpus": 1,
     "samples.samples": 1,
+    "stack_samples.samples": 1,
+    "waits.calls": 0,
+    "waits.bytes": 0,
     "footprints.footprint_kb": 0,
     "gpu_samples.span_us": 0,
     "gpu_profiles.launches": 0,
@@ -92,6 +102,7 @@ def _fault(table: str, column: Column) -> str:
         allowed = f"tick BETWEEN 0 AND (SELECT {last} FROM ticks WHERE job = ?1) AND {is_whole}"
     elif (parent := _KEYS_OF.get(column.name, table)) != table:
         allowed = f"{name} IN (SELECT {name} FROM {parent} WHERE job = ?1)"
+        allowed = f"({name} = 0 OR {allowed})" if full_name in _ZERO_FOR_NONE else allowed
     elif choices := _CHOICES.get(full_name):
         allowed = f"{name} IN {choices}"
     elif column.type == "TEXT":

@@ -30,7 +30,8 @@ _ENDING = """CASE WHEN exit_code >= 0 THEN 'exit' WHEN exit_code = -125 THEN 'ou
 FIRST_VERSION = 1
 STEPS = [
     Step(
-        "say how a job ended, and keep mapped files apart from its memory",
+        "say how a job ended, keep mapped files apart from its memory, and keep stacks and waits",
+        tables=("modules", "frames", "symbols", "frame_lines", "stacks", "waits", "stack_samples"),
         columns=(NewColumn("jobs", "ended", _ENDING), NewColumn("usage", "mapped_kb")),
         views=("usage_by_time",),
     ),

@@ -19,6 +19,7 @@ from counterd.verdict.judge import judge_job
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.machine import processor_name
 from counterd.verdict.measurements import Measurements
+from counterd.verdict.named import named
 from counterd.verdict.parts import Member
 from counterd.verdict.ranks import merge_parts
 from counterd.verdict.roofline import Roofline, rooflines
@@ -75,7 +76,7 @@ def judge_in_detail(
         # A parallel job of one part has that part's own judgement, and no members.
         own = next(each for each in found if each.member is member or each.judgement is whole)
         job = next(job for job in open_file(Path(own.judgement.path)) if job.id == own.number)
-        return _detail(job, own.judgement, member)
+        return _detail(named(job), own.judgement, member)
 
     return [
         (each, detail_of(each) if place < MOST_DETAILED else None)

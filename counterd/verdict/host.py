@@ -8,8 +8,9 @@ from counterd.classifiers.core import limits
 from counterd.classifiers.core.contention import Cause
 from counterd.classifiers.core.diagnosis import Diagnosis
 from counterd.classifiers.core.evidence import Observation
+from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import Tally
-from counterd.collectors.samples.symbols import demangle
+from counterd.collectors.stacks.names import readable
 from counterd.store.facts import SCOPE, TIMES
 from counterd.store.reader import Job
 from counterd.verdict.counters import Counters
@@ -89,8 +90,10 @@ def _phases(stretches: list[Stretch], overall: Diagnosis) -> Iterator[Phase]:
 
 
 def _hotspots(samples: Tally, most: int) -> tuple[Hotspot, ...]:
+    if samples.samples < LEAST_SAMPLES:
+        return ()
     return tuple(
-        Hotspot(name and demangle(name), library, time / samples.time["all"])
+        Hotspot(name and readable(name), library, time / samples.time["all"])
         for (library, name), time in samples.functions.most_common(most)
     )
 

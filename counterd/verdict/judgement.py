@@ -13,12 +13,18 @@ from counterd.verdict import statements
 from counterd.verdict.parts import (
     GpuSummary,
     Hotspot,
+    Interpreted,
+    Line,
     Member,
     Metric,
+    MpiCall,
     Phase,
+    ProcessShare,
     Ranks,
     Slowdown,
+    ThreadShare,
     TimeShares,
+    Wait,
 )
 
 
@@ -48,6 +54,12 @@ class Assessment:
     peak_memory: int | None = None
     memory_limit: int | None = None
     hotspots: tuple[Hotspot, ...] = ()
+    lines: tuple[Line, ...] = ()
+    waits: tuple[Wait, ...] = ()
+    mpi_calls: tuple[MpiCall, ...] = ()
+    interpreter: Interpreted | None = None
+    processes: tuple[ProcessShare, ...] = ()
+    threads: tuple[ThreadShare, ...] = ()
     phases: tuple[Phase, ...] = ()
     advice: tuple[object, ...] = ()
     not_measured: tuple[object, ...] = ()

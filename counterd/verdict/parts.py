@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple, TypedDict
 from counterd.classifiers.core.contention import Cause
 from counterd.classifiers.core.gpu import Reason
 from counterd.classifiers.core.labels import Label
+from counterd.store.stacks import WaitKind
 
 PartKind = Literal["rank", "node"]
+MOST_LINES = 20
 _TRIFLING_EPISODE = 0.05  # of the costliest
 
 
@@ -15,6 +17,57 @@ class Hotspot(NamedTuple):
     function: str | None
     library: str
     share: float
+
+
+class Line(NamedTuple):
+    """Of the user's own source. `file` and `line` are None without debug information."""
+
+    file: str | None
+    line: int | None
+    function: str
+    share: float  # of the job's time, with the libraries that it called and the waits that it began
+    label: Label
+    interpreter: float | None = None  # of a Python line's samples, those in the interpreter
+
+
+class Wait(NamedTuple):
+    """Time in which no thread ran."""
+
+    kind: WaitKind
+    target: str | None
+    share: float
+    file_system: str | None = None
+    call: str | None = None  # the system call in which it waited longest
+    calls: int | None = None  # an estimate of the reads and writes, and their size
+    mean_bytes: float | None = None
+    file: str | None = None  # the user's line that waited longest
+    line: int | None = None
+
+
+class MpiCall(NamedTuple):
+    call: str
+    share: float
+
+
+class Interpreted(NamedTuple):
+    language: str
+    share: float  # of the job's samples
+
+
+class ProcessShare(NamedTuple):
+    """All processes of one name."""
+
+    name: str
+    share: float  # of the job's CPU time
+    cpu_seconds: float
+
+
+class ThreadShare(NamedTuple):
+    name: str
+    pid: int
+    tid: int
+    share: float
+    cpu_seconds: float
 
 
 class Phase(NamedTuple):

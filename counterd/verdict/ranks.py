@@ -1,10 +1,10 @@
 """The ranks or nodes of a parallel job as one judgement: what is missing, and who holds it up."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from os.path import commonpath, isabs
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from counterd.classifiers.core.labels import Label
 from counterd.store.reader import Job
@@ -12,9 +12,20 @@ from counterd.store.rows import Ending, JobInfo
 from counterd.store.service import PART, Part
 from counterd.verdict.host import MOST_HOTSPOTS
 from counterd.verdict.judgement import Judgement
-from counterd.verdict.parts import Hotspot, Member, Ranks, TimeShares
+from counterd.verdict.parts import (
+    MOST_LINES,
+    Hotspot,
+    Line,
+    Member,
+    MpiCall,
+    Ranks,
+    TimeShares,
+    Wait,
+)
 from counterd.verdict.rank_memory import first_killed, summed_peak
 from counterd.verdict.statements import Experiment, Rebalance, UnseenSpinning, UsualFor
+
+Shared = TypeVar("Shared", Line, Wait, MpiCall)
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
 _CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and working
@@ -225,6 +236,11 @@ def _totals(typical: Judgement, parts: list[Judgement], *, shares_cpus: bool) ->
         cpus_allotted=None if shares_cpus else _sum([part.cpus_allotted for part in parts]),
         memory_limit=None,
         hotspots=_hotspots(parts),
+        lines=_mean_shares([part.lines for part in parts], elapsed, lambda line: line[:3]),
+        waits=_mean_shares([part.waits for part in parts], elapsed, lambda wait: wait[:2]),
+        mpi_calls=_mean_shares([part.mpi_calls for part in parts], elapsed, lambda c: c.call),
+        processes=(),
+        threads=(),
         counts={name: _sum([part.counts.get(name) for part in parts]) for name in typical.counts},
         metrics={k: _mean([part.metrics.get(k) for part in parts], cpu) for k in typical.metrics},
         metric_intervals={},
@@ -238,6 +254,19 @@ def _hotspots(parts: Sequence[Judgement]) -> tuple[Hotspot, ...]:
         cpu_s = part.cpu_seconds or 0.0
         shares.update({(s.function, s.library): s.share * cpu_s / sampled_s for s in part.hotspots})
     return tuple(Hotspot(*place, share) for place, share in shares.most_common(MOST_HOTSPOTS))
+
+
+def _mean_shares(
+    by_part: Sequence[Sequence[Shared]], elapsed: Sequence[float], key: Callable[[Shared], object]
+) -> tuple[Shared, ...]:
+    """Each keeps the details of the part in which its share is largest."""
+    shares, largest = defaultdict[object, float](float), dict[object, Shared]()
+    for items, elapsed_s in zip(by_part, elapsed, strict=True):
+        for item in items:
+            shares[key(item)] += item.share * elapsed_s / (sum(elapsed) or 1)
+            largest[key(item)] = max(largest.get(key(item), item), item, key=lambda x: x.share)
+    ranked = sorted(shares, key=shares.__getitem__, reverse=True)[:MOST_LINES]
+    return tuple(largest[each]._replace(share=shares[each]) for each in ranked)
 
 
 def _sum(values: Sequence[float | None]) -> float | None:

@@ -153,8 +153,14 @@ class UnseenSpinning(NamedTuple):
     kind: PartKind
 
 
+class WithoutLines(NamedTuple):
+    program: str
+    has_changed: bool  # or else it has no debug information
+
+
 Gap = (
-    Note
+    WithoutLines
+    | Note
     | Unmeasured
     | AbsentEvents
     | DeadSignals

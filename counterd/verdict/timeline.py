@@ -1,7 +1,6 @@
 """A job as a few hundred windows, so that the work of judging it does not grow with its length."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -30,6 +29,8 @@ class Window:
     time: Time = field(default_factory=Time)
     resident: float = 0.0
     samples: Tally = field(default_factory=Tally)
+    hits: dict[int, Hit] = field(default_factory=dict)  # by site; not kept when windows are joined
+    footprint: float = 0.0
 
 
 def read_windows(job: Job) -> list[Window]:
@@ -54,6 +55,10 @@ def join(windows: Sequence[Window]) -> Window:
     for window in windows:
         joined.samples.add(window.samples)
     return joined
+
+
+def resident_in(job: Job, windows: Sequence[Window]) -> float:
+    return max(window.resident for window in windows) or job.info.peak_memory or math.inf
 
 
 def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
@@ -95,15 +100,15 @@ def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
 def _add_samples(job: Job, windows: list[Window], width: int) -> None:
     codes, caches = dict(_codes(job)), caches_of(job)
     footprints = footprints_kb_by_step(job, width)
-    hits = defaultdict(list)
     for number, site, count, reach_kb, is_bound in sites_by_step(job, width):
         if site in codes and number < len(windows):
-            hits[number].append(Hit(codes[site], count, reach_kb and reach_kb * 1024, is_bound))
-    for number, found in hits.items():
-        window = windows[number]
-        resident = window.resident or job.info.peak_memory or math.inf
-        footprint = footprints.get(number, 0) * 1024
-        window.samples = tally(found, window.time.user_cpu_s * 1e6, caches, footprint, resident)
+            reach = reach_kb and reach_kb * 1024
+            windows[number].hits[site] = Hit(codes[site], count, reach, is_bound)
+    for number, window in enumerate(windows):
+        window.footprint = footprints.get(number, 0) * 1024
+        if hits := list(window.hits.values()):
+            user_us, resident = window.time.user_cpu_s * 1e6, resident_in(job, [window])
+            window.samples = tally(hits, user_us, caches, window.footprint, resident)
 
 
 def _codes(job: Job) -> Iterator[tuple[int, Code]]:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from counterd.collectors.samples.maps import CodeMaps, Mapping
 from counterd.collectors.samples.reach import covered, extent
 from counterd.collectors.samples.site import Access
-from counterd.collectors.samples.symbols import Symbols, demangle
+from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.samples.timer import REGISTERS
 
 pytest.importorskip("iced_x86", reason="only x86-64 is decoded")
@@ -160,8 +160,3 @@ def test_every_byte_of_crowded_and_long_functions_is_named(tmp_path):
             assert symbols.find(start + inside, reader(code)) == (f"f{n}", start)
         assert symbols.find(start + size, reader(code)) is None
         start += size + 1
-
-
-def test_a_cpp_name_reads_as_written():
-    assert demangle("_ZN4grid5relaxEPdi") in ("grid::relax", "_ZN4grid5relaxEPdi")
-    assert demangle("_Znonsense!") == "_Znonsense!"

@@ -23,15 +23,13 @@ def trimmed(row):
 
 
 def contents(path):
-    """For each job's uuid, its rows of every table, without the job's number."""
+    """For each job's uuid, its rows of every table that has any, without the job's number."""
     tables = [name for kind, name in schema(path) if kind == "table" and name != "jobs"]
     return {
         uuid: {
-            table: [
-                trimmed(row[1:])
-                for row in execute(path, f"SELECT * FROM {table} WHERE job = ?", job)
-            ]
+            table: [trimmed(row[1:]) for row in rows]
             for table in tables
+            if (rows := execute(path, f"SELECT * FROM {table} WHERE job = ?", job))
         }
         for job, uuid in execute(path, "SELECT id, uuid FROM jobs")
     }

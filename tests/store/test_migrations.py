@@ -170,7 +170,7 @@ def test_a_new_table_takes_one_schema_file_and_one_step(released):
     for name, original in originals.items():
         merged = contents(released / name)
         assert merged.pop("next")["naps"] == [(0, 7)]
-        assert merged == {uuid: tables | {"naps": []} for uuid, tables in original.items()}
+        assert merged == original
         assert schema(released / name) == schema(released / "next.db")
         assert version(released / name) == FORMAT_VERSION + 1
     with pytest.raises(counterd.CounterdError, match="upgrade counterd"):

@@ -11,7 +11,8 @@ import pytest
 import benchmarks.programs
 import counterd
 from counterd.classifiers.core import limits
-from counterd.classifiers.core.tally import Code, Hit, tally, waiting_for
+from counterd.classifiers.core.runtimes import waiting_for
+from counterd.classifiers.core.tally import Code, Hit, tally
 from counterd.verdict.parts import Member
 from counterd.verdict.ranks import _balance
 

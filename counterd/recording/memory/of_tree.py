@@ -70,8 +70,7 @@ class TreeWatch(Watch):
         if not (self._has_had_children or is_waiting):
             return math.inf
         if (now := time.monotonic()) >= self._next_poll:
-            self._account.charge(_POLL_COSTS_S)
-            self._budget.measured_s += _POLL_COSTS_S  # or the ticks would pay for it too
+            self._account.charge_own(_POLL_COSTS_S)
             if self._next_poll and self._measurer.may_be_at_new_peak():
                 with self._account.charging():
                     pids = {pid for pid, _ in processes.walk(self._job.tree)} - {os.getpid()}

@@ -5,7 +5,6 @@ from counterd.recording.loop import Source
 from counterd.recording.pacing import PacedSampleSource
 from counterd.recording.samples import SampleSource, why_no_samples
 from counterd.recording.subjects import CgroupSubject, Subject
-from counterd.recording.tree_accounting import TreeAccounting
 
 AFTER = ("accounting",)  # which tells what being watched costs the job
 
@@ -13,14 +12,15 @@ AFTER = ("accounting",)  # which tells what being watched costs the job
 def open_source(job: Subject) -> Source | None:
     writer, hertz = job.recording.writer, job.options.sample_hz
     if isinstance(job, CgroupSubject):  # idle, until the daemon gives this job a burst
-        from counterd.store.queries.sites import last_site_number
+        from counterd.store.queries.stacks import last_number
 
-        is_resumed = job.recording.position[0] > 0
-        return SampleSource(last_site_number(writer.job()) if is_resumed else 0)
+        if job.recording.position[0] > 0:  # it is resumed
+            job.recording.last_number = last_number(writer.job())
+        return SampleSource(job.recording.next_number)
     if hertz == 0:
         writer.note("sampling", "unsupported", "timer samples: they were switched off")
         return None
-    source = PacedSampleSource(job.tree, job.recording.find(TreeAccounting), job.recording.budget)
+    source = PacedSampleSource(job.tree, job.recording)
     try:
         source.start(job.threads, hertz, on_exec=job.is_held)
     except OSError as error:

@@ -44,6 +44,10 @@ def gap_sentence(gap: said.Gap) -> str:
             return gap.text
         case Unmeasured():
             return _UNMEASURED[gap]
+        case said.WithoutLines(program, has_changed):
+            if has_changed:
+                return f"lines in {program}: it was rebuilt or removed before the job ended"
+            return f"lines in {program}: compile it with -g, which does not slow it"
         case said.AbsentEvents(state, events):
             named = events if len(events) <= _MOST_EVENTS else events[: _MOST_EVENTS - 1]
             more = f" and {len(events) - len(named)} more" if named != events else ""

@@ -9,6 +9,7 @@ from counterd.store.blocked import BLOCKED, Blocked
 from counterd.store.queries.usage import moved_bytes
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
+from counterd.verdict.parts import Wait
 from counterd.verdict.step import Stage, Step
 
 _WORTH_TELLING = 0.2  # of the job's own time, and of its blocked time
@@ -35,11 +36,22 @@ def explain_blocked_time(measured: Measurements, judgement: Judgement) -> Judgem
     return replace(
         judgement,
         confidence=min(judgement.confidence, most if judgement.label == "io" else 1.0),
+        waits=_only_wait(seconds, (time.io - time.streaming) / time.own),
         evidence=(*judgement.evidence, *reasons),
         phases=tuple(
             phase._replace(confidence=min(phase.confidence, most)) if phase.label == "io" else phase
             for phase in judgement.phases
         ),
+    )
+
+
+def _only_wait(seconds: Counter[str], share: float) -> tuple[Wait, ...]:
+    """For a job whose waits nobody could look into."""
+    total_s = sum(seconds.values())
+    return tuple(
+        Wait("file", None, share * each_s / total_s, None if kind == "storage" else kind)
+        for kind, each_s in seconds.most_common()
+        if kind != "unknown" and each_s > _WORTH_TELLING * total_s
     )
 
 

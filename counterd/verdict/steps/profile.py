@@ -6,7 +6,8 @@ from counterd.classifiers.core import limits
 from counterd.classifiers.core.fingerprint import Spot, fingerprint
 from counterd.classifiers.core.labels import Family, belongs_to
 from counterd.classifiers.core.resemblance import OFFICIAL, Reference
-from counterd.classifiers.core.tally import WAITING_CAUSES, waiting_for
+from counterd.classifiers.core.runtimes import waiting_for
+from counterd.classifiers.core.tally import WAITING_CAUSES
 from counterd.classifiers.core.traits import TRAITS, ranks
 from counterd.store.queries.samples import decoded_spots
 from counterd.store.reader import Job

@@ -3,7 +3,7 @@
 import os
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -11,28 +11,30 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, mapping_at, parse_maps
+from counterd.collectors.samples.modules import Module, Modules, place_of
 from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
 from counterd.collectors.samples.site import Access, Traits
 from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.samples.timer import Forked, Mapped, Record, Sample
+from counterd.collectors.stacks.reader import Stack, StackReader
 
 if TYPE_CHECKING:
     from counterd.collectors.samples.x86 import Decoded
+    from counterd.collectors.stacks.generated import RegisteredCode
 
 _SYSTEM_LIBRARIES = ("libc.so", "libc-", "libpthread", "[vdso]", "libevent")
 _SITE_HISTORY, _THREAD_HISTORY = 24, 64
 _LARGE_BYTES = 1 << 17
 _NOTABLE_SHARE = 0.03
 _LASTS_S_A_MAPPING = 0.002  # a thousand times what it takes to read
-_HEAD_BYTES = 4096  # ELF headers and the build id, which tell one build of a file from another
-_MOST_SITES, _MOST_HISTORIES, _MOST_SYMBOL_TABLES, _MOST_PROCESSES = 6000, 3000, 64, 1000
+_MOST_SITES, _MOST_HISTORIES, _MOST_SYMBOL_TABLES, _MOST_COMPILERS = 6000, 3000, 64, 64
 
 
 @dataclass(slots=True, eq=False)
 class Site:
     library: str
     function: str | None
-    caller: str | None  # the library that called into the C library
+    caller: str | None  # the library that called into the C library, or MPI's if it is further out
     offset: int
     is_on_disk: bool = False  # whether its file still holds the code that runs
     decoded: "Decoded | None" = None
@@ -54,7 +56,9 @@ class Hits(NamedTuple):
 
 
 class _Pending(NamedTuple):
-    sample: Sample
+    tid: int
+    pid: int
+    registers: Sequence[int]
     mapping: Mapping
     site: Site
     access: Access
@@ -68,12 +72,17 @@ class _Regions(NamedTuple):
 
 
 class Profiler:
-    def __init__(self, reader: CodeReader) -> None:
-        self.maps = CodeMaps()
-        self._reader = reader
+    """`is_mpi` tells by a library's name whether all that it calls is waiting for other ranks."""
+
+    def __init__(self, reader: CodeReader, is_mpi: Callable[[str], bool]) -> None:
+        self.maps, self._modules = CodeMaps(), Modules(reader)
+        self.stacks = StackReader(self._modules)
+        self.stack_counts = Counter[tuple[int, int, Stack, Site]]()  # with the pid and the tid
+        self._reader, self._is_mpi = reader, is_mpi
+        self._mpi_names: dict[Module, str | None] = {}
+        self._compilers: dict[int, RegisteredCode] = {}
         self._sites: dict[tuple[object, ...], Site] = {}
-        self._symbols: dict[tuple[str, int], Symbols] = {}
-        self._builds: dict[int, dict[str, int]] = {}  # of each process's files, when first seen
+        self._symbols: dict[Module, Symbols] = {}
         self._histories: dict[tuple[int, Site | None], deque[int]] = {}
         self._counts: Counter[Site] = Counter()
         self._pending: list[_Pending] = []
@@ -87,13 +96,23 @@ class Profiler:
                 self._count(record)
             elif isinstance(record, Mapped):
                 self.maps.add(record.pid, record.mapping)
-                self._builds.get(record.pid, {}).pop(record.mapping.path, None)
+                self._modules.forget(record.pid, record.mapping.path)
+                self.stacks.has_new_code(record.pid)
             elif isinstance(record, Forked):
                 self.maps.fork(record.pid, record.parent)
+                self.stacks.fork(record.pid, record.parent)
             else:
                 self.maps.forget(record.pid)
-                self._builds.pop(record.pid, None)
+                self._modules.forget(record.pid)
+                self.stacks.renew(record.pid, record.program)
                 self._regions.pop(record.pid, None)
+                self._compilers.pop(record.pid, None)
+
+    def forget_processes(self) -> None:
+        """While no timer is open, nothing tells us of their changes."""
+        self.maps.forget()
+        self._modules.forget_all()
+        self.stacks.forget_all()
 
     def flush(self) -> tuple[list[Hits], int]:
         """The counts since the last call, and the bytes that their accesses cover together."""
@@ -101,23 +120,23 @@ class Profiler:
         extents: dict[int, set[tuple[int, int]]] = defaultdict(set)
         news = {site for site in self._counts if site.number is None}
         notable = _NOTABLE_SHARE * self._counts.total()
-        for sample, mapping, site, access in self._pending:
+        for tid, pid, registers, mapping, site, access in self._pending:
             reach = access.at_most
             if access.address is not None:
-                span, is_own = self._extent(sample.tid, site, access.address)
+                span, is_own = self._extent(tid, site, access.address)
                 if span is None:
                     continue
                 reach = span[1] - span[0]
                 if is_own and self._counts[site] >= notable:
-                    extents[sample.pid].add(span)
+                    extents[pid].add(span)
             if reach is not None:
                 reaches[site].append((reach, access.address is None))
             if site.pattern is None and (
                 site.samples >= LEAST_ADDRESSES if reach is None else reach >= _LARGE_BYTES
             ):
-                state, read = sample.state(), partial(self._around, sample.pid, mapping, site)
-                assert site.decoded is not None and state is not None
-                site.pattern = site.decoded.pattern(read, state[0])
+                assert site.decoded is not None
+                read = partial(self._around, pid, mapping, site)
+                site.pattern = site.decoded.pattern(read, registers)
                 news.add(site)
         hits = [
             Hits(site, count, *_middle(reaches[site]), site in news)
@@ -129,7 +148,8 @@ class Profiler:
             (self._sites, _MOST_SITES),
             (self._histories, _MOST_HISTORIES),
             (self._symbols, _MOST_SYMBOL_TABLES),
-            (self._builds, _MOST_PROCESSES),
+            (self._compilers, _MOST_COMPILERS),
+            (self._mpi_names, _MOST_SITES),
         ):
             _trim(cache, most)
         return hits, sum(map(covered, extents.values()))
@@ -138,58 +158,66 @@ class Profiler:
         mapping = self.maps.find(sample.pid, sample.ip)
         if mapping is None and (sample.pid not in self._regions or sample.pid not in self.maps):
             self.maps.replace(sample.pid, [m for m in self._all_maps(sample) if m.is_code])
+            self.stacks.has_new_code(sample.pid)
             mapping = self.maps.find(sample.pid, sample.ip)
-        state = sample.state()
-        site = self._site(sample, mapping, state[1] if state else None)
+        state, stack = sample.state(), self.stacks.of_sample(sample, self.maps.of(sample.pid))
+        site = self._site(sample, mapping, self._caller(sample, mapping, stack), decode=bool(state))
+        self.stack_counts[sample.pid, sample.tid, stack, site] += 1
         self._counts[site] += 1
         site.samples += 1
-        access = site.decoded.access(state[0]) if site.decoded and state else None
-        if access is None or mapping is None:
+        if (
+            not (state and mapping and site.decoded)
+            or (access := site.decoded.access(state[0])) is None
+        ):
             return
         if access.address is not None:
             self._history(sample.tid, site, _SITE_HISTORY).append(access.address)
             self._history(sample.tid, None, _THREAD_HISTORY).append(access.address)
         elif access.table is not None:
             access = Access(at_most=self._room_after(sample, access.table))
-        self._pending.append(_Pending(sample, mapping, site, access))
+        self._pending.append(_Pending(sample.tid, sample.pid, state[0], mapping, site, access))
 
-    def _site(self, sample: Sample, mapping: Mapping | None, stack: Sequence[int] | None) -> Site:
-        library, caller = library_name(mapping), None
-        if stack and library.startswith(_SYSTEM_LIBRARIES):
-            found = (self.maps.find(sample.pid, word) for word in stack)
-            names = map(library_name, filter(None, found))
-            caller = next((name for name in names if not name.startswith(_SYSTEM_LIBRARIES)), None)
-        key: tuple[object, ...]
-        if mapping is None:
-            key, offset = (), 0
-        elif mapping.is_file:
-            offset = sample.ip - mapping.start + mapping.offset
-            builds = self._builds.setdefault(sample.pid, {})
-            if mapping.path not in builds:
-                builds[mapping.path] = self._build(sample.pid, mapping)
-            key = mapping.path, builds[mapping.path], offset, caller
-        else:
-            key, offset = (sample.pid, sample.ip, caller), sample.ip
+    def _caller(self, sample: Sample, mapping: Mapping | None, stack: Stack) -> str | None:
+        native = [frame[0] for frame in stack.frames if frame and isinstance(frame[0], Module)]
+        for module in dict.fromkeys(native):
+            if module not in self._mpi_names:
+                name = module.path.rpartition("/")[2]
+                self._mpi_names[module] = name if self._is_mpi(name) else None
+            if self._mpi_names[module] and module is not native[-1]:
+                return self._mpi_names[module]
+        if not library_name(mapping).startswith(_SYSTEM_LIBRARIES):
+            return None
+        names = [module.path.rpartition("/")[2] for module in reversed(native)]
+        if None in stack.frames and (state := sample.state()):  # the top of the stack may tell
+            names += map(
+                library_name, filter(None, (self.maps.find(sample.pid, w) for w in state[1]))
+            )
+        return next((name for name in names if not name.startswith(_SYSTEM_LIBRARIES)), None)
+
+    def _site(
+        self, sample: Sample, mapping: Mapping | None, caller: str | None, *, decode: bool
+    ) -> Site:
+        key: tuple[object, ...] = ()
+        offset = 0
+        if mapping:
+            offset = place_of(sample.ip, mapping) if mapping.is_file else sample.ip
+            key = self._modules.of(sample.pid, mapping), offset, caller
         site = self._sites.pop(key, None)
         if site is None:
-            site = Site(library, None, caller, offset)
+            site = Site(library_name(mapping), None, caller, offset)
             if mapping is not None:
-                self._explain(site, sample.pid, mapping, decode=stack is not None)
+                self._explain(site, sample.pid, mapping, decode=decode)
         self._sites[key] = site
         return site
 
-    def _build(self, pid: int, mapping: Mapping) -> int:
-        """0 for a file that cannot be read."""
-        return hash(self._reader.read(pid, mapping, 0, _HEAD_BYTES))
-
     def _explain(self, site: Site, pid: int, mapping: Mapping, *, decode: bool) -> None:
-        function = None
-        build = self._build(pid, mapping) if mapping.is_file else 0
-        if build and build == self._builds[pid][mapping.path]:
-            read, key = partial(self._reader.read, pid, mapping), (mapping.path, build)
-            self._symbols[key] = symbols = self._symbols.pop(key, None) or Symbols(read)
+        function, module = None, self._modules.of(pid, mapping)
+        if mapping.is_file and (read := self._modules.file_reader(pid, mapping)):
+            self._symbols[module] = symbols = self._symbols.pop(module, None) or Symbols(read)
             function = symbols.find(site.offset, read)
             site.function, site.is_on_disk = function.name if function else None, True
+        elif module.pid and self._reader.opens_files:
+            site.function = self._registered_code(pid).name_at(site.offset)
         if decode:
             from counterd.collectors.samples.x86 import (
                 Decoded,  # 4 MB that a sleeping job never needs
@@ -198,6 +226,13 @@ class Profiler:
             around = partial(self._around, pid, mapping, site)
             site.decoded = Decoded(site.offset, around, function.offset if function else None)
 
+    def _registered_code(self, pid: int) -> "RegisteredCode":
+        from counterd.collectors.stacks.generated import RegisteredCode
+
+        if pid not in self._compilers:
+            self._compilers[pid] = RegisteredCode(pid, self.maps.of(pid), self._modules)
+        return self._compilers[pid]
+
     def _around(self, pid: int, mapping: Mapping, site: Site, size: int) -> tuple[int, bytes]:
         first = mapping.offset if mapping.is_file else mapping.start
         start = max(first, site.offset - size)
@@ -205,7 +240,7 @@ class Profiler:
         if site.is_on_disk:
             return start, self._reader.read(pid, mapping, start, size)
         address = start - first + mapping.start
-        return start, self._reader.read(pid, mapping._replace(path=""), address, size)
+        return start, self._reader.memory(pid, address, size)
 
     def _history(self, tid: int, site: Site | None, length: int) -> deque[int]:
         history = self._histories.pop((tid, site), None) or deque(maxlen=length)

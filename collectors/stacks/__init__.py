@@ -1,0 +1,1 @@
+"""Call stacks: unwinding them while the job runs, and naming their frames afterwards."""

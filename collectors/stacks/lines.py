@@ -1,0 +1,64 @@
+"""Source lines from debug information.
+
+A process of its own reads it, since a large program takes much memory, and the recorder must live
+to pass on the job's exit code.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from counterd.bootstrap import python_command
+
+_LONGEST_S = 60
+
+
+class SourceLine(NamedTuple):
+    symbol: str
+    file: str | None
+    line: int | None
+
+
+def lines_of(wanted: Mapping[str, Sequence[int]]) -> dict[str, list[list[SourceLine]]]:
+    """For each file's addresses, counted from its load address: the inlined calls, outermost first.
+
+    A file that could not be read is left out.
+    """
+    answer = b""
+    with suppress(OSError):
+        try:
+            answer = subprocess.run(
+                python_command(__name__),
+                input=json.dumps(wanted).encode(),
+                capture_output=True,
+                timeout=_LONGEST_S,
+            ).stdout
+        except subprocess.TimeoutExpired as late:
+            answer = late.stdout or b""
+    files = map(json.loads, answer.split(b"\n")[:-1])
+    return {path: [list(map(SourceLine._make, each)) for each in found] for path, found in files}
+
+
+def _answer() -> None:
+    from symbolic.debuginfo import Archive
+    from symbolic.exceptions import SymbolicError
+
+    for path, addresses in json.load(sys.stdin).items():
+        with suppress(SymbolicError, UnicodeError, StopIteration):
+            cache = next(Archive.open(path).iter_objects()).make_symcache()
+            found = [
+                [
+                    (each.symbol, each.full_path, each.line or None)
+                    for each in reversed(cache.lookup(at))
+                ]
+                for at in addresses
+            ]
+            sys.stdout.write(json.dumps([path, found]) + "\n")
+            sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    _answer()

@@ -1,0 +1,87 @@
+"""Looks at a job for the time that samples miss: in waits, and in the kernel or without a timer."""
+
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from counterd.recording.budget import WAKING_S
+from counterd.recording.loop import Source, Tick
+from counterd.recording.samples import SampleSource
+from counterd.recording.subjects import ProcessSubject, Subject
+from counterd.recording.tree_accounting import TreeAccounting
+from counterd.store.writer import JobWriter
+
+if TYPE_CHECKING:
+    from counterd.collectors.stacks.looks import Looker
+    from counterd.recording.waits import LookLog
+
+AFTER = ("accounting", "sampling")
+
+_FIRST_LOOK_S, _SHORTEST_S, _LONGEST_S, _LOOKS_IN_AN_AGE = 0.04, 0.008, 4.0, 300
+_LEAST_NEED, _FADING = 0.02, 0.8  # by the tick
+_MUCH_IN_KERNEL = 0.2  # of its CPU time
+
+
+class LookSource(Source):
+    """The more of the job's time the looks can explain, the more often they are taken."""
+
+    name = "waits"
+
+    def __init__(self, job: ProcessSubject, accounting: TreeAccounting, *, has_timer: bool) -> None:
+        self._job, self._accounting, self._has_timer = job, accounting, has_timer
+        self._at_running, self._need = not has_timer, 1.0
+        self._looked_at, self._jitter = time.monotonic() + _FIRST_LOOK_S, 1.0
+        self._log: LookLog | None = None
+
+    @cached_property
+    def _looker(self) -> "Looker":
+        from counterd.collectors.stacks.looks import Looker  # after the job's start
+
+        return Looker()
+
+    def poll(self) -> float:
+        recording, now = self._job.recording, time.monotonic()
+        account = recording.budget["samples" if self._at_running else "waits"]
+        if now >= self._due(now) and not account.debt_s:
+            looker = self._looker
+            account.charge_own(WAKING_S)
+            with account.charging():
+                self._look(looker)
+            self._looked_at = now
+        return max(self._due(now) - now, account.debt_s)
+
+    def read(self, tick: Tick, writer: JobWriter) -> None:
+        if self._log:
+            self._log.write(tick.number, writer)
+        need, usage = self._job.recording.budget.idle_share, self._accounting.latest
+        system_us = (usage and usage.system_us) or 0
+        is_in_kernel = system_us > _MUCH_IN_KERNEL * (system_us + ((usage and usage.user_us) or 0))
+        is_busy = need < 1 - _MUCH_IN_KERNEL
+        self._at_running = not self._has_timer or (is_in_kernel and is_busy and self._runs_python())
+        self._need = 1.0 if self._at_running else max(need, _FADING * self._need, _LEAST_NEED)
+
+    def _runs_python(self) -> bool:
+        sampling = self._job.recording.find(SampleSource)
+        return sampling is not None and sampling.has_met_python
+
+    def _due(self, now: float) -> float:
+        period_s = max((now - self._job.recording.origin) / _LOOKS_IN_AN_AGE, _SHORTEST_S)
+        return self._looked_at + self._jitter * min(period_s / self._need, _LONGEST_S)
+
+    def _look(self, looker: "Looker") -> None:
+        from random import uniform
+
+        self._jitter = uniform(0.5, 1.5)  # so that no periodic work hides between looks
+        if seen := looker.look(self._job.tree.threads_to_look_at(), at_running=self._at_running):
+            if self._log is None:
+                from counterd.recording.waits import LookLog
+
+                self._log = LookLog(self._job.recording.next_number)
+            self._log.add(seen)
+
+
+def open_source(job: Subject) -> Source | None:
+    accounting = job.recording.find(TreeAccounting)
+    if not isinstance(job, ProcessSubject) or accounting is None or job.options.sample_hz == 0:
+        return None
+    return LookSource(job, accounting, has_timer=job.recording.find(SampleSource) is not None)

@@ -1,0 +1,124 @@
+"""The seconds of a job that each stack stands for.
+
+Accounting says how long the job ran in its own code, ran in the kernel and waited. Samples and
+looks only divide each of those times, so their changing rates do not matter.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from counterd.classifiers.core import limits
+from counterd.classifiers.core.tally import Hit
+from counterd.store.queries.stacks import StackStep, stacks_by_step
+from counterd.store.reader import Job
+from counterd.verdict.call_tree import CallTree
+from counterd.verdict.parts import Phase
+from counterd.verdict.timeline import Window
+
+State = Literal["user", "kernel", "waiting"]
+
+_FULL_POOL, _SCANT_POOL, _FEWEST_AT_CALLS = 16, 8, 3
+_FAULT_S = 2.5e-6  # at most, in a virtual machine
+_MINOR_SHARE = 0.2  # of running time; so little of the kernel's is divided as the rest is
+
+
+class Piece(NamedTuple):
+    stack: int
+    state: State
+    seconds: float
+    samples: int
+    site: int = 0
+    wait: int = 0
+
+
+class Pool(NamedTuple):
+    """Neighbouring windows of one phase, which together have enough samples to divide them."""
+
+    phase: int
+    windows: list[Window]
+    pieces: list[Piece]
+
+    def hits(self) -> dict[int, Hit]:
+        return {site: hit for window in self.windows for site, hit in window.hits.items()}
+
+
+def pools_of(
+    job: Job, tree: CallTree, windows: Sequence[Window], phases: Sequence[Phase]
+) -> Iterator[Pool]:
+    running, waiting = (defaultdict[int, list[StackStep]](list) for _ in range(2))
+    for row in stacks_by_step(job, windows[0].stop_tick or 1):
+        (waiting if row.wait else running)[row.step].append(row)
+    for number, phase in enumerate(phases):
+        steps = [n for n, each in enumerate(windows) if each.first_tick in range(*phase.ticks)]
+        for rows_by_step, divide in ((running, _divide_running), (waiting, _divide_waiting)):
+            for group in _groups(steps, rows_by_step):
+                pool = Pool(number, [windows[step] for step in group], [])
+                pool.pieces.extend(divide(pool, [r for s in group for r in rows_by_step[s]], tree))
+                yield pool
+
+
+def _groups(steps: list[int], rows: dict[int, list[StackStep]]) -> list[list[int]]:
+    groups: list[list[int]] = []
+    group, count = [], 0
+    for step in steps:
+        group.append(step)
+        if (count := count + sum(row.samples for row in rows[step])) >= _FULL_POOL:
+            groups.append(group)
+            group, count = [], 0
+    if groups and count < _SCANT_POOL:
+        groups[-1] += group
+    elif count:
+        groups.append(group)
+    return groups
+
+
+def _divide_waiting(pool: Pool, looks: list[StackStep], tree: CallTree) -> Iterator[Piece]:
+    return _divide(sum(w.time.io + w.time.asleep for w in pool.windows), looks, "waiting")
+
+
+def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterator[Piece]:
+    time = limits.total([window.time for window in pool.windows])
+    samples, looks = [row for row in rows if row.site], [row for row in rows if not row.site]
+    if not samples:
+        yield from _divide(time.user, looks, "user")
+        yield from (each._replace(samples=0) for each in _divide(time.system, looks, "kernel"))
+        return
+    yield from (in_user := list(_divide(time.user, samples, "user")))
+    if any(tree.python_parts[row.stack] == row.stack for row in looks):
+        yield from _beyond_samples(time, looks, in_user, tree)
+        return
+    # A timer's interrupt that comes as the kernel returns lands just after the call or the fault.
+    hits = pool.hits()
+    at_calls = [
+        row for row in samples if row.site in hits and hits[row.site].code.kind == "syscall"
+    ]
+    in_faults = min(1.0, time.faults * _FAULT_S / (time.system_cpu_s or 1))
+    if sum(row.samples for row in at_calls) >= _FEWEST_AT_CALLS:
+        yield from _divide(time.system * (1 - in_faults), at_calls, "kernel", counts=False)
+    elif time.system < _MINOR_SHARE * (time.user + time.system):
+        in_faults = 1.0
+    yield from _divide(time.system * in_faults, samples, "kernel", counts=False)
+
+
+def _beyond_samples(
+    time: limits.Time, looks: list[StackStep], in_user: list[Piece], tree: CallTree
+) -> Iterator[Piece]:
+    """Looks see a running thread's Python frames in the kernel too, where samples see nothing."""
+    seconds, counts = defaultdict[int, float](float), Counter[int]()
+    for piece in _divide(time.user + time.system, looks, "kernel"):
+        seconds[tree.python_parts[piece.stack]] += piece.seconds
+        counts[tree.python_parts[piece.stack]] += piece.samples
+    for piece in in_user:
+        seconds[tree.python_parts[piece.stack]] -= piece.seconds
+    excess = {stack: each_s for stack, each_s in seconds.items() if each_s > 0}
+    for stack, each_s in excess.items() if time.system else ():
+        yield Piece(stack, "kernel", time.system * each_s / sum(excess.values()), counts[stack])
+
+
+def _divide(
+    seconds: float, rows: list[StackStep], state: State, *, counts: bool = True
+) -> Iterator[Piece]:
+    each_s = seconds / (sum(row.samples for row in rows) or 1)
+    for _, stack, site, wait, samples in rows if each_s else ():
+        yield Piece(stack, state, each_s * samples, samples if counts else 0, site, wait)
