@@ -11,7 +11,8 @@ _GNU_FORTRAN, _INTEL_FORTRAN = re.compile(r"__([a-z]\w*)_MOD_(\w+)"), re.compile
 _NOISE = re.compile(r"\[abi:[^]]*]|\(anonymous namespace\)::|::h[0-9a-f]{16}$|^__main__::")
 _RUST_ESCAPE = re.compile(r"(?:(?:^|(?<=::))_)?\$(\w\w\w?|C)\$")
 _RUST_SIGNS = dict(zip(["SP", "BP", "RF", "LT", "GT", "LP", "RP", "C"], "@*&<>(),", strict=True))
-_OPERATOR = re.compile(r"\boperator(\(\)|[<>=!+\-*/%&|^~,\[\] ]+(new|delete)?(\[])?)")
+_OPERATOR = re.compile(r"\boperator(\(\)|<=>|<<|>>|->|[<> ])")  # whose signs are no brackets
+_VERSION = re.compile(r"@@?[A-Z][\w.]*$")
 _QUALIFIERS = re.compile(r"( const| volatile| &&?)+$")
 
 
@@ -28,7 +29,7 @@ def demangle(name: str) -> str:
 @lru_cache(maxsize=4096)
 def readable(symbol: str) -> str:
     """With its scopes and template arguments, but no parameters, result or compiler's suffix."""
-    name = _CLONE.sub("", symbol.partition("@")[0]) or symbol
+    name = _CLONE.sub("", _VERSION.sub("", symbol)) or symbol
     if found := _GNU_FORTRAN.fullmatch(name) or _INTEL_FORTRAN.fullmatch(name):
         return "::".join(found.groups())
     if (text := demangle(name)) == name:

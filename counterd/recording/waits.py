@@ -19,7 +19,8 @@ _MOST_TARGETS, _MOST_THREADS = 100, 1000
 
 
 class LookLog:
-    def __init__(self, next_number: Callable[[], int]) -> None:
+    def __init__(self, next_number: Callable[[], int], *, counts_transfers: bool = True) -> None:
+        self._counts_transfers = counts_transfers
         self._next_number, self._stacks = next_number, StackLog(next_number)
         self._counts = Counter[tuple[int, int]]()
         self._waits: dict[tuple[object, ...], WaitRow] = {}
@@ -48,7 +49,8 @@ class LookLog:
         if (row := self._waits.get(key)) is None:
             row = self._waits[key] = WaitRow(self._next_number(), *key)
             self._changed[row.wait] = row
-        if wait.kind == "file" and (totals := processes.transfers(*sleeper.thread)):
+        is_counted = self._counts_transfers and wait.kind == "file"
+        if is_counted and (totals := processes.transfers(*sleeper.thread)):
             if len(self._transfers) > _MOST_THREADS:
                 self._transfers.clear()
             calls, moved = self._transfers.get(sleeper.thread[1], totals)

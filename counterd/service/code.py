@@ -1,11 +1,15 @@
 """The daemon's way to a job's code: through the code reader if it is there, else directly."""
 
+import os
 import socket
 from pathlib import Path
+from typing import cast, get_args
 
 from counterd.base.daemon.config import Config
 from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.maps import Mapping
+from counterd.collectors.wait_channels import Kind
+from counterd.collectors.waits import Wait
 from counterd.service import code_unit
 from counterd.service.layouts import patterns
 
@@ -30,6 +34,10 @@ class JobCode(CodeReader):
 
     def memory(self, pid: int, address: int, size: int) -> bytes:
         return self._ask(pid, address, size)
+
+    def wait(self, pid: int, tid: int) -> Wait | None:
+        kind, _, file_system = os.fsdecode(self._ask(pid, tid, code_unit.WAIT)).partition(" ")
+        return Wait(cast(Kind, kind), None, file_system or None) if kind in get_args(Kind) else None
 
     def read(self, pid: int, mapping: Mapping, offset: int, size: int) -> bytes:
         address = offset - mapping.offset + mapping.start if mapping.is_file else offset

@@ -1,8 +1,8 @@
 """The code reader: the one part of the service with the right to read other users' memory.
 
 Of processes that are in a job, it hands out the bytes of executable mappings, and the first page of
-their files, which holds the build id. It decodes nothing, and opens no path that a job chose.
-systemd passes it its socket.
+their files, which holds the build id. Of a sleeping thread it tells the kind of wait and the file
+system. It decodes no code, and opens no path that a job chose. systemd passes it its socket.
 """
 
 import os
@@ -20,11 +20,13 @@ from counterd.base.errors import CounterdError
 from counterd.collectors.cgroup import hierarchies, user_ids
 from counterd.collectors.samples.elf import HEAD_BYTES
 from counterd.collectors.samples.maps import Mapping, parse_maps
+from counterd.collectors.waits import wait_of
 from counterd.service.layouts import Pattern, patterns
 
 SOCKET = "/run/counterd-code.socket"
 REQUEST = struct.Struct("=iQI")  # pid, address, size; a size of 0 asks for the list of mappings
 HEAD = 0xFFFFFFFF  # as a size, it asks for the start of the file that is mapped at the address
+WAIT = HEAD - 1  # and this for the wait of the thread whose id stands in place of the address
 LONGEST_ANSWER = 1 << 17
 _LONGEST_READ, _LONGEST_MAPS = 1 << 14, 1 << 23
 _TRUSTED_FOR_S, _LONGEST_READ_S = 1.0, 2
@@ -61,6 +63,11 @@ class CodeAccess:
         memory_fd, maps, code, heads = self._processes[pid]
         if not size:
             return maps
+        if size == WAIT:
+            wait = wait_of(pid, address) if memory_fd >= 0 else None
+            return (
+                os.fsencode(f"{wait.kind} {wait.file_system or ''}") if wait and wait.kind else b""
+            )
         if size == HEAD:
             path = next((m.path for m in code if m.start <= address < m.end), None)
             code = [m for m in heads if m.path == path and m.start <= address][-1:]

@@ -14,6 +14,7 @@ from counterd.recording.samples import SampleSource, why_no_samples
 from counterd.service.code import JobCode
 from counterd.service.job import LiveJob
 from counterd.service.live import LiveStore
+from counterd.service.waits import NodeLooks
 
 BURST_S, BURST_SAMPLES = 0.25, 60
 _SAVED_SHARE = 0.5
@@ -29,6 +30,7 @@ class NodeSampler:
         self._policy = BurstPolicy[LiveJob](1.0, BURST_SAMPLES, _SAVED_SHARE)
         self._with_code: dict[SampleSource, None] = {}  # the latest last
         self._missed_code: set[SampleSource] = set()  # which cached code as unreadable
+        self._looks = NodeLooks()
         self._next_look = 0.0
         self._is_on = False
 
@@ -38,10 +40,11 @@ class NodeSampler:
         self.is_enabled = config.sampling_mode != "off"
 
     def consider(self) -> None:
-        """Start a burst if one is due."""
+        """Look at a waiting job, and start a burst, if they are due."""
         if self._is_on or self._store.problem or not self.is_enabled:
             return
         now = time.monotonic()
+        self._looks.consider(self._jobs.values(), self._code, now)
         burst = self._policy.next_burst(filter(_is_busy, self._jobs.values()), now)
         if burst and burst.due <= now:
             self._start(burst, now)
