@@ -124,14 +124,14 @@ class Codes:
             found.append(code)
         return found
 
-    def around(self, pointers: Sequence[int]) -> list[tuple[Code, int]]:
-        """Those pointers that lead into known bytecode, past its start, each with its code."""
-        starts, found = self._starts, []
-        for pointer in pointers:
+    def around(self, pointers: Sequence[int]) -> dict[int, Code]:
+        """By position, the code of each pointer that leads into known bytecode, past its start."""
+        starts, found = self._starts, {}
+        for position, pointer in enumerate(pointers):
             if (after := bisect_left(starts, pointer)) and not pointer & 1:
                 code = self._by_start[after - 1]
                 if pointer <= code.end:
-                    found.append((code, pointer))
+                    found[position] = code
         return found
 
     def _keep(self, code: Code) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from counterd.collectors.python.builds import Build, build_of
 from counterd.collectors.python.codes import Code, Codes, PythonFrame, Sighting
+from counterd.collectors.python.pointers import PointerHomes
 from counterd.collectors.python.thread_states import Running, ThreadStates
 from counterd.collectors.samples.maps import Mapping
 
@@ -26,6 +27,7 @@ class Interpreter:
         self._takes_hints = len(build.loop[0]) >= _SMALLEST_LOOP_BYTES
         self._threads = ThreadStates(pid, build.layout, build.runtime + bias)
         self._codes = Codes(pid, build.layout)
+        self._homes = PointerHomes()
         self._reads = 0
 
     def evaluates(self, address: int) -> bool:
@@ -42,8 +44,8 @@ class Interpreter:
 
         The thread runs on between a sample and this read. `hints` are the sample's registers in
         its innermost evaluation loop, and `more_hints` that frame's stack slots: one of them
-        points at the instruction that it was executing. Give slots only where the loop had
-        called out: while it runs itself, they hold stale pointers.
+        points at the instruction that it was executing. Each must keep its position from sample
+        to sample, with 0 for a register that is not known.
         """
         for attempts_left in reversed(range(_ATTEMPTS)):
             running = self._threads.running(tid)
@@ -53,9 +55,8 @@ class Interpreter:
                 return []
             if stack := self._stack(tid, running, is_last_attempt=not attempts_left):
                 frames, codes = stack
-                if self._takes_hints and (hints or more_hints):
-                    around = self._codes.around
-                    return self._as_sampled(tid, frames, codes, around(hints) or around(more_hints))
+                if self._takes_hints and frames and (hints or more_hints):
+                    return self._as_sampled(tid, frames, codes, [*hints, *more_hints])
                 return frames.copy()
         return None
 
@@ -114,29 +115,26 @@ class Interpreter:
         return ([], [], 0) if is_circle else (codes, instructions, last)
 
     def _code_around(self, instruction: int) -> int:
-        return next((code.address for code, _ in self._codes.around([instruction])), 0)
+        return next((code.address for code in self._codes.around([instruction]).values()), 0)
 
     def _as_sampled(
-        self,
-        tid: int,
-        frames: list[PythonFrame],
-        codes: list[Code],
-        candidates: list[tuple[Code, int]],
+        self, tid: int, frames: list[PythonFrame], codes: list[Code], hints: Sequence[int]
     ) -> list[PythonFrame]:
-        """The stack that ends where the candidates point, if they agree; else the one read."""
+        """The stack that ends where the sample's own pointer leads, or else the one read."""
+        pointed = self._codes.around(hints)
         # The loop's pointer has already moved past the instruction that it executes.
-        places = {
-            (code, code.frame_at(pointer - _INSTRUCTION_BYTES - code.start))
-            for code, pointer in candidates
-            if code in codes or self._codes.at([code.address]) == [code]
+        candidates = {
+            position: code.source.frame_at(hints[position] - _INSTRUCTION_BYTES - code.start)
+            for position, code in pointed.items()
         }
-        if len(places) == 1:
-            code, sampled = places.pop()
+        position = self._homes.choose(candidates, frames[-1])
+        if position is not None:
+            code = pointed[position]
             callers = self._recent_callers(tid, code)
             if callers is None:
                 callers = _up_to_last_caller(frames, code)
-            if callers is not None:
-                return [*callers, sampled]
+            if callers is not None and (code in codes or self._codes.at([code.address]) == [code]):
+                return [*callers, candidates[position]]
         return frames.copy()
 
     def _recent_callers(self, tid: int, code: Code) -> list[PythonFrame] | None:

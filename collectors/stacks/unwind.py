@@ -150,9 +150,8 @@ class Unwinder:
             stop = _frame_top(rule, registers, memory) - memory.bottom >> 3 if rule else first
         except Unknown:
             stop = first
-        values = [value for number in live if (value := registers[number])]
-        # While the function itself runs, its slots are mostly stale.
-        return Walk(frames, True, values, memory.words[first:stop].tolist() if frames[1:] else ())
+        values = [(value or 0) if number in live else 0 for number, value in enumerate(registers)]
+        return Walk(frames, True, values, memory.words[first:stop].tolist())
 
     def _calls(self, pid: int, returns_to: int, callee: int | None) -> bool:
         code = self._modules.reader.memory(pid, returns_to - _CALL_BYTES, _CALL_BYTES)

@@ -1,6 +1,7 @@
 """Frames read from outside, against what each Python says of itself."""
 
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import pytest
 
+import counterd
 from counterd.collectors import processes
 from counterd.collectors.python import codes
 from counterd.collectors.python.interpreter import CUT, find_interpreter
+from counterd.collectors.python.pointers import PointerHomes
 from tests.python.running import code_of, wait_until_reading
 from tests.run.sandbox import forbid
 
@@ -230,8 +233,36 @@ def test_a_samples_registers_give_the_line_that_the_thread_has_since_left(python
     in_main, now = hints(), job.held()[2]
     assert interpreter.frames(tid, *in_brief) == sampled  # though `brief` has returned
     assert interpreter.frames(tid, *in_main) == [now[0], now[1]._replace(line=now[1].line - 1)]
-    disagreeing = [pointer for part in in_brief + in_main for pointer in part]
-    assert interpreter.frames(tid, disagreeing) == interpreter.frames(tid, [1, 1 << 63]) == now
+    assert interpreter.frames(tid, [1, 1 << 63]) == now
+
+
+def test_a_recording_gives_a_long_call_to_its_own_line(python, tmp_path, perf_events):
+    """In some builds, a register then still points into the line before."""
+    (tmp_path / "job.py").write_text(
+        "import time\n"
+        "def work(numbers):\n"
+        "    for _ in range(8):\n"
+        "        numbers[::-1]; -1 in numbers\n"
+        "numbers = [0] * 200_000\n"
+        "while time.process_time() < 0.4: work(numbers)\n"
+    )
+    first, *others = counterd.record([python, tmp_path / "job.py"], tmp_path / "job.db").lines
+    assert first.line == 4
+    assert all(line.share < first.share / 5 for line in others if line.line == 3)
+
+
+def test_the_position_that_always_holds_a_pointer_or_agrees_with_reads_is_trusted():
+    homes = PointerHomes()
+    assert homes.choose({1: "a", 2: "b"}, "c") is None
+    assert homes.choose({1: "a", 2: "b"}, "b") == 2  # a long call, in which the read is right
+    homes, chance = PointerHomes(), random.Random(0)
+    for _ in range(50):
+        assert homes.choose({7: "a"}, chance.choice("ab")) == 7
+    for _ in range(3000):  # short lines, of which the second leaves the first's pointer in 3
+        assert homes.choose({7: "a"}, chance.choice("ab")) == 7
+        homes.choose({3: "a", 7: "b"}, chance.choice("ab"))
+    assert homes.choose({3: "a", 7: "b"}, "a") == 7
+    assert homes.choose({9: "a"}, "b") is homes.choose({}, "b") is None
 
 
 def test_a_process_that_has_ended_gives_none(start):
