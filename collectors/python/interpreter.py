@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from counterd.collectors.python.builds import Build, build_of
 from counterd.collectors.python.codes import Code, Codes, PythonFrame, Sighting
-from counterd.collectors.python.pointers import PointerHomes
+from counterd.collectors.python.pointers import LivePointer
 from counterd.collectors.python.thread_states import Running, ThreadStates
 from counterd.collectors.samples.maps import Mapping
 
@@ -27,7 +27,7 @@ class Interpreter:
         self._takes_hints = len(build.loop[0]) >= _SMALLEST_LOOP_BYTES
         self._threads = ThreadStates(pid, build.layout, build.runtime + bias)
         self._codes = Codes(pid, build.layout)
-        self._homes = PointerHomes()
+        self._live_pointer = LivePointer()
         self._reads = 0
 
     def evaluates(self, address: int) -> bool:
@@ -127,7 +127,7 @@ class Interpreter:
             position: code.source.frame_at(hints[position] - _INSTRUCTION_BYTES - code.start)
             for position, code in pointed.items()
         }
-        position = self._homes.choose(candidates, frames[-1])
+        position = self._live_pointer.choose(candidates, frames[-1])
         if position is not None:
             code = pointed[position]
             callers = self._recent_callers(tid, code)

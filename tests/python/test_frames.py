@@ -14,7 +14,7 @@ import counterd
 from counterd.collectors import processes
 from counterd.collectors.python import codes
 from counterd.collectors.python.interpreter import CUT, find_interpreter
-from counterd.collectors.python.pointers import PointerHomes
+from counterd.collectors.python.pointers import LivePointer
 from tests.python.running import code_of, wait_until_reading
 from tests.run.sandbox import forbid
 
@@ -251,18 +251,23 @@ def test_a_recording_gives_a_long_call_to_its_own_line(python, tmp_path, perf_ev
     assert all(line.share < first.share / 5 for line in others if line.line == 3)
 
 
-def test_the_position_that_always_holds_a_pointer_or_agrees_with_reads_is_trusted():
-    homes = PointerHomes()
-    assert homes.choose({1: "a", 2: "b"}, "c") is None
-    assert homes.choose({1: "a", 2: "b"}, "b") == 2  # a long call, in which the read is right
-    homes, chance = PointerHomes(), random.Random(0)
-    for _ in range(50):
-        assert homes.choose({7: "a"}, chance.choice("ab")) == 7
-    for _ in range(3000):  # short lines, of which the second leaves the first's pointer in 3
-        assert homes.choose({7: "a"}, chance.choice("ab")) == 7
-        homes.choose({3: "a", 7: "b"}, chance.choice("ab"))
-    assert homes.choose({3: "a", 7: "b"}, "a") == 7
-    assert homes.choose({9: "a"}, "b") is homes.choose({}, "b") is None
+@pytest.mark.parametrize("is_read_in_time", [True, False])
+@pytest.mark.parametrize(
+    "samples",  # each with its true line, and the line that each position points to
+    [
+        [("b", {1: "a", 9: "b"})],
+        [("a", {9: "a"}), ("b", {1: "a", 9: "b"})],
+        [("a", {9: "a"}), ("a", {9: "a"}), ("b", {1: "b", 9: "a"}), ("c", {9: "c"})],
+    ],
+)
+def test_stale_pointers_seldom_win(samples, is_read_in_time):
+    live, chance, right = LivePointer(), random.Random(0), 0
+    for _ in range(3000):
+        line, candidates = chance.choice(samples)
+        read = line if is_read_in_time else chance.choice(samples)[0]
+        right += candidates.get(live.choose(candidates, read), read) == line
+    assert right > (2990 if is_read_in_time else 2850)
+    assert live.choose({5: "a"}, "b") is live.choose({}, "b") is None
 
 
 def test_a_process_that_has_ended_gives_none(start):
