@@ -50,10 +50,12 @@ _MODULES = {
     "model": "counterd.studies.scaling.study",
     "read_table": "counterd.inputs.tables.files",
 }
-__all__ = sorted(_MODULES)
+__all__ = sorted([*_MODULES, "recording"])
 
 
 def __getattr__(name: str) -> "Any":
+    if name == "recording":  # a package that can be called
+        return importlib.import_module("counterd.recording")
     if name not in _MODULES:
         raise AttributeError(f"module 'counterd' has no attribute {name!r}")
     return getattr(importlib.import_module(_MODULES[name]), name)

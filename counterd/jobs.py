@@ -104,7 +104,7 @@ def follow(
     pid: int,
     output: str | None,
     recorder: Recorder,
-    started: Callable[[], None],
+    started: Callable[[], object],
     *,
     name: str | None,
     force: bool,
@@ -122,8 +122,10 @@ def follow(
     writer, stop = store.add_job(session.job_info(command, "attach", name)), threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
+    bell, ringer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(ringer)  # so that the record ends with the signal, not at the next check
     outcome = session.record_process(
-        pid, writer, options, recorder.warn, stop=stop, started=started
+        pid, writer, options, recorder.warn, stop=stop, stop_bell=bell, started=started
     )
     recorder.add(outcome)
     return _finish_all(store, [writer] if outcome.stored else [], recorder, ())

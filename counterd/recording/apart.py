@@ -9,8 +9,9 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import Generic, TypeVar
 
 from counterd.base.errors import CounterdError, internal_error
 from counterd.bootstrap import python_command
@@ -21,36 +22,48 @@ Result = TypeVar("Result")
 _GRACE_S = 0.25  # for a job that had the same Ctrl-C to end by itself
 
 
-def call_apart(function: Callable[..., Result]) -> Result:
-    """`function(recorder=...)`, which must pickle. Its warnings become Python's."""
-    with tempfile.TemporaryFile() as letter:
+class Apart(Generic[Result]):
+    """A running `function(recorder=...)`, which must pickle. `keeps` are descriptors for it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Result],
+        *,
+        keeps: Sequence[int] = (),
+        own_session: bool = False,
+    ) -> None:
+        self._letter = letter = tempfile.TemporaryFile()  # noqa: SIM115
         pickle.dump(function, letter)
         letter.seek(0)
-        command = python_command(__name__, str(letter.fileno()))
-        with subprocess.Popen(command, pass_fds=[letter.fileno()]) as process:
+        command, fds = python_command(__name__, str(letter.fileno())), [letter.fileno(), *keeps]
+        self.process = subprocess.Popen(command, pass_fds=fds, start_new_session=own_session)
+
+    def result(self) -> Result:
+        """Waits for it. Its warnings become Python's."""
+        if self.process.wait():
+            raise CounterdError(f"the recorder ended with status {self.process.returncode}")
+        self._letter.seek(0)
+        answer: tuple[Result | CounterdError, list[str]] = pickle.load(self._letter)
+        result, messages = answer
+        for message in messages:
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        if isinstance(result, CounterdError):
+            raise result
+        return result
+
+    def close(self) -> None:
+        """After an interruption the job is ended too, and its file is closed."""
+        with self._letter:
             try:
-                process.wait()
-            finally:
-                _end(process)
-        if process.returncode:
-            raise CounterdError(f"the recorder ended with status {process.returncode}")
-        letter.seek(0)
-        answer: tuple[Result | CounterdError, list[str]] = pickle.load(letter)
-    result, messages = answer
-    for message in messages:
-        warnings.warn(message, RuntimeWarning, stacklevel=3)
-    if isinstance(result, CounterdError):
-        raise result
-    return result
+                self.process.wait(_GRACE_S)
+            except subprocess.TimeoutExpired:
+                self.process.terminate()
+                self.process.wait()
 
 
-def _end(process: subprocess.Popen[bytes]) -> None:
-    """After an interruption the job is ended too, and its file is closed."""
-    try:
-        process.wait(_GRACE_S)
-    except subprocess.TimeoutExpired:
-        process.terminate()
-        process.wait()
+def call_apart(function: Callable[..., Result]) -> Result:
+    with closing(Apart(function)) as apart:
+        return apart.result()
 
 
 def _answer(fd: int) -> None:

@@ -112,9 +112,13 @@ def record_process(
     warn: Warn = lambda _: None,
     *,
     stop: threading.Event | None = None,
-    started: Callable[[], None] = lambda: None,
+    stop_bell: int | None = None,
+    started: Callable[[], object] = lambda: None,
 ) -> Outcome:
-    """Follow a process, with its threads and children, until it ends or `stop` is set."""
+    """Follow a process, with its threads and children, until it ends or `stop` is set.
+
+    `stop_bell` is a descriptor that then becomes readable.
+    """
     stop, first = stop or threading.Event(), check_attachable(pid)
 
     def is_alive() -> bool:
@@ -126,6 +130,8 @@ def record_process(
     lift_limits()
     session = _Session(ProcessSubject(Recording(writer, warn), options, pid, tids, tree))
     tree.read()  # what it used before we came is not part of the record
+    if stop_bell is not None:
+        session.recording.doorbell.listen(stop, [stop_bell])
     session.start()
     started()
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from counterd.base.decoding import decode
 from counterd.inputs.jobs import Progress, Skipped
-from counterd.report.verdict import Interference, Verdict
+from counterd.report.verdict import Verdict
+from counterd.report.worded import Interference
 from counterd.report.wording.advice import advice_sentences, next_step_sentence
 from counterd.report.wording.evidence import evidence_sentence
 from counterd.report.wording.gaps import gap_sentence, remark_sentence

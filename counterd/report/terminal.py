@@ -2,12 +2,13 @@
 
 import re
 import signal
+from collections.abc import Sequence
 
 from counterd.base.words import clock, duration, percent, plural, size
 from counterd.classifiers.core.diagnosis import CONFIDENT, LIKELY
 from counterd.classifiers.core.labels import LABELS, Family, belongs_to
 from counterd.report.text import fields, printable
-from counterd.report.verdict import Verdict
+from counterd.report.worded import WordedVerdict
 from counterd.report.wording import lines as words
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.verdict.parts import Hotspot, Phase
@@ -25,30 +26,31 @@ LEAST_SHOWN = 0.005  # a smaller share would read as 0%
 _MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LEAST_RUNNING = 8, 4, 0.03, 0.2
 
 
-def verdict_text(verdict: Verdict) -> str:
+def verdict_text(verdict: WordedVerdict) -> str:
+    return f"{printable(title(verdict))}\n{fields(verdict_fields(verdict))}"
+
+
+def verdict_fields(verdict: WordedVerdict) -> list[tuple[str, str | Sequence[str]]]:
     sections = {
         heading: lines for heading, lines in verdict.sections.items() if heading not in IN_HEADLINE
     }
     shares = zip(TIME_WORDS, verdict.time, strict=True)
-    body = fields(
-        [
-            ("Verdict", headline(verdict)),
-            ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
-            ("Used", resources(verdict)),
-            ("Evidence", verdict.evidence),
-            *_where(verdict),
-            ("Phases", _phases(verdict)),
-            *sections.items(),
-            ("Note", verdict.remarks),
-            ("Try", verdict.advice),
-            ("Not measured", verdict.not_measured),
-            ("Measure next", verdict.measure_next),
-        ]
-    )
-    return f"{printable(title(verdict))}\n{body}"
+    return [
+        ("Verdict", headline(verdict)),
+        ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
+        ("Used", resources(verdict)),
+        ("Evidence", verdict.evidence),
+        *_where(verdict),
+        ("Phases", _phases(verdict)),
+        *sections.items(),
+        ("Note", verdict.remarks),
+        ("Try", verdict.advice),
+        ("Not measured", verdict.not_measured),
+        ("Measure next", verdict.measure_next),
+    ]
 
 
-def _where(verdict: Verdict) -> list[tuple[str, str | list[str]]]:
+def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     hottest = verdict.hotspots[:_MOST_HOTSPOTS]
     hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
     functions = " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)
@@ -67,7 +69,7 @@ def _where(verdict: Verdict) -> list[tuple[str, str | list[str]]]:
     ]
 
 
-def title(verdict: Verdict) -> str:
+def title(verdict: WordedVerdict) -> str:
     cpus = verdict.cpus_allotted
     parts = [
         plural(cpus, "CPU") if cpus else None,
@@ -77,7 +79,7 @@ def title(verdict: Verdict) -> str:
     return ": ".join(filter(None, [verdict.name, ", ".join(filter(None, parts))]))
 
 
-def ending(verdict: Verdict) -> str | None:
+def ending(verdict: WordedVerdict) -> str | None:
     exit_code = verdict.exit_code
     if said := _ENDINGS.get(verdict.ended or ""):
         is_a_code = exit_code is not None and exit_code >= 0
@@ -91,7 +93,7 @@ def ending(verdict: Verdict) -> str | None:
     return f"ended by signal {-exit_code}{name}"
 
 
-def headline(verdict: Verdict) -> str:
+def headline(verdict: WordedVerdict) -> str:
     text = LABELS[verdict.label].headline
     if not belongs_to(verdict.label, Family.UNCLEAR):
         sureness = "likely" if verdict.confidence >= LIKELY else "uncertain"
@@ -100,7 +102,7 @@ def headline(verdict: Verdict) -> str:
     return " ".join([*before, f"{text}.", *after])
 
 
-def resources(verdict: Verdict) -> str:
+def resources(verdict: WordedVerdict) -> str:
     parts = []
     if verdict.cpus_used is not None:
         allotted = f"of {plural(verdict.cpus_allotted, 'CPU')}" if verdict.cpus_allotted else "CPUs"
@@ -127,7 +129,7 @@ def main_place(phase: Phase) -> str | None:
     return place(phase.hotspots[0])
 
 
-def _phases(verdict: Verdict) -> list[str]:
+def _phases(verdict: WordedVerdict) -> list[str]:
     if len(verdict.phases) <= 1:
         return []
     tenths = verdict.phases[-1].end_s < TENTHS_BELOW_S

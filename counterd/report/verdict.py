@@ -1,29 +1,24 @@
-"""The public verdict: a judgement, with its records put into words."""
+"""The public verdict."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 
 from counterd.base.plain import plain
-from counterd.verdict.judgement import Assessment
-from counterd.verdict.parts import Slowdown
+from counterd.report.worded import WordedVerdict
 
 
-class Interference(Slowdown):
-    own: list[str]  # what the job did to itself
-
-
-@dataclass(frozen=True, kw_only=True)
-class Verdict(Assessment):
+class Verdict(WordedVerdict):
     """What counterd says of a job. docs/commands.md describes each field. None means not known."""
-
-    evidence: tuple[str, ...]
-    advice: tuple[str, ...] = ()
-    not_measured: tuple[str, ...] = ()
-    measure_next: tuple[str, ...] = ()
-    remarks: tuple[str, ...] = ()
-    interference: Interference
-    sections: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, object]:
         """As `counterd classify --json` prints it."""
         return {each.name: plain(getattr(self, each.name)) for each in fields(self)}
+
+    def __str__(self) -> str:
+        from counterd.report.terminal import verdict_text
+
+        return verdict_text(self)
+
+    def _repr_html_(self) -> str:
+        from counterd.report.notebook import verdict_html
+
+        return verdict_html(self)
