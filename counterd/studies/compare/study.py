@@ -19,6 +19,7 @@ from counterd.store.counters import EventRow
 from counterd.store.facts import ELAPSED_ERROR_S, MACHINE, RUNS, SCOPE, SOURCE
 from counterd.store.queries.conditions import gpu_names, has_reading_below
 from counterd.store.reader import Job
+from counterd.studies.compare.lines import LineChange, RunLines, changed_lines, lines_of
 from counterd.verdict.machine import processor_name
 
 ELAPSED = "elapsed_s"
@@ -63,6 +64,7 @@ class JobComparison:
     a: Side
     b: Side
     changes: tuple[Change, ...]
+    lines: tuple[LineChange, ...] = ()
 
     def change(self, name: str = ELAPSED) -> Change | None:
         return next((change for change in self.changes if change.name == name), None)
@@ -104,6 +106,7 @@ class _Run(NamedTuple):
     failed: bool
     disturbed: bool
     values: dict[tuple[str, str], float]  # by kind and name
+    lines: RunLines | None
     elapsed: Mean | None  # of `perf stat -r`, which gives a mean and its error
     conditions: dict[str, str | None]
 
@@ -128,7 +131,8 @@ def compare(
     for name, runs_a, runs_b in _pairs(before, after, warnings):
         warnings += _warnings(name, runs_a, runs_b)
         changes = _changes(_usable(runs_a), _usable(runs_b))
-        jobs.append(JobComparison(name, _side(runs_a), _side(runs_b), tuple(changes)))
+        lines = changed_lines(*([run.lines for run in _usable(runs)] for runs in (runs_a, runs_b)))
+        jobs.append(JobComparison(name, _side(runs_a), _side(runs_b), tuple(changes), lines))
     if not any(job.changes for job in jobs):
         raise CounterdError("A and B measured nothing in common; record both in the same way")
     return Comparison(tuple(jobs), tuple(dict.fromkeys(warnings)))
@@ -156,6 +160,7 @@ def _run(job: Job) -> _Run:
         disturbed=bool(verdict.interference["detected"]),
         values={(k, n): v for k, own in kinds.items() for n, v in own.items() if v is not None},
         elapsed=elapsed,
+        lines=lines_of(job, verdict),
         conditions=_conditions(job),
     )
 

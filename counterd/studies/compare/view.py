@@ -2,6 +2,7 @@
 
 from counterd.base.words import duration, percent, plural, size
 from counterd.report.text import fields, printable, table
+from counterd.studies.compare.lines import change_sentences
 from counterd.studies.compare.study import ELAPSED, Change, Comparison, JobComparison
 
 _WORTH_A_ROW = 0.02
@@ -40,6 +41,7 @@ def _job_text(job: JobComparison, everything: bool) -> str:
             [
                 ("Result", _headline(job.change(ELAPSED))),
                 ("Label", f"{job.a.label} in both" if same else f"{job.a.label} -> {job.b.label}"),
+                ("Lines", change_sentences(job.lines)),
             ]
         ),
         "",
