@@ -35,6 +35,13 @@ def _is_json(head: bytes, suffix: str) -> bool:
     return head.lstrip().startswith((b"{", b"[") if suffix == ".json" else b'{"')
 
 
+def _is_folded(head: bytes, suffix: str) -> bool:
+    """Other text can end in a number too, so it takes our suffix or a stack of several frames."""
+    lines = head.split(b"\n")[:-1]
+    is_stacks = suffix == ".folded" or b";" in head
+    return is_stacks and bool(lines) and all(line.rpartition(b" ")[2].isdigit() for line in lines)
+
+
 def _is_svg(head: bytes, _suffix: str) -> bool:
     return head.lstrip().startswith(b"<") and b"<svg" in head
 
@@ -44,6 +51,8 @@ PAGE = FileKind("a web page", _is_page)
 CSV = FileKind("a CSV table", _is_csv, may_be_input=True)
 JSON = FileKind("a JSON document", _is_json, may_be_input=True)
 PARQUET = FileKind("a Parquet table", lambda head, _: head.startswith(b"PAR1"))
+FOLDED = FileKind("a file of folded stacks", _is_folded)
+SPEEDSCOPE = FileKind("a speedscope file", lambda head, _: b"speedscope.app/file-format" in head)
 PNG = FileKind("a PNG image", lambda head, _: head.startswith(b"\x89PNG"))
 SVG = FileKind("an SVG image", _is_svg)
 PDF = FileKind("a PDF document", lambda head, _: head.startswith(b"%PDF"))

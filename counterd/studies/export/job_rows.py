@@ -13,6 +13,7 @@ from counterd.store.reader import Job
 from counterd.store.writer import storable
 from counterd.verdict.counters import Counters
 from counterd.verdict.machine import processor_name
+from counterd.verdict.parts import Line
 
 _BATCH_ROWS = 4096
 _MOST_BYTES_IN_MEMORY = 16 << 20
@@ -112,6 +113,10 @@ def _hotspots(job: Job) -> Rows:
     return names, map(attrgetter(*names), saved_verdict(job).hotspots)
 
 
+def _lines(job: Job) -> Rows:
+    return Line._fields, saved_verdict(job).lines
+
+
 def _stored(job: Job, name: str) -> Rows:
     if name == "jobs":
         stored = job.info._asdict() | {"finished": int(job.info.finished)}
@@ -126,4 +131,5 @@ _DERIVED: dict[str, Callable[[Job], Rows]] = {
     "metrics": _metrics,
     "phases": _phases,
     "hotspots": _hotspots,
+    "lines": _lines,
 }

@@ -1,4 +1,4 @@
-"""Jobs as one table for a spreadsheet or a data frame: CSV, JSON or Parquet."""
+"""Jobs as one table for a spreadsheet: CSV, JSON or Parquet. Or their stacks."""
 
 import csv
 import io
@@ -13,10 +13,11 @@ from typing import BinaryIO
 
 from counterd.base.errors import CounterdError
 from counterd.base.escapes import spreadsheet_safe
-from counterd.base.file_kinds import CSV, HEAD_BYTES, JSON, PARQUET
+from counterd.base.file_kinds import CSV, FOLDED, HEAD_BYTES, JSON, PARQUET, SPEEDSCOPE
 from counterd.base.outputs import check_output
 from counterd.base.paths import AnyPath, as_paths
 from counterd.inputs.jobs import open_jobs
+from counterd.studies.export import stacks
 from counterd.studies.export.job_rows import Table, table_of_jobs
 
 _BATCH_ROWS = 32_768
@@ -35,29 +36,39 @@ def export(
     """Write a table of the jobs in `paths`, and return its number of rows.
 
     `table` is summary, counts, metrics, phases, hotspots, or any table or view of a job file.
-    `format` is csv, json or parquet; by default the suffix of `output` says which.
+    `format` is csv, json or parquet; by default the suffix of `output` says which. The formats
+    folded and speedscope hold the jobs' stacks instead of a table, and the number is theirs.
     `skipped` is told of each unreadable file in a folder; without it, such a file is an error.
     """
     sources = as_paths(paths)
-    suffix = Path(output).suffix[1:].lower() if isinstance(output, str | os.PathLike) else "csv"
-    if (format or suffix) not in _FORMATS:
+    path = Path(output) if isinstance(output, str | os.PathLike) else None
+    named, format = format or output, format or (format_of(path) if path else "csv")
+    if format not in _KINDS:
         raise CounterdError(
-            f"{format or output} names no format; "
-            "end the file's name in .csv, .json or .parquet, or give --format"
+            f"{named} names no format; end the file's name in .csv, .json, .parquet,"
+            " .folded or .speedscope.json, or give --format"
         )
-    kind, write = _FORMATS[format or suffix]
-    path = None
+    if format in stacks.WRITERS and table != "summary":
+        raise CounterdError(f"the {format} format holds stacks, not a table; leave out --table")
     opened: AbstractContextManager[BinaryIO]
     if isinstance(output, str | os.PathLike):
-        path = Path(output)
-        opened = check_output(path, kind, sources, is_earlier_output=_is_export).open()
+        opened = check_output(output, _KINDS[format], sources, is_earlier_output=_is_export).open()
     else:
         opened = nullcontext(output)
     jobs = open_jobs(sources, skipped=skipped, needs_named=True, leave_out=path)
+    if format in stacks.WRITERS:
+        profiles = stacks.profiles_of(jobs)
+        with opened as file:
+            return stacks.WRITERS[format](profiles, file)
     rows = table_of_jobs(jobs, table)
     with opened as file:
-        write(rows, file)
+        _TABLE_WRITERS[format](rows, file)
     return rows.length
+
+
+def format_of(path: Path) -> str:
+    is_speedscope = path.name.lower().endswith(".speedscope.json")
+    return "speedscope" if is_speedscope else path.suffix[1:].lower()
 
 
 def _is_export(path: Path) -> bool:
@@ -118,8 +129,5 @@ def _write_parquet(table: Table, file: BinaryIO) -> None:
             writer.write_table(pa.Table.from_arrays(arrays, schema=schema))
 
 
-_FORMATS = {
-    "csv": (CSV, _write_csv),
-    "json": (JSON, _write_json),
-    "parquet": (PARQUET, _write_parquet),
-}
+_TABLE_WRITERS = {"csv": _write_csv, "json": _write_json, "parquet": _write_parquet}
+_KINDS = {"csv": CSV, "json": JSON, "parquet": PARQUET, "folded": FOLDED, "speedscope": SPEEDSCOPE}
