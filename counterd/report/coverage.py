@@ -71,6 +71,7 @@ MEANINGS = {
 _SOURCES = {
     "accounting": ("kernel accounting", "CPU time, waits, memory, storage"),
     "samples": ("timer samples", "hot functions, instruction mix, access patterns"),
+    "stacks": ("stacks", "lines, waits, the flame graph"),
     "counters": ("hardware counters", "IPC, cache misses, top-down"),
     "node": ("the node", "neighbours"),
     "gpu": ("GPU activity", "busy time, power"),

@@ -7,8 +7,11 @@ from counterd.base.words import clock, duration, percent, plural, size
 from counterd.classifiers.core.metrics import LEVEL_ONE, SHARES, WHOLE_PIPELINE
 from counterd.report.coverage import MEANINGS, add_coverage
 from counterd.report.described import Described
+from counterd.report.flame_graph import MOST_BOXES
+from counterd.report.job_places import add_flame_graph, add_lines, add_waits, add_workers
 from counterd.report.page import Page, Tag
 from counterd.report.pieces import add_skipped, add_table, cut_to, moment, share_bar
+from counterd.report.source import Excerpt
 from counterd.report.terminal import LEAST_SHOWN, TIME_WORDS, ending, headline, main_place
 from counterd.report.verdict import Verdict
 from counterd.report.wording.gpu import short_name
@@ -44,17 +47,19 @@ _SHOWN_BELOW = {
 }
 _MOST_ROWS, _MOST_JOBS, _LONGEST_TITLE, _LONGEST_COMMAND = 32, 2000, 120, 2000
 _MOST_OPEN_JOBS, _MOST_OPEN_PHASES, _LONGEST_NAME, _LONGEST_FUNCTION = 3, 8, 60, 160
+_FEWEST_BOXES = 1000  # in each job's flame graph
 
 
 def jobs_page(jobs: Sequence[Described], skipped: Sequence[str] = ()) -> Page:
+    most_boxes = max(MOST_BOXES // len(jobs), _FEWEST_BOXES)
     if len(jobs) == 1 and jobs[0].detail:
-        page = _job_page(jobs[0].verdict, jobs[0].detail)
+        page = _job_page(jobs[0].verdict, jobs[0].detail, jobs[0].source, most_boxes)
     else:
         page = _overview([job.verdict for job in jobs])
         page.heading("Each job")
-        for number, (verdict, detail) in enumerate(jobs, 1):
+        for number, (verdict, detail, source) in enumerate(jobs, 1):
             if detail:
-                inner = _job_page(verdict, detail)
+                inner = _job_page(verdict, detail, source, most_boxes)
                 inner.title, inner.subtitle = f"{number}. {inner.title}", headline(verdict)
                 page.folded(inner, is_open=len(jobs) <= _MOST_OPEN_JOBS)
         if len(jobs) > MOST_DETAILED:
@@ -85,16 +90,20 @@ def _overview(verdicts: Sequence[Verdict]) -> Page:
     return add_table(page, header, rows, len(verdicts))
 
 
-def _job_page(verdict: Verdict, detail: Detail) -> Page:
+def _job_page(verdict: Verdict, detail: Detail, source: Sequence[Excerpt], most_boxes: int) -> Page:
     page = Page(cut_to(verdict.name, _LONGEST_TITLE), _subtitle(verdict, detail))
     page.summary(headline(verdict), verdict.label)
     _add_tiles(page, verdict)
     others = [pair for pair in verdict.sections.items() if pair[0] not in _SHOWN_BELOW]
     advice = [("Try", verdict.advice), ("Measure next", verdict.measure_next)]
     page.fields([("Evidence", verdict.evidence), *others, *advice])
+    add_lines(page, verdict, source)
+    add_waits(page, verdict)
+    add_flame_graph(page, detail, most_boxes)
     _add_ranks(page, verdict, detail)
     _add_timeline(page, verdict, detail)
     _add_time(page, verdict)
+    add_workers(page, verdict)
     _add_gpu(page, verdict)
     _add_pipeline(page, verdict)
     _add_rooflines(page, detail)

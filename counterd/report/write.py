@@ -19,10 +19,12 @@ def write_report(
     paths: AnyPath | Iterable[AnyPath],
     output: AnyPath,
     *,
+    source: bool = False,
     skipped: Callable[[str], None] = lambda _: None,
 ) -> list[Verdict]:
     """Write the page of the jobs in these files and folders, and return their verdicts.
 
+    `source` adds the text around the hot lines, from unchanged files that the caller owns.
     Among several files, one that cannot be read is named on the page and told to `skipped`.
     """
     named, problems = as_paths(paths), list[str]()
@@ -34,6 +36,10 @@ def write_report(
             skipped(problem)
     if not jobs:
         raise CounterdError("none of these files holds a job that can be read")
+    if source:
+        jobs = [job.with_source() for job in jobs]
+        shown = [Path(each.file) for job in jobs for each in job.source if each.lines]
+        page = check_page(output, [*named, *shown])  # it is as private as they are
     jobs_page(jobs, problems).save(page)
     return [job.verdict for job in jobs]
 

@@ -1,6 +1,6 @@
 """All that a job's page shows beyond its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,9 +9,11 @@ from counterd.store.facts import MACHINE, Machine
 from counterd.store.queries.coverage import ticks_by_source
 from counterd.store.queries.node import OtherJobs, other_jobs
 from counterd.store.queries.samples import sample_count
+from counterd.store.queries.stacks import has_stacks
 from counterd.store.reader import Job
 from counterd.store.rows import JobInfo
 from counterd.store.service import PART
+from counterd.store.stacks import SOURCE_FILES
 from counterd.verdict.batch import judge_each
 from counterd.verdict.curves import Curve, curves_of
 from counterd.verdict.event_series import JobEvents
@@ -23,6 +25,7 @@ from counterd.verdict.named import named
 from counterd.verdict.parts import Member
 from counterd.verdict.ranks import merge_parts
 from counterd.verdict.roofline import Roofline, rooflines
+from counterd.verdict.stacks import TimedStack, timed_stacks
 
 MOST_DETAILED = 40
 
@@ -49,6 +52,8 @@ class Detail(NamedTuple):
     covered: dict[str, float]  # for each source that gave data, its share of the run time
     samples: int
     other_jobs: OtherJobs
+    stacks: list[TimedStack]
+    source_files: Mapping[str, tuple[int, int]]
 
 
 def judge_in_detail(
@@ -107,6 +112,8 @@ def _detail(job: Job, judgement: Judgement, part: Member | None) -> Detail:
         _covered(job),
         sample_count(job),
         other_jobs(job),
+        timed_stacks(job) if has_stacks(job) else [],
+        job.fact(SOURCE_FILES) or {},
     )
 
 

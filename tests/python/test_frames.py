@@ -246,7 +246,9 @@ def test_a_recording_gives_a_long_call_to_its_own_line(python, tmp_path, perf_ev
         "numbers = [0] * 200_000\n"
         "while time.process_time() < 0.4: work(numbers)\n"
     )
-    first, *others = counterd.record([python, tmp_path / "job.py"], tmp_path / "job.db").lines
+    first, *others = counterd.record(
+        [python, tmp_path / "job.py"], tmp_path / "job.db", sample_rate=500
+    ).lines
     assert first.line == 4
     assert all(line.share < first.share / 5 for line in others if line.line == 3)
 

@@ -19,6 +19,7 @@ _FEW_FILES, _FEW_JOBS = 500, 200  # with more of both, one page of jobs gives wa
     type=click.Path(dir_okay=False, path_type=Path),
     help="The page to write. [default: JOB.html; for the fleet, none]",
 )
+@click.option("--source", is_flag=True, help="Show the hot lines in your own source files.")
 @click.option("--since", metavar="WHEN", help="The fleet view, from 12h, 7d or 2026-03-01 on.")
 @click.option("--until", metavar="WHEN", help="The fleet view, up to then.")
 @click.option("--fleet", "is_fleet", is_flag=True, help="The fleet view, of all time.")
@@ -27,6 +28,7 @@ _FEW_FILES, _FEW_JOBS = 500, 200  # with more of both, one page of jobs gives wa
 def command(
     paths: tuple[Path, ...],
     output: Path | None,
+    source: bool,
     since: str | None,
     until: str | None,
     is_fleet: bool,
@@ -55,13 +57,15 @@ def command(
     page = check_page(output, paths) if output else None
     Period.between(since, until)  # refused before any worker starts
     is_fleet = any((is_fleet, since, until, workers, scheduler, slurm))
+    if is_fleet and source:
+        raise click.UsageError("--source is for a job's page; the fleet view shows no lines")
     if not is_fleet and not _has_many_files(paths):
-        return _report_jobs(paths, output, as_json)
+        return _report_jobs(paths, output, source, as_json)
     executor = chosen_executor(workers, scheduler, slurm)
     with executor, progress("Reading") as update:
         found = fleet(paths, since, until, executor=executor, progress=update)
     if not is_fleet and found.jobs <= _FEW_JOBS:  # the files are the ranks of a few jobs
-        return _report_jobs(paths, output, as_json)
+        return _report_jobs(paths, output, source, as_json)
     for problem in found.skipped[:_MOST_WARNINGS]:
         warn_skipped(problem)
     if len(found.skipped) > _MOST_WARNINGS:
@@ -75,14 +79,14 @@ def command(
     return None
 
 
-def _report_jobs(paths: Sequence[Path], output: Path | None, as_json: bool) -> None:
+def _report_jobs(paths: Sequence[Path], output: Path | None, source: bool, as_json: bool) -> None:
     from counterd.base.outputs import is_stream
     from counterd.report.terminal import headline
     from counterd.report.text import printable
     from counterd.report.write import default_page, write_report
 
     output = output or default_page(paths)
-    verdicts = write_report(paths, output, skipped=warn_skipped)
+    verdicts = write_report(paths, output, source=source, skipped=warn_skipped)
     if as_json:
         print_json({"page": output, "jobs": verdicts})
     else:

@@ -1,7 +1,7 @@
 // Draws each .flame from the data of flame_graph.py. Names are only ever set as textContent.
 "use strict";
 for (const figure of document.querySelectorAll(".flame")) {
-  const ROW = 20, NARROWEST = 0.001, MAJORITY = 0.6;
+  const ROW = 20, NARROWEST = 0.001, NARROWEST_WITH_TEXT = 0.025, MAJORITY = 0.6;
   const data = JSON.parse(figure.querySelector("script").textContent);
   const [area, detail, legend, search, matched, phase, ownOnly, reset] = [
     ".boxes", ".detail", ".legend", ".search", ".matched", ".phase", ".own-only", ".reset",
@@ -84,8 +84,9 @@ for (const figure of document.querySelectorAll(".flame")) {
   }
 
   function box(node, left, width) {
-    const line = node.isOwn && node.place ? ` ${node.place.split("/").pop()}` : "";
-    const button = element("button", node.name + line);
+    const line = node.isOwn ? node.place.split("/").pop() : "";
+    const button = element("button", line && node.name === "<module>" ? line : `${node.name} ${line}`.trim());
+    button.classList.toggle("narrow", width < NARROWEST_WITH_TEXT);
     const most = Math.max(...node.causes);
     const cause = most > MAJORITY * node.weight ? node.causes.indexOf(most) : data.mixed;
     button.classList.toggle("own", Boolean(node.isOwn));

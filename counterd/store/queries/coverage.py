@@ -5,6 +5,7 @@ from counterd.store.reader import Job
 _TICKS = {
     "accounting": "SELECT tick FROM usage WHERE job = ?1 AND user_us IS NOT NULL",
     "samples": "SELECT tick FROM samples WHERE job = ?1",
+    "stacks": "SELECT tick FROM stack_samples WHERE job = ?1",
     "node": "SELECT tick FROM node WHERE job = ?1",
     "gpu": "SELECT tick FROM gpu_samples WHERE job = ?1",
 }
