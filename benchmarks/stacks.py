@@ -82,7 +82,7 @@ def py_spys_lines(command):
     for stack, _, count in (
         row.rpartition(" ") for row in Path("spy.txt").read_text().splitlines()
     ):
-        counts[int([0, *re.findall(r"\(lines\.py:(\d+)\)", stack)][-1])] += int(count)
+        counts[int([0, *re.findall(r"lines\.py:(\d+)\)", stack)][-1])] += int(count)
     return {line: count / counts.total() for line, count in counts.items() if line}
 
 

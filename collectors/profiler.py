@@ -14,7 +14,6 @@ from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, ma
 from counterd.collectors.samples.modules import Module, Modules, place_of
 from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
 from counterd.collectors.samples.site import Access, Traits
-from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.samples.timer import Forked, Mapped, Record, Sample
 from counterd.collectors.stacks.reader import Stack, StackReader
 
@@ -27,7 +26,7 @@ _SITE_HISTORY, _THREAD_HISTORY = 24, 64
 _LARGE_BYTES = 1 << 17
 _NOTABLE_SHARE = 0.03
 _LASTS_S_A_MAPPING = 0.002  # a thousand times what it takes to read
-_MOST_SITES, _MOST_HISTORIES, _MOST_SYMBOL_TABLES, _MOST_COMPILERS = 6000, 3000, 64, 64
+_MOST_SITES, _MOST_HISTORIES, _MOST_COMPILERS = 6000, 3000, 64
 
 
 @dataclass(slots=True, eq=False)
@@ -82,7 +81,6 @@ class Profiler:
         self._mpi_names: dict[Module, str | None] = {}
         self._compilers: dict[int, RegisteredCode] = {}
         self._sites: dict[tuple[object, ...], Site] = {}
-        self._symbols: dict[Module, Symbols] = {}
         self._histories: dict[tuple[int, Site | None], deque[int]] = {}
         self._counts: Counter[Site] = Counter()
         self._pending: list[_Pending] = []
@@ -91,6 +89,12 @@ class Profiler:
     def take(self, records: Iterable[Record]) -> None:
         now = time.monotonic()
         self._regions = {pid: kept for pid, kept in self._regions.items() if kept.stale_at > now}
+        try:
+            self._follow(records)
+        finally:
+            self._modules.close_files()
+
+    def _follow(self, records: Iterable[Record]) -> None:
         for record in records:
             if isinstance(record, Sample):
                 self._count(record)
@@ -147,7 +151,6 @@ class Profiler:
         for cache, most in (
             (self._sites, _MOST_SITES),
             (self._histories, _MOST_HISTORIES),
-            (self._symbols, _MOST_SYMBOL_TABLES),
             (self._compilers, _MOST_COMPILERS),
             (self._mpi_names, _MOST_SITES),
         ):
@@ -213,8 +216,7 @@ class Profiler:
     def _explain(self, site: Site, pid: int, mapping: Mapping, *, decode: bool) -> None:
         function, module = None, self._modules.of(pid, mapping)
         if mapping.is_file and (read := self._modules.file_reader(pid, mapping)):
-            self._symbols[module] = symbols = self._symbols.pop(module, None) or Symbols(read)
-            function = symbols.find(site.offset, read)
+            function = self._modules.function(module, site.offset, read)
             site.function, site.is_on_disk = function.name if function else None, True
         elif module.pid and self._reader.opens_files:
             site.function = self._registered_code(pid).name_at(site.offset)

@@ -2,10 +2,11 @@
 
 import os
 import stat
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from counterd.collectors import remote_memory
-from counterd.collectors.samples.elf import HEAD_BYTES
+from counterd.collectors.samples.elf import HEAD_BYTES, Read, reader_of
 from counterd.collectors.samples.maps import Mapping
 
 
@@ -35,18 +36,34 @@ class CodeReader:
         """Bytes of the mapped file, or of generated code, where `offset` is the address."""
         if not mapping.is_file:
             return self.memory(pid, offset, size)
+        with ExitStack() as files:
+            return self.opened(pid, mapping, files)(offset, size)
+
+    def opened(self, pid: int, mapping: Mapping, files: ExitStack) -> Read:
+        """For several reads of the mapped file. They are empty if it cannot be opened."""
         # The process's own root comes first, for containers; the plain path outlives the process.
         paths = [f"/proc/{pid}/root{mapping.path}", mapping.path]
         if mapping.path == _deleted_program(pid):
             paths = [f"/proc/{pid}/exe"]
-        for path in paths:
-            try:
-                if stat.S_ISREG(Path(path).stat().st_mode):  # opening a device can have effects
-                    with open(path, "rb", buffering=0) as file:  # noqa: PTH123
-                        return os.pread(file.fileno(), size, offset)
-            except (OSError, OverflowError):
-                continue
-        return b""
+        found = (open_regular(path, files) for path in paths)
+        return next((each[0] for each in found if each), reader_of(b""))
+
+
+def open_regular(path: str | Path, files: ExitStack) -> tuple[Read, os.stat_result] | None:
+    """Never anything else, since opening a device can have effects."""
+    with suppress(OSError, ValueError):
+        if stat.S_ISREG((about := os.stat(path)).st_mode):  # noqa: PTH116
+            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            files.callback(os.close, fd)
+
+            def read(offset: int, size: int) -> bytes:
+                try:
+                    return os.pread(fd, min(size, about.st_size), offset)
+                except (OSError, OverflowError):
+                    return b""
+
+            return read, about
+    return None
 
 
 def _deleted_program(pid: int) -> str:

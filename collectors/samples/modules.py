@@ -1,13 +1,14 @@
 """Which build of which file a process's code comes from."""
 
-from functools import partial
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from counterd.collectors.samples.code import CodeReader
-from counterd.collectors.samples.elf import Read, build_of
+from counterd.collectors.samples.elf import HEAD_BYTES, Read, build_of
 from counterd.collectors.samples.maps import GENERATED, VDSO, Mapping, library_name
+from counterd.collectors.samples.symbols import Function, Symbols
 
-_MOST_PROCESSES = 1000
+_MOST_PROCESSES, _MOST_SYMBOL_TABLES, _MOST_OPEN = 1000, 64, 4
 
 
 class Module(NamedTuple):
@@ -22,6 +23,9 @@ class Modules:
     def __init__(self, reader: CodeReader) -> None:
         self.reader = reader
         self._known: dict[int, dict[str, Module]] = {}
+        self._open: dict[Module, Read | None] = {}
+        self._files = ExitStack()
+        self._symbols: dict[Module, Symbols] = {}
 
     def of(self, pid: int, mapping: Mapping) -> Module:
         if (known := self._known.get(pid)) is None:
@@ -33,13 +37,31 @@ class Modules:
         return module
 
     def file_reader(self, pid: int, mapping: Mapping) -> Read | None:
-        """By offset in the module. None unless its file still holds the code that runs."""
+        """By offset in the module. None unless its file still holds the code that runs.
+
+        It serves until the next call.
+        """
         if mapping.path == VDSO:
             return lambda at, size: self.reader.read(pid, mapping, mapping.start + at, size)
         module = self.of(pid, mapping)
-        if self.reader.opens_files and module.build and module == self._identify(pid, mapping):
-            return partial(self.reader.read, pid, mapping)
-        return None
+        if self.reader.opens_files and module.build and module not in self._open:
+            if len(self._open) >= _MOST_OPEN:
+                self.close_files()
+            read = self.reader.opened(pid, mapping, self._files)
+            self._open[module] = read if build_of(read(0, HEAD_BYTES)) == module.build else None
+        return self._open.get(module)
+
+    def close_files(self) -> None:
+        """After each batch of work: on NFS, a job cannot remove a folder with an open file."""
+        if self._open:
+            self._open.clear()
+            self._files.close()
+
+    def function(self, module: Module, place: int, read: Read) -> Function | None:
+        self._symbols[module] = symbols = self._symbols.pop(module, None) or Symbols(read)
+        if len(self._symbols) > _MOST_SYMBOL_TABLES:
+            del self._symbols[next(iter(self._symbols))]
+        return symbols.find(place, read)
 
     def forget(self, pid: int, path: str | None = None) -> None:
         """One file of a process, or all."""

@@ -1,13 +1,13 @@
 """Finding a module's file again after the job, and the file with its debug information."""
 
 import os
-import stat
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+from counterd.collectors.samples.code import open_regular
 from counterd.collectors.samples.elf import HEAD_BYTES, PT_LOAD, Elf, Read, build_of
 
 _DEBUG_FOLDER = Path("/usr/lib/debug")
@@ -32,18 +32,10 @@ class Opened(NamedTuple):
 
 def open_build(path: Path, build: str | None, files: ExitStack) -> Opened | None:
     """None unless it is a regular file and, if `build` is given, still that build."""
-    with suppress(OSError, ValueError):
-        if stat.S_ISREG((about := path.stat()).st_mode):  # opening a device can have effects
-            fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-            files.callback(os.close, fd)
-
-            def read(offset: int, size: int) -> bytes:
-                with suppress(OSError, OverflowError):
-                    return os.pread(fd, min(size, about.st_size), offset)
-                return b""
-
-            if build is None or build_of(read(0, HEAD_BYTES)) == build:
-                return Opened(path, read, Elf(read), about.st_mtime_ns)
+    if found := open_regular(path, files):
+        read, about = found
+        if build is None or build_of(read(0, HEAD_BYTES)) == build:
+            return Opened(path, read, Elf(read), about.st_mtime_ns)
     return None
 
 

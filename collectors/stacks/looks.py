@@ -65,7 +65,10 @@ class Looker:
             self._sleepers.clear()
             self._code.clear()
         found = (self._read(*each) for each in sorted(changed, reverse=True)[:_MOST_READ])
-        return deciding([*known, *filter(None, found)])
+        try:
+            return deciding([*known, *filter(None, found)])
+        finally:
+            self._modules.close_files()
 
     def _running_stack(self, running: list[Thread]) -> Stack:
         """A Python thread's if there is one: a library's own threads work for it."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from counterd.collectors import processes
 from counterd.collectors.python.interpreter import Interpreter, PythonFrame, find_interpreter
-from counterd.collectors.samples.maps import Mapping, mapping_at
+from counterd.collectors.samples.maps import GENERATED, Mapping, library_name, mapping_at
 from counterd.collectors.samples.modules import Modules, place_of
 from counterd.collectors.samples.timer import Sample
 from counterd.collectors.stacks.registers import LAYOUT
@@ -91,8 +91,6 @@ class StackReader:
     ) -> Stack:
         assert LAYOUT and self._unwinder
         interpreter, process = self._interpreter(pid, code), self._process(pid)
-        leaf = mapping_at(code, registers[LAYOUT.pc] or 0)
-        process.compiles |= leaf is not None and self._modules.of(pid, leaf).pid is not None
         memory = Memory(registers[LAYOUT.sp] or 0, copy, partial(self._modules.reader.memory, pid))
         walk = self._unwinder.walk(
             pid,
@@ -124,6 +122,7 @@ class StackReader:
         process = self._process(pid)
         if not (process.is_searched or process.interpreter) and self._modules.reader.opens_files:
             process.is_searched, process.interpreter = True, find_interpreter(pid, code)
+            process.compiles = any(not m.is_file and library_name(m) == GENERATED for m in code)
             self.has_met_python |= process.interpreter is not None
         return process.interpreter
 

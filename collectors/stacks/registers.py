@@ -14,10 +14,6 @@ class Layout(NamedTuple):
     kept_across_calls: Sequence[int]
 
 
-_LAYOUTS = {
-    "x86_64": Layout(
-        (0, 3, 2, 1, 4, 5, 6, 7, *range(9, 17), 8), 16, 7, 6, 16, (3, 6, 12, 13, 14, 15)
-    ),
-    "aarch64": Layout(range(33), 32, 31, 29, 30, range(19, 29)),
-}
-LAYOUT = _LAYOUTS.get(os.uname().machine)
+X86 = Layout((0, 3, 2, 1, 4, 5, 6, 7, *range(9, 17), 8), 16, 7, 6, 16, (3, 6, 12, 13, 14, 15))
+ARM = Layout(range(33), 32, 31, 29, 30, range(19, 29))
+LAYOUT = {"x86_64": X86, "aarch64": ARM}.get(os.uname().machine)

@@ -39,6 +39,7 @@ class Rule(NamedTuple):
     expression: bytes | None  # or else this
     saved: tuple[tuple[int, Location], ...]
     is_signal_frame: bool = False  # its caller was interrupted, and made no call
+    is_inferred: bool = False  # from the code, for want of a table
     function: int | None = None  # the offset of the function's first instruction
 
 

@@ -55,7 +55,7 @@ class Budget:
     def income(self, work: Work, now: float) -> float:
         """Seconds of CPU time a second."""
         part = _PARTS[work] * self.share(now)
-        if work == "samples" and self.has_spare_cpu and now - self._born > _SHARES[0][0]:
+        if work == "samples" and self.has_spare_cpu:
             return part * (1 + _SAMPLES_WITH_A_SPARE_CPU * min(1.0, self.cpus_used))
         return part + (_WAITS_SHARE_OF_IDLE_TIME * self.idle_share if work == "waits" else 0.0)
 

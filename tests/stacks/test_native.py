@@ -143,12 +143,17 @@ def test_a_rebuilt_program_lends_no_lines(program, recorded):
     assert not verdict.lines
 
 
-def test_code_without_tables_is_cut_and_not_guessed(program, recorded, tmp_path):
-    flags = ["-O2", "-fno-asynchronous-unwind-tables", "-fno-omit-frame-pointer"]
-    recorded(program("a.c", IN_A_LIBRARY, *flags)[1])
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 is decoded")
+@pytest.mark.parametrize(
+    ("flag", "callers"), [("-g", ["main", "work"]), ("-s", ["[stack cut]", "[a]"])]
+)
+def test_code_without_tables_is_followed_from_its_start_or_cut(
+    program, recorded, tmp_path, flag, callers
+):
+    recorded(program("a.c", IN_A_LIBRARY, "-O2", "-fno-asynchronous-unwind-tables", flag)[1])
     longest = max(timed_stacks(read_jobs(tmp_path / "job.db")[0]), key=lambda s: s.seconds)
-    assert longest.is_cut
-    assert [frame.function for frame in longest.frames[:3]] == ["a", "[stack cut]", "work"]
+    assert [f.function for f in longest.frames[:-1] if f.function != "measure"][-2:] == callers
+    assert longest.is_cut == (flag == "-s")
 
 
 @pytest.mark.parametrize("is_foreign", [False, True])

@@ -1,5 +1,6 @@
 """Our reading of unwind tables, against pyelftools'."""
 
+import platform
 import random
 import shutil
 import subprocess
@@ -88,3 +89,14 @@ def test_the_expression_of_a_linkage_table():
 def test_the_build_id_is_the_linkers():
     notes = subprocess.check_output(["readelf", "-n", mapped("libc")], text=True)
     assert f"Build ID: {build_of(mapped('libc').read_bytes()[:4096])}\n" in notes
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 is decoded")
+def test_a_prologue_that_aligns_the_stack():
+    from counterd.collectors.stacks.prologue import rule_after
+
+    # sub rsp, 96; mov [rsp], rbx; mov [rsp+8], rbp; mov rbx, rsp; sub rsp, 0x7080; and rsp, -4096
+    code = bytes.fromhex("4883ec60 48891c24 48896c2408 4889e3 4881ec80700000 4881e400f0ffff")
+    assert rule_after(code)[:4] == (3, 104, None, ((16, -8), (3, -104), (6, -96)))
+    assert rule_after(code[:4])[:2] == (7, 104)
+    assert rule_after(code[-7:]) is None
