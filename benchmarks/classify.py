@@ -29,6 +29,11 @@ CREATE TEMP TABLE seen AS SELECT site, reach_kb FROM samples;
 INSERT OR IGNORE INTO samples
 SELECT job, tick, site, 1, reach_kb FROM ticks, (VALUES (0), (1), (2)) AS draw
 JOIN seen ON seen.rowid = 1 + (tick * 3 + draw.column1) % (SELECT count(*) FROM seen);
+CREATE TEMP TABLE called AS SELECT site, max(stack) AS stack FROM stack_samples GROUP BY site;
+CREATE INDEX temp.called_site ON called (site);
+DELETE FROM stack_samples;
+INSERT INTO stack_samples
+SELECT job, tick, stack, site, 0, samples FROM samples JOIN called USING (site);
 """
 
 
@@ -59,7 +64,7 @@ def main():
             ["perf", "stat", "-x,", "-I100", "-o", csv, sys.executable, "-c", WORK.format(2)]
         )
         with closing(sqlite3.connect(day)) as database:
-            for table in (*SERIES, "ticks", "disks"):
+            for table in (*SERIES, "ticks", "disks", "stack_samples"):
                 database.execute(f"DELETE FROM {table} WHERE tick >= {DAY}")
             database.executescript(f"{STRETCH} VACUUM;")
     counted = [line for line in csv.read_text().splitlines()[2:] if "<not" not in line]

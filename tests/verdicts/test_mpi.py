@@ -93,7 +93,9 @@ def test_real_mpis(tmp_path, perf_events, name, settings):
         cwd=tmp_path,
         check=True,
     )
-    ranks = counterd.classify(tmp_path / "out").ranks
+    verdict = counterd.classify(tmp_path / "out")
+    assert verdict.mpi_calls[0].call == "MPI_Allreduce"
+    ranks = verdict.ranks
     assert ranks.straggler == 1 and ranks.members[0].label != "compute"
     assert ranks.load_balance == pytest.approx(7 / 12, abs=0.2)  # it has six times the work
     assert ranks.communication_efficiency > 0.5
