@@ -67,21 +67,28 @@ def completeness():
 
 def perfs_lines(program):
     """Each sample goes to its innermost frame in the program."""
-    quietly([*RECORD, "-F", "499", "-o", "perf.data", program])
-    text = subprocess.check_output(["perf", "script", "-F", "ip,dso", "--no-inline"], text=True)
-    found = [re.search(rf"(\w+) \({program}\)", each) for each in text.strip().split("\n\n")]
+    quietly([*RECORD, "-F", "499", "-o", "perf.data", *RUN, program])
+    script = ["perf", "script", "-F", "ip,dso", "--no-inline", "--comms", program.name]
+    samples = subprocess.check_output(script, text=True).strip().split("\n\n")
+    found = [re.search(rf"(\w+) \({program}\)", each) for each in samples]
     addresses = "\n".join(each[1] for each in found if each)
     places = subprocess.check_output(["addr2line", "-e", program], input=addresses, text=True)
     counts = Counter(map(int, re.findall(r"lines\.c:(\d+)", places)))
     return {line: count / len(found) for line, count in counts.items()}
 
 
-def py_spys_lines(command):
-    quietly(["py-spy", "record", "-r", "500", "-f", "raw", "-o", "spy.txt", "--", *command])
-    counts = Counter()
-    for stack, _, count in (
-        row.rpartition(" ") for row in Path("spy.txt").read_text().splitlines()
-    ):
+def py_spys_lines(script):
+    spy = ["py-spy", "record", "--nonblocking", "-r", "499", "-f", "raw", "-o", "spy.txt"]
+    counts, output = Counter(), Path("spy.txt")
+    output.unlink(missing_ok=True)
+    with subprocess.Popen(
+        [*RUN, "sh", "-c", 'echo $$; exec "$@"', "sh", sys.executable, script],
+        stdout=subprocess.PIPE,
+    ) as job:
+        pid = job.stdout.readline().strip()
+        time.sleep(0.05)
+        subprocess.run([*spy, "-p", pid], capture_output=True)
+    for stack, _, count in (row.rpartition(" ") for row in output.read_text().splitlines()):
         counts[int([0, *re.findall(r"lines\.py:(\d+)\)", stack)][-1])] += int(count)
     return {line: count / counts.total() for line, count in counts.items() if line}
 
@@ -91,18 +98,16 @@ def largest_gap(ours, theirs):
 
 
 def agreement(rounds):
-    """A second run of the peer shows how far two runs differ anyway."""
-    program, script = build("lines", Path("lines").resolve(), "-O2", "-g"), FOLDER / "lines.py"
-    peers = [("perf", [program], lambda: perfs_lines(program))]
-    peers += [("py-spy", [sys.executable, script], lambda: py_spys_lines([sys.executable, script]))]
-    for name, command, measure in (peer for peer in peers if shutil.which(peer[0])):
-        theirs, gaps = measure(), []
-        for _ in range(rounds):
-            quietly([*RUN, "--", *command])
+    """Both tools watch the same run."""
+    program = build("lines", Path("lines").resolve(), "-O2", "-g")
+    peers = {"perf": (perfs_lines, program), "py-spy": (py_spys_lines, FOLDER / "lines.py")}
+    for name, (measure, job) in peers.items():
+        gaps = []
+        for _ in range(rounds if shutil.which(name) else 0):
+            theirs = measure(job)
             ours = {each.line: each.share for each in counterd.classify("job.db").lines}
             gaps.append(f"{largest_gap(ours, theirs):.1f}")
-        again = largest_gap(measure(), theirs)
-        print(f"largest gap to {name}, in points: {', '.join(gaps)}; its own rerun: {again:.1f}")
+        print(f"largest gap of any line to {name}, in points: {', '.join(gaps)}", flush=True)
 
 
 def size():

@@ -72,11 +72,10 @@ class Sample(NamedTuple):
 
     def registers_and_stack(self) -> tuple[Sequence[int], memoryview] | None:
         """All of the stack that was copied. Neither must ever be stored."""
-        if not _REGISTER_MASK or len(self.raw) < _REGISTERS.size + _WORD.size:
+        if not _REGISTER_MASK or len(self.raw) < _REGISTERS.size:
             return None
         abi, *registers = _REGISTERS.unpack_from(self.raw)
-        (copied,) = _WORD.unpack_from(self.raw, len(self.raw) - _WORD.size)
-        stack = memoryview(self.raw)[_REGISTERS.size : _REGISTERS.size + copied]
+        stack = memoryview(self.raw)[_REGISTERS.size :]
         return (registers, stack) if abi == _ABI_64 else None
 
 
@@ -192,24 +191,25 @@ class Timer:
         else:
             self._rings[place] = fd, mmap.mmap(fd, mmap.PAGESIZE + self._ring_bytes)
 
-    def _take(self, ring: mmap.mmap) -> bytes:
+    def _take(self, ring: mmap.mmap) -> Iterator[bytes]:
+        """Each new record. A sample loses the unused room for its stack, which is most of it."""
         # struct.pack_into would clear the tail before writing it, under the kernel's eyes.
         with memoryview(ring) as view, view.cast("Q") as words:
-            head, tail = words[_DATA_HEAD], words[_DATA_TAIL]
-            if head == tail:
-                return b""
-            start = mmap.PAGESIZE + tail % self._ring_bytes
-            data = ring[start : start + head - tail]
-            data += ring[mmap.PAGESIZE : mmap.PAGESIZE + head - tail - len(data)]
+            head, tail, room = words[_DATA_HEAD], words[_DATA_TAIL], self._ring_bytes
+            while tail < head:
+                start = mmap.PAGESIZE + tail % room
+                kind, _, size = _HEADER.unpack_from(ring, start)
+                tail += size
+                if kind == _RECORD_SAMPLE and size > _REGISTERS.size + _TOP.size + _WORD.size:
+                    copied = words[(mmap.PAGESIZE + (tail - _WORD.size) % room) // _WORD.size]
+                    size = _REGISTERS.size + max(copied, _TOP.size)
+                raw = ring[start : start + size]
+                yield raw + ring[mmap.PAGESIZE : mmap.PAGESIZE + size - len(raw)]
             words[_DATA_TAIL] = head
-        return data
 
-    def _parse(self, data: bytes) -> Iterator[Record]:
-        position = 0
-        while position < len(data):
-            kind, misc, size = _HEADER.unpack_from(data, position)
-            raw = data[position : position + size]
-            position += size
+    def _parse(self, records: Iterator[bytes]) -> Iterator[Record]:
+        for raw in records:
+            kind, misc, size = _HEADER.unpack_from(raw)
             if kind == _RECORD_SAMPLE:
                 ip, pid, tid, time_ns = _SAMPLE.unpack_from(raw)
                 yield Sample(time_ns, pid, tid, ip, raw)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from counterd.collectors.samples.maps import Mapping, mapping_at
 from counterd.collectors.samples.modules import Module, Modules, place_of
 from counterd.collectors.stacks.dwarf import Unknown, evaluate
+from counterd.collectors.stacks.ownership import is_installed_by_name
 from counterd.collectors.stacks.registers import X86, Layout
 from counterd.collectors.stacks.tables import Computed, Rule, UnwindTable
 
@@ -60,6 +61,7 @@ class _Step(NamedTuple):
     words: tuple[tuple[int, int], ...] | None  # registers, and their distances in words
     deepest: int
     return_offset: int
+    frame: NativeFrame | None = None  # to be stored in place of the exact one
 
 
 class Unwinder:
@@ -99,13 +101,15 @@ class Unwinder:
                     shift = place_of(address, mapping) - address
                 frames.append(frame := (module, address + shift))
                 step = steps.get(frame) or self._new_step(pid, code, address, frame)
+                if step and step.frame:
+                    frames[-1] = step.frame
                 if stops_at and stops_at(address):
                     return self._stop(frames, registers, memory, step and step.rule)
                 if trusts_frame_pointers and (step is None or step.rule.is_inferred):
                     step = self._by_frame_pointer
                 if step is None:
                     raise Unknown
-                rule, saved, deepest, return_offset = step
+                rule, saved, deepest, return_offset, _ = step
                 if rule.is_inferred:
                     certain = min(certain, depth)
                 had_read_on, top = memory.has_read_on, _frame_top(rule, registers, memory)
@@ -199,7 +203,11 @@ class Unwinder:
             and (found := self._modules.function(module, place, read))
         ):
             rule = _from_prologue(read(found.offset, min(place - found.offset, _PROLOGUE_BYTES)))
-        step = self._steps[frame] = rule and self._prepared(rule)
+        step = rule and self._prepared(rule)
+        if step and step.rule.function and is_installed_by_name(module.path):
+            # It will get no lines, so one frame serves for the whole function.
+            step = step._replace(frame=(module, step.rule.function))
+        self._steps[frame] = step
         return step
 
 

@@ -12,8 +12,8 @@ from typing import Literal
 Work = Literal["ticks", "samples", "looks", "memory", "waits"]
 
 _PARTS: dict[Work, float] = {
-    "ticks": 0.4,
-    "samples": 0.45,
+    "ticks": 0.3,
+    "samples": 0.55,
     "looks": 0.05,
     "memory": 0.1,
     "waits": 0.05,
@@ -25,6 +25,7 @@ _SHARE_OF_IDLE_TIME = 0.01  # work that is done while the job waits does not del
 _WAITS_SHARE_OF_IDLE_TIME = 0.004
 _SAMPLES_WITH_A_SPARE_CPU = 3  # times as much again; nor does work on a CPU that it leaves free
 _SAVINGS_LAST_S = 4.0
+_PASSED_ON = 0.7  # to samples, of what another account has no room to save
 # A debt lasts at most this part of the job's age, so that one dear piece of work, such as reading
 # a large library's symbols, does not blind the rest of a short job.
 _DEBT_OVER_AGE: dict[Work, float] = dict.fromkeys(_PARTS, 0.2) | {"ticks": 1.0}
@@ -77,12 +78,19 @@ class Account:
     def balance_s(self) -> float:
         now, income = time.monotonic(), self.income
         earned = self._balance_s + income * (now - self._updated)
+        if self._work != "samples":
+            unneeded_s = min(earned - income * _SAVINGS_LAST_S, earned - self._balance_s)
+            self._budget["samples"]._balance_s += _PASSED_ON * max(0.0, unneeded_s)
         self._balance_s = min(
             max(earned, -income * self._budget.longest_debt_s(self._work, now)),
             income * _SAVINGS_LAST_S,
         )
         self._updated = now
         return self._balance_s
+
+    @property
+    def is_well_off(self) -> bool:
+        return self.balance_s > self.income * _SAVINGS_LAST_S / 2
 
     @property
     def debt_s(self) -> float:

@@ -37,7 +37,8 @@ _LEAST_LASTING_SHARE = 0.5
 _CHANGES_A_FORK, _MANY_CHANGES = 200, 1000  # in one tick or burst
 _MOST_LOOKED_AT = 64
 _PAUSING_DEBT_S = 5.0
-_HASTE_LASTS_S, _QUIET_POLL_S = 2.0, 0.25
+_HASTE_LASTS_S, _LATEST_READ_S, _QUIET_POLL_S = 2.0, 0.35, 0.25
+_CREDIT_S = 1.0  # of income, so that samples which have been taken are seldom dropped
 
 
 class PacedSampleSource(SampleSource):
@@ -48,7 +49,7 @@ class PacedSampleSource(SampleSource):
         self._tree, self._accounting = tree, recording.find(TreeAccounting)
         self._budget, self._doorbell = recording.budget, recording.doorbell
         self._account = self._budget["samples"]
-        self._hasty_until = 0.0
+        self._hasty_until, self._sampled_at = 0.0, time.monotonic()
         self._policy = BurstPolicy[SampleSource](_BURSTS_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
         self._placement: Placement | None = None  # None during a pause
         self._fixed_hz: float | None = None
@@ -75,7 +76,6 @@ class PacedSampleSource(SampleSource):
             due_s = self._listen(now, super().poll(), had_samples=self.samples > samples)
             if self._next_change == math.inf and not self._fixed_hz:
                 self._slow_down(now)
-        self._account.charge_own(WAKING_S if self.samples > samples else 0.0)
         return min(due_s, self._next_change - now)
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
@@ -94,14 +94,20 @@ class PacedSampleSource(SampleSource):
         super().close(writer)
 
     def _listen(self, now: float, due_s: float, *, had_samples: bool) -> float:
-        """Wake for each sample if its process must be read too; else a few can gather."""
+        """Wake for each sample if its process must be read too, and if that can be paid for.
+
+        A sample costs a fifth as much in a batch, where the recorder's code is in the cache.
+        """
         if self._profiler and self._profiler.stacks.needs_haste:
             self._hasty_until, self._profiler.stacks.needs_haste = now + _HASTE_LASTS_S, False
-        if self.timer is None or (had_samples and now > self._hasty_until):
-            self._doorbell.listen(self, ())
-            return due_s
-        self._doorbell.listen(self, self.timer.descriptors)
-        return due_s if had_samples else max(due_s, _QUIET_POLL_S)
+        self._sampled_at = now if had_samples else self._sampled_at
+        is_wanted = now < self._hasty_until
+        polls_in_vain = due_s < _QUIET_POLL_S < now - self._sampled_at
+        if self.timer and (polls_in_vain or (is_wanted and self._account.is_well_off)):
+            self._doorbell.listen(self, self.timer.descriptors)
+            return max(due_s, _QUIET_POLL_S) if polls_in_vain else due_s
+        self._doorbell.listen(self, ())
+        return min(due_s, _LATEST_READ_S) if is_wanted else due_s
 
     def share_to_keep(self, count: int) -> float:
         if self._fixed_hz:
@@ -111,15 +117,17 @@ class PacedSampleSource(SampleSource):
         rate = max(rate, _LEAST_KEPT_PER_S)
         waited, self._refilled = now - self._refilled, now
         self._keepable = min(self._keepable + rate * waited, rate * max(waited, _KEPT_BURST_S))
+        self._account.charge_own(WAKING_S)
         self._account.charge(count * _SAMPLE_S / max(1.0, self._budget.cpus_used))
-        affordable = max(self._account.balance_s / self._decoding_s, _LEAST_KEPT_PER_S * waited)
+        means_s = self._account.balance_s + _CREDIT_S * self._account.income
+        affordable = max(means_s / self._decoding_s, _LEAST_KEPT_PER_S * waited)
         kept = min(count, self._keepable, affordable)
         self._keepable -= kept
         return kept / max(count, 1)
 
     def decoded(self, count: int, seconds: float) -> None:
         weight = min(1.0, count / _DECODING_MEMORY)
-        self._decoding_s += weight * ((seconds + WAKING_S) / count - self._decoding_s)
+        self._decoding_s += weight * (seconds / count - self._decoding_s)
 
     def _rates(self) -> Sequence[float]:
         """Those that the job's age allows, and whose samples can be paid for."""
@@ -129,7 +137,8 @@ class PacedSampleSource(SampleSource):
         each_s = _SAMPLE_S + self._decoding_s * max(1.0, self._budget.cpus_used)
         while tiers > 1 and sum(RATES[:tiers]) * each_s > 2 * self._account.income + savings_s:
             tiers -= 1
-        return RATES[:tiers]
+        # The first samples cost far more than later ones, so savings show best what can be paid.
+        return RATES[: max(tiers, min(self._tiers, 2)) if savings_s else tiers]
 
     def _slow_down(self, now: float) -> None:
         samples, seconds = _SLOWING.get(self._tiers, (math.inf, math.inf))

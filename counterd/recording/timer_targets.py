@@ -16,8 +16,9 @@ from counterd.collectors.perf_event import Target
 MOST_INHERITED_CPUS = 8
 _MOST_THREADS, _MOST_EVENTS = 16, 768
 _PAGE = resource.getpagesize()
-_SMALLEST_RING, _LARGEST_RING = max(1 << 14, _PAGE), 1 << 18
-_LEAST_LOCKED, _MOST_LOCKED = 2 * (_SMALLEST_RING + _PAGE), 8 * (_LARGEST_RING + _PAGE)
+_SMALLEST_RING, _LARGEST_RING = max(1 << 14, _PAGE), 1 << 21
+_USUAL_RING = 1 << 18
+_LEAST_LOCKED, _MOST_LOCKED = 2 * (_SMALLEST_RING + _PAGE), 2 * _LARGEST_RING + 16 * _PAGE
 
 
 class Placement(NamedTuple):
@@ -37,7 +38,7 @@ def everywhere(tids: Sequence[int], timers: int, most_cpus: int | None) -> Place
     fits = most_cpus is None or (
         len(cpus) <= most_cpus and len(tids) * len(cpus) * timers <= _MOST_EVENTS
     )
-    locked = _lockable_bytes(_MOST_LOCKED if most_cpus else len(cpus) * (_LARGEST_RING + _PAGE))
+    locked = _lockable_bytes(max(_MOST_LOCKED, len(cpus) * (_USUAL_RING + _PAGE)))
     if not fits or len(cpus) > _most_rings(locked):
         return None
     return Placement([Target(t, cpu) for t in tids for cpu in cpus], _ring(locked, len(cpus)), True)

@@ -13,7 +13,8 @@ CREATE TABLE frames (
     job INTEGER NOT NULL,
     frame INTEGER NOT NULL,
     module INTEGER NOT NULL,
-    place INTEGER NOT NULL,      -- offset in the module's file; of a caller, inside its call
+    place INTEGER NOT NULL,      -- offset in the module's file: of a caller, inside its call; in
+                                 -- an installed module, the start of the function
     PRIMARY KEY (job, frame)
 ) WITHOUT ROWID;
 
