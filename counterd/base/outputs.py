@@ -102,9 +102,14 @@ def check_distinct(paths: Iterable[AnyPath | None]) -> None:
         places.add(place)
 
 
+def words_in(command: Sequence[str]) -> set[str]:
+    """Its arguments, and their parts as a shell would split them."""
+    return {part for word in command for part in (word, *_BETWEEN_SHELL_WORDS.split(word))}
+
+
 def files_named_in(command: Sequence[str]) -> list[Path]:
     """The files that a command may read: its words, also after `=` or in a script, and stdin."""
-    words = {part for word in command for part in (word, *_BETWEEN_SHELL_WORDS.split(word))}
+    words = words_in(command)
     # Unlike Path.is_file, this takes a word that is too long for a name.
     return [Path(word) for word in (*words, "/dev/stdin") if os.path.isfile(word)]  # noqa: PTH113
 

@@ -23,6 +23,15 @@ class StoredRun(NamedTuple):
     values: Mapping[str, Any]
 
 
+class FileStamp(NamedTuple):
+    """A program or an input, as a run left it."""
+
+    digest: str
+    modified: float  # Unix time
+    was_written: bool = False  # while the run lasted
+
+
+RUN_FILES = Fact[Mapping[str, FileStamp]]("run_files")  # by the names that its command gave
 RUN = Fact[StoredRun]("run")
 KERNELS_RUN_ON = Fact[str | None]("kernels_run_on")  # a dwarf's device: cpu or gpu
 SOLUTION_TIMES_S = Fact[Sequence[Amount]]("solution_times_s")

@@ -6,44 +6,51 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import HEAD_BYTES
+from counterd.base.words import plural
 from counterd.collectors.gpu import nvprof_output
 from counterd.inputs.jobs import distinct_paths, open_jobs
 from counterd.inputs.tables.columns import column_key
 from counterd.inputs.tables.files import read_table, read_text
+from counterd.report.judging import saved_verdict
 from counterd.store.experiments import SOLUTION_TIMES_S
 from counterd.store.format import is_sqlite
 from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import Job
-from counterd.studies.runner.journal import results_of
+from counterd.studies.runner.journal import has_failed, of_latest_builds, results_of
 
 LAUNCH_TIME = "launch_s"
+CUT_SHORT, DISTURBED = "cut_short", "noisy"  # columns that mark runs
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
 _SETTING = re.compile(rf"(?:--?([A-Za-z][\w-]*) |([A-Za-z][\w-]*)=)({_NUMBER})(?![\w.])")
 _LAUNCH_SETTINGS = ["kernel", "block_shape", "grid_shape", "shared_bytes", "carveout_percent"]
 
 
 def read_measurements(
-    *paths: str | os.PathLike[str], launches: bool | None = False
+    *paths: str | os.PathLike[str], launches: bool | None = False, cut_short: bool = False
 ) -> pd.DataFrame:
     """One row a measurement, in the order of measuring. Several files get a column `file`.
 
     With `launches`, a job file gives a row for each GPU launch rather than for each job; with
     None it gives a dwarf's repeats, or else launches if it has any.
 
-    Where the source knows them, `attrs["time"]` names the column
-    of times and `attrs["settings"]` the columns that tell configurations apart.
+    With `cut_short`, jobs that failed or were killed have rows too, marked in the column of that
+    name. Their times are lower limits.
+
+    Where the source knows them, `attrs["time"]` names the column of times and `attrs["settings"]`
+    the columns that tell configurations apart. `attrs["notes"]` counts the runs that have no row.
     """
     if not paths:
         raise CounterdError("name a table, a job file or pyperf's JSON")
     paths = tuple(distinct_paths(paths))
-    tables = [_read(Path(path), launches) for path in paths]
+    tables = [_read(Path(path), launches, cut_short) for path in paths]
     if len(tables) == 1:
         return tables[0]
     spelt = {column_key(name): name for table in tables[::-1] for name in table.columns}
@@ -58,25 +65,39 @@ def read_measurements(
     )
     settings = [name for table in tables for name in table.attrs.get("settings", ())]
     joined.attrs = {"time": tables[0].attrs.get("time"), "settings": list(dict.fromkeys(settings))}
+    joined.attrs["notes"] = [note for table in tables for note in table.attrs.get("notes", ())]
     return joined
 
 
+def marked(table: pd.DataFrame, column: str) -> NDArray[np.bool_]:
+    """The rows that are marked `CUT_SHORT` or `DISTURBED`."""
+    return table[column].eq(True).to_numpy() if column in table else np.zeros(len(table), bool)
+
+
 def without_disturbed(table: pd.DataFrame) -> pd.DataFrame:
-    """Less the runs that `explore` found disturbed, where it also has a quiet one."""
-    if "noisy" not in table or not table.attrs.get("settings"):
+    """Less the runs that a neighbour slowed, where the same settings also have a quiet one."""
+    noisy = marked(table, DISTURBED)
+    if not noisy.any() or not table.attrs.get("settings"):
         return table
-    noisy = table["noisy"].eq(True).to_numpy()
     keys = [table[name].astype(str).to_numpy() for name in table.attrs["settings"]]
-    return table[~noisy | pd.Series(noisy).groupby(keys).transform("all").to_numpy()]
+    quiet = pd.Series(~noisy & ~marked(table, CUT_SHORT))
+    dropped = noisy & quiet.groupby(keys).transform("any").to_numpy()
+    note = (
+        f"A neighbour slowed {plural(int(noisy.sum()), 'run')}: {dropped.sum():,} left out, and "
+        f"{(noisy & ~dropped).sum():,} kept for want of a quiet run with the same settings."
+    )
+    kept = table[~dropped]
+    kept.attrs = {**table.attrs, "notes": [*table.attrs.get("notes", ()), note]}
+    return kept
 
 
-def _read(path: Path, launches: bool | None) -> pd.DataFrame:
+def _read(path: Path, launches: bool | None, cut_short: bool) -> pd.DataFrame:
     if path.is_dir() or path.suffix == ".db" or is_sqlite(path):
-        table = _jobs(list(open_jobs([path])), launches)
+        table = _jobs(open_jobs([path]), launches, cut_short)
     elif (text := read_text(path)).lstrip()[:1] == "{":
         table = _pyperf(text, path)
     elif nvprof_output.recognises(text[:HEAD_BYTES]):
-        table = _jobs(list(open_jobs([path])), launches is not False)
+        table = _jobs(open_jobs([path]), launches is not False, cut_short)
     else:
         return read_table(path, text=text)
     if table.empty:
@@ -86,11 +107,47 @@ def _read(path: Path, launches: bool | None) -> pd.DataFrame:
     return table
 
 
-def _jobs(jobs: Sequence[Job], launches: bool | None = False) -> pd.DataFrame:
-    """The jobs that ran to a good end: their settings, and their times or launches."""
-    ended = [job for job in jobs if job.info.finished and not job.info.exit_code]
-    ended.sort(key=lambda job: job.info.started_at or 0)
-    described = [(job, *found) for job in ended if (found := _describe(job))]
+class _Described(NamedTuple):
+    job: Job
+    settings: dict[str, Any]
+    values: dict[str, Any]
+
+
+def _jobs(jobs: Iterable[Job], launches: bool | None, cut_short: bool) -> pd.DataFrame:
+    """The jobs' settings, and their times or launches."""
+    current, replaced = of_latest_builds(jobs, lambda job: job)
+    current.sort(key=lambda job: job.info.started_at or 0)
+    described = [one for job in current if (one := _describe(job))]
+    ended = [one for one in described if not one.values.get(CUT_SHORT)]
+    table, shown = _parts_of_runs(ended, launches), ended
+    if table is None:
+        shown = described if cut_short else ended
+        table = _whole_runs(shown)
+    table.attrs["notes"] = []
+    if replaced:
+        table.attrs["notes"].append(
+            f"Left out: {plural(replaced, 'run')} from before the program or an input changed."
+        )
+    if failed := len(current) - len(shown):
+        table.attrs["notes"].append(
+            f"Left out: {plural(failed, 'run')} that failed, gave a wrong result or did not finish."
+        )
+    return table
+
+
+def _whole_runs(described: Sequence[_Described]) -> pd.DataFrame:
+    table = pd.DataFrame([{**one.values, **one.settings} for one in described])
+    time = next((name for name in ("response", "seconds") if name in table), "elapsed_s")
+    cut = marked(table, CUT_SHORT)
+    if time == "response" and table[time][~cut].eq(table["elapsed_s"][~cut]).all():
+        table[time] = table["elapsed_s"]  # which a run that was cut short has too
+    settings = list({name: 0 for one in described for name in one.settings})
+    table.attrs = {"time": time, "settings": settings}
+    return table
+
+
+def _parts_of_runs(described: Sequence[_Described], launches: bool | None) -> pd.DataFrame | None:
+    """A row for each GPU launch, or for each repeat of a dwarf, if those are wanted."""
     settings = list({name: 0 for _, own, _ in described for name in own})
     if launches is None and any(job.has(SOLUTION_TIMES_S) for job, _, _ in described):
         rows = [
@@ -108,10 +165,7 @@ def _jobs(jobs: Sequence[Job], launches: bool | None = False) -> pd.DataFrame:
         settings = [key for key in dict.fromkeys([*settings, *_LAUNCH_SETTINGS]) if key in table]
         table.attrs = {"time": LAUNCH_TIME, "settings": settings}
         return table
-    table = pd.DataFrame([{**values, **own} for _, own, values in described])
-    time = next((name for name in ("response", "seconds") if name in table), "elapsed_s")
-    table.attrs = {"time": time, "settings": settings}
-    return table
+    return None
 
 
 def _launches(job: Job, own: dict[str, Any]) -> Iterator[pd.DataFrame]:
@@ -128,21 +182,28 @@ def _launches(job: Job, own: dict[str, Any]) -> Iterator[pd.DataFrame]:
         yield pd.DataFrame(row | {LAUNCH_TIME: np.asarray(launch_times(job, series))})
 
 
-def _describe(job: Job) -> tuple[dict[str, Any], dict[str, Any]] | None:
-    """A job's settings and what was measured of it; None for a run that must not count."""
+def _describe(job: Job) -> _Described | None:
+    """None for a run whose result was wrong, since its time then means nothing."""
     info = job.info
-    measured = {"elapsed_s": info.elapsed_s, "cpus": info.cpus, "peak_memory": info.peak_memory}
+    measured: dict[str, Any] = {
+        "elapsed_s": info.elapsed_s,
+        "cpus": info.cpus,
+        "peak_memory": info.peak_memory,
+    }
+    if has_failed(info):
+        measured[CUT_SHORT] = True
+    elif info.origin != "timing" and saved_verdict(job).interference["detected"]:
+        measured[DISTURBED] = True
     for result in results_of([job]):
-        if not result.ok or result.values.get("verified") is False:
+        if result.values.get("verified") is False:
             return None
-        return {"name": info.name, **_scalars(result.run.params)}, measured | _scalars(
-            result.values
-        )
+        measured |= _scalars(result.values) if result.ok else {CUT_SHORT: True}
+        return _Described(job, {"name": info.name, **_scalars(result.run.params)}, measured)
     words = (info.command or "").split()[1:]
     arguments = [float(word) for word in words if re.fullmatch(_NUMBER, word)]
     measured |= {f"arg{place}": value for place, value in enumerate(arguments, 1)}
     measured |= _settings_in(f"{' '.join(words)} {info.name}", measured)
-    return {"name": info.name, "command": info.command or ""}, measured
+    return _Described(job, {"name": info.name, "command": info.command or ""}, measured)
 
 
 def _scalars(values: Mapping[str, object]) -> dict[str, Any]:

@@ -10,8 +10,10 @@ from typing import Self
 from counterd.base.file_kinds import JOB_FILE
 from counterd.base.outputs import check_output
 from counterd.base.paths import AnyPath
+from counterd.base.words import plural
 from counterd.store.reader import Job
 from counterd.store.writer import JobWriter
+from counterd.studies.runner import builds
 from counterd.studies.runner.journal import Journal, results_of
 from counterd.studies.runner.launch import execute, together
 from counterd.studies.runner.runs import Result, Run
@@ -21,7 +23,8 @@ class Experiment:
     """Runs commands and keeps their results. Use it in a `with` block.
 
     A run that the file already holds is not run again, unless `resume` is off; then new runs
-    join the old ones. With no path, the file is a temporary one that lasts as long as the block.
+    join the old ones. Runs of a program that has since changed stay in the file, and are not
+    found. With no path, the file is a temporary one that lasts as long as the block.
     `inputs` are files that the runs read, and `key` tells which runs are the same.
     """
 
@@ -40,7 +43,10 @@ class Experiment:
                 path = Path(folder, "experiment.db")
             self.path = check_output(path, JOB_FILE, inputs).path
             self._journal = stack.enter_context(contextlib.closing(Journal(self.path)))
-            self.results = results_of(self._journal.file.jobs()) if resume else []
+            held = results_of(self._journal.file.jobs()) if resume else []
+            self.outdated = builds.outdated(held, builds.stamps_now(held))
+            old_jobs = {result.job for result in self.outdated}
+            self.results = [result for result in held if result.job not in old_jobs]
             self._by_key = {key(result.run): result for result in self.results}
             self._stack = stack.pop_all()
 
@@ -49,6 +55,21 @@ class Experiment:
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
+
+    def notes(self) -> list[str]:
+        """What a study must say of its builds, once its runs are over."""
+        notes = []
+        if self.outdated:
+            notes.append(
+                f"The program or an input has changed since {plural(len(self.outdated), 'run')} in "
+                f"{self.path.name}. Those are kept there, and not used."
+            )
+        if mixed := builds.outdated(self.results, builds.stamps_now(self.results)):
+            notes.append(
+                f"The program or an input changed during this study, after "
+                f"{plural(len(mixed), 'run')}. Run the same command again to replace those."
+            )
+        return notes
 
     def find(self, run: Run) -> Result | None:
         """The result of this run, if it has finished before."""

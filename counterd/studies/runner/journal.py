@@ -10,19 +10,24 @@ import os
 import shlex
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
 from counterd.base.errors import CounterdError
 from counterd.collectors.mounts import is_local
-from counterd.store.experiments import RUN, StoredRun
+from counterd.store.experiments import RUN, RUN_FILES, StoredRun
 from counterd.store.files import JobFile
 from counterd.store.format import StoreError, damaged
 from counterd.store.reader import Job, read_jobs
 from counterd.store.rows import Ending, JobInfo, ending_of
 from counterd.store.writer import JobWriter, Store
+from counterd.studies.runner import builds
 from counterd.studies.runner.runs import Result, Run
+
+T = TypeVar("T")
 
 _ENDINGS: dict[str, Ending] = {"timeout": "timeout", "stopped": "cancelled"}
 _COPYING_SHARE = 0.05  # of the time, at most, on a network file system
@@ -45,6 +50,25 @@ def read_results(path: str | os.PathLike[str]) -> list[Result]:
 def results_of(jobs: Iterable[Job]) -> list[Result]:
     """The results of those jobs that an experiment ran."""
     return [_result(job, stored) for job in jobs if (stored := job.fact(RUN))]
+
+
+def has_failed(info: JobInfo) -> bool:
+    """Whether it ended badly or was cut short. A scheduler's timeout may leave a status of 0."""
+    return bool(info.exit_code) or not info.finished or info.ended not in (None, "exit")
+
+
+def of_latest_builds(jobs: Iterable[Job], read: Callable[[Job], T]) -> tuple[list[T], int]:
+    """What `read` makes of the jobs, less the runs that a later build's have replaced.
+
+    Also gives the number of those.
+    """
+    kept, replaced = list[T](), 0
+    for _, group in groupby(jobs, lambda job: job.path):
+        results = results_of(of_file := list(group))
+        old = {one.job for one in builds.outdated(results, builds.latest_stamps(results))}
+        kept += [read(job) for job in of_file if job.id not in old]
+        replaced += len(old)
+    return kept, replaced
 
 
 def _result(job: Job, stored: StoredRun) -> Result:
@@ -71,6 +95,7 @@ def _result(job: Job, stored: StoredRun) -> Result:
         info.host or "",
         stored.values,
         job.id,
+        files=job.fact(RUN_FILES),
     )
 
 
@@ -91,6 +116,8 @@ def _describe(writer: JobWriter, result: Result) -> None:
     ended = _ENDINGS.get(result.status) or writer.info.ended or ending_of(result.exit_code)
     writer.update(name=run.name, exit_code=result.exit_code, ended=ended)
     writer.set_fact(RUN, stored)
+    if result.files is not None:
+        writer.set_fact(RUN_FILES, result.files)
 
 
 def recorded_job(result: Result) -> Job | None:

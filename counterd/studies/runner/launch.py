@@ -18,7 +18,7 @@ import psutil
 from counterd.base.errors import CounterdError
 from counterd.bootstrap import python_command
 from counterd.store.experiments import Status
-from counterd.studies.runner import reaper
+from counterd.studies.runner import builds, reaper
 from counterd.studies.runner.journal import recorded_time
 from counterd.studies.runner.region import GATE_VARIABLE, Region
 from counterd.studies.runner.runs import Result, Run
@@ -36,6 +36,8 @@ class Launch:
         self._result: Result | None = None
         self._ended = threading.Event()
         _check_program(run)
+        self._stamps = builds.stamps_of(run)
+        self._cpu_wait_s: float | None = None
         reaper.start()
         with contextlib.ExitStack() as files:
             # Files, not pipes: a talkative job never waits for us.
@@ -102,6 +104,8 @@ class Launch:
         with contextlib.suppress(ChildProcessError):
             os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         self._elapsed_s = time.perf_counter() - self._start
+        if not self.run.record:
+            self._cpu_wait_s = _cpu_wait_s(self.pid)
         self._ended.set()
 
     def _finish(self, if_running: Status) -> Result:
@@ -144,6 +148,8 @@ class Launch:
             _tail(self._stderr),
             socket.gethostname(),
             recording=recording,
+            files=builds.stamps_after(self.run, self._stamps),
+            cpu_wait_s=self._cpu_wait_s,
         )
 
 
@@ -160,6 +166,14 @@ def together(runs: Sequence[Run]) -> list[Result]:
         for launch in sorted(launches, key=lambda one: one.run.timeout_s or float("inf")):
             launch.wait()
         return [launch.wait() for launch in launches]
+
+
+def _cpu_wait_s(pid: int) -> float | None:
+    try:
+        _running_ns, waiting_ns, _slices = Path(f"/proc/{pid}/schedstat").read_text().split()
+    except OSError:  # a kernel without CONFIG_SCHED_INFO
+        return None
+    return int(waiting_ns) / 1e9
 
 
 def _recorder(run: Run, job_file: Path) -> list[str]:

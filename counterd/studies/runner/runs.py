@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from counterd.base.plain import plain
-from counterd.store.experiments import Status
+from counterd.store.experiments import FileStamp, Status
 
 _LONGEST_COMPLAINT = 300  # characters
 
@@ -29,6 +29,7 @@ class Run:
     interval_s: float | None = None
     sample_hz: float | None = None
     record_options: Sequence[str] = ()  # more options of `counterd run`, unless gated
+    beside: Sequence[str] = ()  # the command of a neighbour whose effect the run measures
 
     @property
     def key(self) -> str:
@@ -50,6 +51,9 @@ class Result:
     # The run's own job file until then. As bytes, it comes home from a cluster's worker
     # without a shared disk.
     recording: bytes | None = field(default=None, repr=False)
+    files: Mapping[str, FileStamp] | None = None  # see builds.py
+    # How long its first thread waited for a CPU. Known only for a run that was not recorded.
+    cpu_wait_s: float | None = field(default=None, compare=False)
 
     @property
     def ok(self) -> bool:
