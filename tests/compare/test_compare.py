@@ -37,7 +37,10 @@ def test_a_slowdown_beyond_noise_fails_the_build(cli, sides):
 
 def test_noise_is_no_change(sides):
     found = compare(*sides(perf([1.0, 1.5, 0.5]), perf([1.2, 1.7, 0.7])))
-    assert (found.jobs[0].change().changed, found.regressions(5)) == (False, [])
+    assert found.jobs[0].change().changed is False
+    assert "record more" in found.regressions(5)[0]
+    assert "may be 2.7 times" in found.regressions(25)[0]
+    assert not compare(*sides(perf([1.0, 1.05, 0.95]), perf([1.02, 1.07, 0.97]))).regressions(5)
 
 
 def test_single_runs_have_no_interval(cli, sides):

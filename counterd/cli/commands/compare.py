@@ -15,7 +15,7 @@ REGRESSED = 3  # 1 is an error, and 2 a wrong option
     "--fail-above",
     type=click.FloatRange(min=0),
     metavar="PERCENT",
-    help="Exit with status 3 if B is slower by more than this and beyond noise, or if B fails.",
+    help="Exit with status 3 if B is slower by more than this, fails, or cannot be checked.",
 )
 @click.option(
     "--on",

@@ -20,12 +20,14 @@ from counterd.store.facts import ELAPSED_ERROR_S, MACHINE, RUNS, SCOPE, SOURCE
 from counterd.store.queries.conditions import gpu_names, has_reading_below
 from counterd.store.reader import Job
 from counterd.studies.compare.lines import LineChange, RunLines, changed_lines, lines_of
+from counterd.studies.runner.journal import has_failed, of_latest_builds
 from counterd.verdict.machine import processor_name
 
 ELAPSED = "elapsed_s"
 _COSTS = (ELAPSED, "cpu_seconds", "peak_memory")
 _ALWAYS_ON = 0.99  # a counter that ran for less of the time was multiplexed
 _MOST_NAMED = 4
+_TOO_UNCERTAIN = 2  # an interval that reaches this ratio shows nothing to be sound
 _CONDITIONS = {
     "processor": "the machines differ",
     "host": "the machines differ",
@@ -56,6 +58,7 @@ class Side(NamedTuple):
     runs: int
     failed: int  # runs that ended badly or were cut short
     label: str
+    finished: int  # runs that ended well
 
 
 @dataclass(frozen=True)
@@ -76,27 +79,40 @@ class Comparison:
 
     jobs: tuple[JobComparison, ...]
     warnings: tuple[str, ...]
+    unchecked: tuple[str, ...] = ()  # what could not be compared, and so may hide a regression
 
     def regressions(self, percent: float, quantity: str = ELAPSED) -> list[str]:
-        """Why B is worse than A: it fails, or `quantity` rose beyond both noise and `percent`."""
-        found = []
+        """Why B cannot be shown to be sound: it fails, part of it is missing, or it is worse."""
+        found = list(self.unchecked)
         for job in self.jobs:
-            change = job.change(quantity)
-            if job.b.failed and not job.a.failed:
-                found.append(f"{job.name}: {plural(job.b.failed, 'run')} of B failed")
-            elif change is None:
-                known = ", ".join(each.name for each in job.changes[:30]) or "none"
-                raise CounterdError(
-                    f"A and B do not both give {quantity!r} for {job.name}; they give: {known}"
-                )
-            elif change.b > change.a * (1 + percent / 100) and (not change.low or change.low > 1):
-                rise = f"by {change.ratio - 1:.1%}" if change.ratio else "from nothing"
-                found.append(f"{job.name}: {quantity} rose {rise}, more than {percent:g}%")
+            if problem := _regression(job, percent, quantity):
+                found.append(f"{job.name}: {problem}")
         return found
 
     def to_dict(self) -> dict[str, Any]:
         document: dict[str, Any] = plain(self)
         return document
+
+
+def _regression(job: JobComparison, percent: float, quantity: str) -> str | None:
+    if job.b.failed:
+        return f"{plural(job.b.failed, 'run')} of B failed"
+    if not job.a.finished:
+        return "every run of A failed, so there is nothing to hold B to"
+    if (change := job.change(quantity)) is None:
+        known = ", ".join(each.name for each in job.changes[:30]) or "none"
+        raise CounterdError(
+            f"A and B do not both give {quantity!r} for {job.name}; they give: {known}"
+        )
+    if change.b <= change.a * (1 + percent / 100):
+        if change.high and change.high > max(_TOO_UNCERTAIN, 1 + percent / 100):
+            return f"{quantity} may be {change.high:.2g} times A's; record more runs to tell"
+        return None
+    rise = f"by {change.ratio - 1:.1%}" if change.ratio else "from nothing"
+    doubt = ""
+    if change.low and change.low <= 1:
+        doubt = "; the runs vary too much to tell that from noise, so record more of them"
+    return f"{quantity} rose {rise}, more than {percent:g}%{doubt}"
 
 
 class _Run(NamedTuple):
@@ -110,6 +126,10 @@ class _Run(NamedTuple):
     elapsed: Mean | None  # of `perf stat -r`, which gives a mean and its error
     conditions: dict[str, str | None]
 
+    @property
+    def arguments(self) -> str:
+        return (self.command or "").partition(" ")[2]
+
 
 def compare(
     a: AnyPath | Iterable[AnyPath],
@@ -121,21 +141,32 @@ def compare(
 
     Jobs of one name are repeated runs. Where there are several names, like is compared with like.
     """
-    before, after = (
-        [_run(job) for job in open_jobs(side, skipped=skipped, needs_named=True)] for side in (a, b)
-    )
+    warnings, unchecked = list[str](), list[str]()
+
+    def read(side: str, paths: AnyPath | Iterable[AnyPath]) -> list[_Run]:
+        def pass_over(problem: str) -> None:
+            unchecked.append(f"part of {side} could not be read: {problem}")
+            if skipped:
+                skipped(problem)
+
+        jobs = open_jobs(paths, skipped=pass_over if skipped else None, needs_named=True)
+        current, replaced = of_latest_builds(jobs, _run)
+        if replaced:
+            warnings.append(f"left out: {plural(replaced, 'run')} of an earlier build in {side}")
+        return current
+
+    before, after = read("A", a), read("B", b)
     if not before or not after:
         raise CounterdError("each side of a comparison needs at least one job")
-    warnings: list[str] = []
     jobs = []
-    for name, runs_a, runs_b in _pairs(before, after, warnings):
+    for name, runs_a, runs_b in _pairs(before, after, warnings, unchecked):
         warnings += _warnings(name, runs_a, runs_b)
         changes = _changes(_usable(runs_a), _usable(runs_b))
         lines = changed_lines(*([run.lines for run in _usable(runs)] for runs in (runs_a, runs_b)))
         jobs.append(JobComparison(name, _side(runs_a), _side(runs_b), tuple(changes), lines))
     if not any(job.changes for job in jobs):
         raise CounterdError("A and B measured nothing in common; record both in the same way")
-    return Comparison(tuple(jobs), tuple(dict.fromkeys(warnings)))
+    return Comparison(tuple(jobs), tuple(dict.fromkeys(warnings)), tuple(unchecked))
 
 
 def _run(job: Job) -> _Run:
@@ -156,7 +187,7 @@ def _run(job: Job) -> _Run:
         "" if program == file_name else program,
         info.command,
         verdict.label,
-        failed=bool(info.exit_code) or not info.finished,
+        failed=has_failed(info),
         disturbed=bool(verdict.interference["detected"]),
         values={(k, n): v for k, own in kinds.items() for n, v in own.items() if v is not None},
         elapsed=elapsed,
@@ -189,11 +220,12 @@ def _conditions(job: Job) -> dict[str, str | None]:
 
 
 def _pairs(
-    before: list[_Run], after: list[_Run], warnings: list[str]
+    before: list[_Run], after: list[_Run], warnings: list[str], unchecked: list[str]
 ) -> Iterator[tuple[str, list[_Run], list[_Run]]]:
     a, b = _by_program(before), _by_program(after)
     if len(a) == len(b) == 1:
-        yield " and ".join(filter(None, {**a, **b})) or "the job", before, after
+        name = " and ".join(filter(None, {**a, **b})) or "the job"
+        yield from _by_command(name, before, after, warnings, unchecked)
         return
     if not a.keys() & b.keys():
         raise CounterdError(
@@ -203,7 +235,38 @@ def _pairs(
     for side, alone in (("A", a.keys() - b.keys()), ("B", b.keys() - a.keys())):
         if alone:
             warnings.append(f"left out, since only {side} has them: {_some(sorted(alone))}")
-    yield from ((name or "the job", a[name], b[name]) for name in a if name in b)
+    if missing := sorted(a.keys() - b.keys()):
+        unchecked.append(f"B has no run of {_some(missing)}")
+    if failed := sorted(name for name in b.keys() - a.keys() if any(r.failed for r in b[name])):
+        unchecked.append(f"runs that only B has failed: {_some(failed)}")
+    for name in a:
+        if name in b:
+            yield from _by_command(name or "the job", a[name], b[name], warnings, unchecked)
+
+
+def _by_command(
+    name: str, a: list[_Run], b: list[_Run], warnings: list[str], unchecked: list[str]
+) -> Iterator[tuple[str, list[_Run], list[_Run]]]:
+    """One program may run several benchmarks. Pooled, their difference would pass for noise.
+
+    The arguments tell them apart, since the two sides may run the program from other folders.
+    Arguments that the sides do not share, such as a seed or an output's name, mark repeats.
+    """
+    in_a, in_b = ({run.arguments for run in runs} for runs in (a, b))
+    shared = in_a & in_b
+    if len(in_a | in_b) == 1 or not shared:
+        yield name, a, b
+        return
+    if missing := sorted(f"{name} {arguments}" for arguments in in_a - in_b):
+        warnings.append(f"left out, since only A has them: {_some(missing)}")
+        unchecked.append(f"B has no run of {_some(missing)}")
+    if only_b := sorted(f"{name} {arguments}" for arguments in in_b - in_a):
+        warnings.append(f"left out, since only B has them: {_some(only_b)}")
+    if added := [run for run in b if run.arguments not in shared and run.failed]:
+        unchecked.append(f"{name}: {plural(len(added), 'run')} that only B has failed")
+    for arguments in sorted(shared):
+        own_a, own_b = ([run for run in runs if run.arguments == arguments] for runs in (a, b))
+        yield f"{name} {arguments}".strip(), own_a, own_b
 
 
 def _by_program(runs: list[_Run]) -> dict[str, list[_Run]]:
@@ -226,7 +289,8 @@ def _side(runs: list[_Run]) -> Side:
     used = _usable(runs)
     ((label, _),) = Counter(run.label for run in used).most_common(1)
     count = used[0].elapsed.runs if len(used) == 1 and used[0].elapsed else len(used)
-    return Side(count, sum(run.failed for run in runs), label)
+    failed = sum(run.failed for run in runs)
+    return Side(count, failed, label, 0 if failed == len(runs) else count)
 
 
 def _changes(a: list[_Run], b: list[_Run]) -> Iterator[Change]:

@@ -39,7 +39,7 @@ def _job_text(job: JobComparison, everything: bool) -> str:
         printable(f"{job.name}: {plural(job.a.runs, 'run')} in A, {job.b.runs:,} in B"),
         fields(
             [
-                ("Result", _headline(job.change(ELAPSED))),
+                ("Result", _result(job)),
                 ("Label", f"{job.a.label} in both" if same else f"{job.a.label} -> {job.b.label}"),
                 ("Lines", change_sentences(job.lines)),
             ]
@@ -59,6 +59,14 @@ def _notable(changes: tuple[Change, ...]) -> list[Change]:
 
     shown = [c for c in changes if c.kind == "cost" or (c.changed is not False and matters(c))]
     return (shown or list(changes))[:_MOST_ROWS]
+
+
+def _result(job: JobComparison) -> str:
+    for name, side in (("B", job.b), ("A", job.a)):
+        if not side.finished:
+            return f"Every run of {name} failed, so its times say nothing of its speed."
+    failures = f"{plural(job.b.failed, 'run')} of B failed. Of the rest: " if job.b.failed else ""
+    return failures + _headline(job.change(ELAPSED))
 
 
 def _headline(elapsed: Change | None) -> str:
@@ -86,13 +94,23 @@ def _value(change: Change, value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= _WHOLE_FROM else f"{value:.4g}"
 
 
+def _is_far(ratio: float) -> bool:
+    return not 1 / _FACTOR_IN_ROW <= ratio < _FACTOR_IN_ROW
+
+
+def _factor(ratio: float) -> str:
+    return f"{ratio:.2g}x" if ratio < _FACTOR_IN_ROW else f"{ratio:,.0f}x"
+
+
 def _relative(ratio: float | None) -> str | None:
     if ratio is None:
         return None
-    if 0 < ratio < 1 / _FACTOR_IN_ROW:
-        return f"{ratio:.2g}x"
-    return f"{ratio - 1:+.1%}" if ratio < _FACTOR_IN_ROW else f"{ratio:,.0f}x"
+    return _factor(ratio) if ratio and _is_far(ratio) else f"{ratio - 1:+.1%}"
 
 
 def _interval(change: Change) -> str | None:
-    return None if change.low is None else f"{_relative(change.low)} to {_relative(change.high)}"
+    """Both ends are factors, or both are percentages."""
+    if change.low is None or change.high is None:
+        return None
+    written = _factor if _is_far(change.low) or _is_far(change.high) else _relative
+    return f"{written(change.low)} to {written(change.high)}"
