@@ -58,6 +58,8 @@ def test_model_of_an_experiment_leaves_out_failed_and_disturbed_runs(counterd):
         )
     found = counterd("model e.db --x n --json")
     assert found["models"][0]["formula"] == "1*n^2" and found["groups"][0]["rows"] == 5
+    assert "slowed 2 runs: 1 left out" in found["warnings"][0]
+    assert "5 runs that failed" in found["warnings"][1]
 
 
 def test_model_of_job_files_reads_their_commands(counterd, tmp_path):
@@ -94,8 +96,8 @@ def test_pwcet_of_tables(counterd, tmp_path):
     (bound,) = found["bounds"]
     assert bound["probability"] == 1e-4 and bound["upper"] > bound["estimate"] > 10
     assert found["grade"] == "poor" and len(found["tests"]) == 4
-    assert " us is exceeded by at most 1 run in 1,000,000" in counterd("pwcet b.csv")
-    assert "2.00x" in counterd("pwcet a.csv b.csv --plot tails.svg")
+    assert " us is exceeded by at most 1 run in 10 " in counterd("pwcet b.csv -p 0.1")
+    assert "2.00x" in counterd("pwcet a.csv b.csv --unit ms --plot tails.svg")
     assert "chance that a run takes longer" in (tmp_path / "tails.svg").read_text()
 
 
@@ -125,10 +127,10 @@ def test_pwcet_of_gpu_launches(counterd, tmp_path):
 
 
 def test_pwcet_measures_and_its_file_gives_the_same_bounds(counterd, tmp_path):
-    line = "pwcet --json --runs 20 --param k=a,b -o runs.db -- sh -c"
+    line = "pwcet --json -p 0.5 --runs 20 --param k=a,b -o runs.db -- sh -c"
     measured = counterd(line, "echo {k} >> log")
     assert (tmp_path / "log").read_text() == "a\nb\n" * 20
-    assert counterd("pwcet runs.db --json")["bounds"] == measured["bounds"]
+    assert counterd("pwcet runs.db -p 0.5 --json")["bounds"] == measured["bounds"]
     failing = counterd("pwcet --", sys.executable, "-c", "exit('no input')", status=1)
     assert "run 1 of" in failing and "no input" in failing
 

@@ -106,7 +106,7 @@ def grade(checks: dict[str, Check], tail: Tail, times: Floats) -> tuple[str, str
             "fair",
             f"The tail fits, but {'; '.join(failed)}. The bound allows for what was seen.",
         )
-    return "good", "Every check passed. The bound holds while conditions stay as they were."
+    return "good", "Every check passed. No check can show that conditions will stay as they were."
 
 
 def drift_margin(times: Floats, checks: dict[str, Check]) -> float:

@@ -1,5 +1,6 @@
 """Which column holds the times, and which rows belong to one configuration."""
 
+import functools
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import pandas as pd
 from counterd.base.errors import CounterdError
 from counterd.inputs.jobs import distinct_paths
 from counterd.inputs.tables.columns import find_column, group_rows, numbers
-from counterd.studies.measurements import LAUNCH_TIME, read_measurements
+from counterd.studies.measurements import CUT_SHORT, DISTURBED, LAUNCH_TIME, read_measurements
 from counterd.studies.pwcet.study import FEWEST_RUNS
 
 MOST_CONFIGURATIONS = 200
@@ -23,17 +24,18 @@ def read_series(
     kernel: str | None,
     warn: Callable[[str], None],
 ) -> dict[str, pd.DataFrame]:
-    """A table of one column for each configuration, by its name."""
+    """For each configuration, by its name: a column of times, and any that mark runs."""
     launches = True if kernel or LAUNCH_TIME in columns else None
     if columns and not launches and "solution_s" not in columns:
         launches = False
-    tables = {
-        str(path): read_measurements(path, launches=launches) for path in distinct_paths(paths)
-    }
+    read = functools.partial(read_measurements, launches=launches, cut_short=True)
+    tables = {str(path): read(path) for path in distinct_paths(paths)}
     if len(tables) > 1 and all(len(table) == 1 for table in tables.values()):
-        tables = {"": read_measurements(*paths, launches=launches)}  # each file is one run
+        tables = {"": read(*paths)}  # each file is one run
     series = {}
     for file, table in tables.items():
+        for note in table.attrs.get("notes", ()):
+            warn(note)
         if kernel:
             names = table[find_column(table, "kernel")].astype(str)
             table = table[names.str.contains(kernel, case=False, regex=False)]
@@ -63,11 +65,12 @@ def _split(table: pd.DataFrame, columns: Sequence[str], keys: list[str]) -> dict
         )
     for column in chosen:
         numbers(table, column, missing=True)
-    series = {}
+    series, marks = {}, [name for name in (CUT_SHORT, DISTURBED) if name in table]
     for part in [table.iloc[rows] for rows in groups] or [table]:
         words = [_word(key, part[key].iloc[0]) for key in keys]
         for column in chosen:
-            series[" ".join([*words, column] if len(chosen) > 1 else words)] = part[[column]]
+            name = " ".join([*words, column] if len(chosen) > 1 else words)
+            series[name] = part[[column, *marks]]
     return series
 
 
@@ -95,7 +98,7 @@ def _word(key: str, value: object) -> str:
 def _time_column(table: pd.DataFrame) -> str:
     if known := table.attrs.get("time"):
         return str(known)
-    own = list(table.columns)
+    own = [name for name in table.columns if name not in (CUT_SHORT, DISTURBED)]
     if len(own) == 1:
         return own[0]
     # Run numbers and timestamps only ever rise.

@@ -1,14 +1,15 @@
 """Worst-case bounds as text and as a plot."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from counterd.base.outputs import Output
+from counterd.base.words import duration
 from counterd.report import text
-from counterd.studies.pwcet.bounds import FittedTail
+from counterd.studies.pwcet.bounds import Bound, FittedTail
+from counterd.studies.pwcet.units import unit_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,12 +18,6 @@ MOST_CURVES = 10
 _MOST_WARNINGS = 10
 _LOG_AXIS_SPAN = 10  # the largest value over the smallest
 _LEAST_WHOLE_ODDS, _MOST_WHOLE_ODDS = 100, 1e12
-
-
-def unit_of(column: str) -> str:
-    """The unit that a name such as `time_us` or `Time (ms)` ends in, with a space before it."""
-    found = re.search(r"[\W_]([mun\N{MICRO SIGN}]?s|cycles)\W*$", column)
-    return f" {found[1]}" if found else ""
 
 
 def _time(value: float | None) -> str | None:
@@ -34,13 +29,34 @@ def _odds(probability: float) -> str:
     return f"{odds:,.0f}" if _LEAST_WHOLE_ODDS < odds <= _MOST_WHOLE_ODDS else f"{odds:.3g}"
 
 
-def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]]:
-    tail, blocks, first = found.tail, found.block_maxima, found.bounds[0]
-    bounds = [
-        f"{one.upper:.5g}{unit} is exceeded by at most 1 run in {_odds(one.probability)} "
-        f"({found.confidence * 100:g}% confidence)"
-        for one in found.bounds
+def _bound(one: Bound, unit: str) -> str:
+    if one.upper is None:
+        return f"None for 1 run in {_odds(one.probability)}: {one.declined}."
+    odds = _odds(one.probability)
+    return f"{one.upper:.5g}{unit} is exceeded by at most 1 run in {odds} (an estimate)"
+
+
+def _back_test(found: FittedTail, unit: str) -> list[str]:
+    shown = next((one for one in found.bounds if one.upper is not None), found.rarest_bound)
+    if not shown or not (test := shown.back_test):
+        return ["none: the first half of the runs is too short, or does not vary"] if shown else []
+    told = [
+        f"{'pass' if test.passed else 'FAIL'}: {test.exceeded:,} of the last {test.runs:,} runs "
+        f"exceeded {test.bound:.5g}{unit}, the first half's bound at {shown.probability:g}"
     ]
+    if found.widening > 1:
+        told.append(
+            f"every bound is {found.widening:.3g} times higher for what the first half missed"
+        )
+    return told
+
+
+def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]]:
+    unit = f" {unit}" if unit else ""
+    tail, blocks, first = found.tail, found.block_maxima, found.bounds[0]
+    bounds = [_bound(one, unit) for one in found.bounds]
+    if all(one.upper is None for one in found.bounds) and found.rarest_bound:
+        bounds.append(f"What these runs do support: {_bound(found.rarest_bound, unit)}")
     checks = [
         f"{'pass' if one.passed else 'FAIL'}: {one.meaning} ({one.method} {one.statistic:.2f}"
         + (")" if one.p_value is None else f", p {one.p_value:.2g})")
@@ -57,14 +73,16 @@ def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]
             f"{blocks.block} runs (shape {blocks.shape:.3f})"
         )
     drift = _time(float(f"{found.drift_margin:.3g}"))  # 1800, not 1.8e+03
-    margin = f"{drift}{unit} of the bound is for the drift seen in the trace"
+    margin = f"{drift}{unit} is added to the fitted tail for the drift seen in the trace"
+    span = f"; {duration(found.span_s)} in all" if found.span_s else ""
     return [
         ("Bound", bounds),
         ("Grade", f"{found.grade}. {found.explanation}"),
         (
             "Measured",
-            f"{found.runs:,} runs; median {found.median:.5g}, slowest {found.largest:.5g}",
+            f"{found.runs:,} runs; median {found.median:.5g}, slowest {found.largest:.5g}{span}",
         ),
+        ("Later runs", _back_test(found, unit)),
         ("Checks", checks),
         ("Margin", margin if found.drift_margin else ""),
         ("Best guess", guesses),
@@ -76,18 +94,33 @@ def describe(found: FittedTail, unit: str = "") -> str:
     return text.fields(lines(found, unit))
 
 
+def _severity(found: FittedTail) -> tuple[bool, float]:
+    """Having no bound is worse than any bound."""
+    return found.upper is None, found.upper or found.largest
+
+
+def _compared_at(cases: Sequence[FittedTail]) -> list[float]:
+    """The probabilities asked for; if none has a bound, first the rarest that all support."""
+    supported = [one.rarest_bound.probability for one in cases if one.rarest_bound]
+    if supported and all(one.upper is None for one in cases):
+        return [max(supported), *cases[0].probabilities]
+    return cases[0].probabilities
+
+
 def comparison(cases: Mapping[str, FittedTail]) -> tuple[list[str], list[list[object]]]:
     """A header and rows, the lowest bound first."""
-    ranked = sorted(cases.items(), key=lambda pair: pair[1].upper)
-    best = ranked[0][1]
     header = ["configuration", "runs", "median", "slowest"]
-    header += [f"bound at {probability:g}" for probability in best.probabilities]
+    chances = _compared_at(list(cases.values()))
+    uppers = {name: [one.bound(chance).upper for chance in chances] for name, one in cases.items()}
+    header += [f"bound at {probability:g}" for probability in chances]
+    ranked = sorted(cases.items(), key=lambda pair: uppers[pair[0]][0] or np.inf)
+    best = uppers[ranked[0][0]][0]
     rows: list[list[object]] = [
         [
             name,
             one.runs,
-            *map(_time, [one.median, one.largest, *(bound.upper for bound in one.bounds)]),
-            f"{one.upper / best.upper:.2f}x",
+            *map(_time, [one.median, one.largest, *uppers[name]]),
+            f"{upper / best:.2f}x" if (upper := uppers[name][0]) and best else None,
             one.grade,
             ", ".join(key.replace("_", " ") for key, test in one.tests.items() if not test.passed),
         ]
@@ -102,7 +135,9 @@ def comparison_text(cases: Mapping[str, FittedTail], label: str) -> str:
     own = [
         f"{name}: {note}" for name, c in cases.items() for note in c.warnings if note not in shared
     ]
-    bounds = f"of {label}, at {first.confidence * 100:g}% confidence"
+    bounds = [f"of {label}; each is an estimate"]
+    declined = {name: _bound(c.bounds[0], "") for name, c in cases.items() if c.upper is None}
+    bounds += [f"{name}: {why}" for name, why in list(declined.items())[:_MOST_WARNINGS]]
     notes = text.fields([("Bounds", bounds), ("Warning", [*shared, *own[:_MOST_WARNINGS]])])
     return f"{text.table(*comparison(cases))}\n\n{notes}"
 
@@ -110,7 +145,7 @@ def comparison_text(cases: Mapping[str, FittedTail], label: str) -> str:
 def document(cases: Mapping[str, FittedTail], refused: Mapping[str, str]) -> dict[str, object]:
     """For `--json`. The fixed keys are the worst configuration's, so that a script is safe."""
     each = {name: {"name": name or None, **one.summary()} for name, one in cases.items()}
-    worst = each[max(cases, key=lambda name: cases[name].upper)]
+    worst = each[max(cases, key=lambda name: _severity(cases[name]))]
     if len(cases) + len(refused) == 1:
         return worst
     return worst | {"configurations": list(each.values()), "refused": refused}
@@ -131,6 +166,10 @@ def save_plot(cases: Mapping[str, FittedTail], label: str, output: Output) -> No
     save_figure(figure, output, page)
 
 
+def _uppers(bounds: Sequence[Bound]) -> list[float]:
+    return [np.nan if one.upper is None else one.upper for one in bounds]
+
+
 def draw(cases: Mapping[str, FittedTail], label: str = "time") -> "Figure":
     from counterd.report import plots
 
@@ -140,13 +179,16 @@ def draw(cases: Mapping[str, FittedTail], label: str = "time") -> "Figure":
             slowest = np.maximum.reduceat(one.times, ends)
             trace.plot(ends + 1, slowest, ".", color=colour, markersize=2.5)
             ranks = np.unique(np.geomspace(1, one.runs, 200).astype(int))
-            curve.plot(one.descending[ranks - 1], ranks / one.runs, ".", color=colour, markersize=3)
-            least = min(*one.probabilities, 1 / one.runs)
+            curve.plot(
+                one.whole.descending[ranks - 1], ranks / one.runs, ".", color=colour, markersize=3
+            )
+            given = [b.probability for b in (*one.bounds, one.rarest_bound) if b and b.upper]
+            least = min([*given, 1 / one.runs])
             bounds = [one.bound(p) for p in np.geomspace(0.1, least, 40).tolist()]
             chances = [bound.probability for bound in bounds]
             curve.plot([b.estimate for b in bounds], chances, "--", color=colour, linewidth=1)
-            curve.plot([b.upper for b in bounds], chances, color=colour, label=plots.shorten(name))
-            curve.plot([b.upper for b in one.bounds], one.probabilities, "o", color=colour)
+            curve.plot(_uppers(bounds), chances, color=colour, label=plots.shorten(name))
+            curve.plot(_uppers(one.bounds), one.probabilities, "o", color=colour)
         shown = f" (the first {MOST_CURVES})" if len(cases) > MOST_CURVES else ""
         trace.set(title=f"Slowest runs, in order{shown}", xlabel="run", ylabel=label)
         curve.set(title="Measured (dots), best guess (dashed) and bound", xlabel=label)
