@@ -63,8 +63,9 @@ def test_listed_models_make_the_predictions():
     points = {"p": np.array([12.0, 512])}
     by_hand = sum(m.weight * Expression(m.formula, "p").evaluate(points) for m in found.models)
     inside, beyond = predictions = found.predict(points)
-    assert [one.value for one in predictions] == pytest.approx(by_hand, rel=5e-3)
-    assert inside.basis == beyond.basis == "models"
+    assert [one.models for one in predictions] == pytest.approx(by_hand, rel=5e-3)
+    assert (inside.value, inside.basis) == (pytest.approx(inside.models), "models")
+    assert "named laws" in beyond.basis
     assert beyond.extrapolated and not inside.extrapolated
 
 

@@ -55,11 +55,12 @@ def command(
     if predict and at:
         raise click.UsageError("give --predict or --at, not both")
     picture = check_plot(plot, [*files, predict])
-    table = without_disturbed(read_measurements(*files, launches=y == LAUNCH_TIME))
+    table = read_measurements(*files, launches=y == LAUNCH_TIME, cut_short=True)
     typed = pd.Index(at, name="--at")
     points = read_table(predict) if predict else pd.DataFrame(map(_point, at), typed)
     if not (y := y or table.attrs.get("time")):
         raise CounterdError(f"name what was measured with --y: {', '.join(table.columns[:40])}")
+    table = without_disturbed(table)
     found = model(table, y, x, by=by, terms=terms, only_terms=only_terms, models_only=models_only)
     if list(points.columns) == ["value"] and len(found.x) == 1:  # a bare list of values
         points.columns = pd.Index(found.x)

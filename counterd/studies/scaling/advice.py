@@ -14,6 +14,8 @@ from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, desig
 
 POOR_FIT = 0.15
 UNIMPORTANT = 0.35  # a useless term still gets about 0.27 from AIC's penalty of 2
+CLEAR_LEAD, RIVALS_APART = 0.7, 0.1  # the best model's weight; a share of the response
+AFFORDABLE = 50  # a suggested run takes at most this times the longest so far
 TRIED_POINTS = 2000
 WORTH_LISTING = 0.01  # a term's weight
 FEW_POINTS, SPARE_POINTS_TO_ADD = 5, 4
@@ -90,6 +92,21 @@ def warnings(law: Law) -> list[str]:
     return found
 
 
+def nothing_shown(law: Law) -> str:
+    names = " or ".join(law.points.columns)
+    return f"No dependence on {names} can be shown: a constant fits as well as any model."
+
+
+def rival_formulas(law: Law, point: dict[str, float]) -> list[str]:
+    if law.weights[0] >= CLEAR_LEAD or law.breaks:
+        return []
+    where = ", ".join(f"{name} = {value:.10g}" for name, value in point.items())
+    values = law.each({name: np.array([value]) for name, value in point.items()})[0][:2, 0]
+    if not np.ptp(values) > RIVALS_APART * np.abs(values).max():
+        return []
+    return [f"The data cannot tell the leading models apart. A run at {where} would help most."]
+
+
 def to_drop(law: Law, own: Sequence[Term]) -> list[str]:
     """The user's terms, and the variables, that carry little weight."""
     names = list(law.points.columns)
@@ -142,10 +159,10 @@ def next_point(law: Law) -> dict[str, float] | None:
     """Where the leading models disagree most, at most one doubling beyond the measured range."""
     if len(law.averaged) < 2:
         return None
-    random = np.random.default_rng(0)
-    grid = {
-        name: random.choice(_options(law.points, name), TRIED_POINTS) for name in law.points.columns
-    }
+    grid = {name: _options(law.points, name) for name in law.points.columns}
+    if len(grid) > 1:
+        random = np.random.default_rng(0)
+        grid = {name: random.choice(options, TRIED_POINTS) for name, options in grid.items()}
     values, weights = law.each(grid)[0], law.weights[: len(law.averaged)]
     with np.errstate(all="ignore"):
         mean = np.average(values, axis=0, weights=weights)
@@ -153,6 +170,7 @@ def next_point(law: Law) -> dict[str, float] | None:
         doubt = variance / mean**2 if law.points.relative else variance
     new = law.points.tree.query(law.points.places(grid))[0] > 0
     usable = new & np.isfinite(doubt) & ((mean > 0) | (not law.points.positive))
+    usable &= np.abs(mean) <= AFFORDABLE * np.abs(law.points.y).max()
     if not usable.any():
         return None
     at = int(np.argmax(np.where(usable, doubt, -1)))

@@ -15,13 +15,15 @@ from counterd.studies.scaling import advice, forecast, misfit
 from counterd.studies.scaling.forecast import Prediction
 from counterd.studies.scaling.law import Law
 from counterd.studies.scaling.points import Points
+from counterd.studies.scaling.rivals import NamedLaw, Rivals, find_rivals, named_laws
 from counterd.studies.scaling.segments import Break
 from counterd.studies.scaling.terms import Columns, Term, formula
 
 FEWEST_POINTS = 3
 CONFIDENCE = 0.95
 _HELD_OUT_PART = 5  # the largest fifth of a variable's values tests extrapolation
-_MOST_HELD_OUT = 500
+_MOST_HELD_OUT = 100
+_POINTS_TO_TRUST = 16  # on fewer, a formula that fits may still hide a cost that grows
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Summary:
     add: str | None
     measure_next: dict[str, float] | None
     warnings: list[str]
+    explains_nothing: bool  # a constant fits as well as any model
+    laws: list[NamedLaw]  # for one positive variable
+    rivals: Rivals | None
 
 
 class Series:
@@ -66,10 +71,12 @@ class Series:
         self.corrected = not (
             plain or models_only or misfit.vouched_for(self.law, self.lack_of_fit)
         )
+        is_borne_out = self.law.is_exact or bool(own) or len(points) >= _POINTS_TO_TRUST
+        self._trust_beyond = plain or models_only or (is_borne_out and not self.corrected)
 
     def predict(self, columns: Columns) -> list[Prediction]:
         return forecast.predict(
-            self.law, columns, correct=self.corrected, refuted=bool(self.lack_of_fit.found)
+            self.law, columns, correct=self.corrected, trust_beyond=self._trust_beyond
         )
 
     def models(self, group: str | None) -> Iterator[Model]:
@@ -85,6 +92,18 @@ class Series:
     def summary(self, group: str | None, rows: int, notes: list[str]) -> Summary:
         law = self.law
         weights = advice.importance(law, self.own)
+        laws, rivals, is_flat = list[NamedLaw](), None, misfit.explains_nothing(law)
+        if is_flat:
+            notes = [advice.nothing_shown(law), *notes]
+        elif law.points.is_one_line and not self._trust_beyond:
+            (name,) = law.points.columns
+            evidence = forecast.line_evidence(law.points, name)
+            laws, rivals = named_laws(evidence, name), find_rivals(evidence, name)
+        next_point = advice.next_point(law) or (rivals.run if rivals else None)
+        if rivals:
+            notes = [rivals.sentence, *notes]
+        elif next_point and not laws and not is_flat:
+            notes = advice.rival_formulas(law, next_point) + notes
         return Summary(
             group=group,
             rows=rows,
@@ -99,8 +118,11 @@ class Series:
             breaks=law.breaks,
             drop=advice.to_drop(law, self.own),
             add=advice.to_add(law, self.own),
-            measure_next=advice.next_point(law),
+            measure_next=next_point,
             warnings=advice.warnings(law) + notes,
+            explains_nothing=is_flat,
+            laws=laws,
+            rivals=rivals,
         )
 
     def _extrapolation_error(self) -> float | None:
@@ -111,6 +133,10 @@ class Series:
             return None
         known = points.columns[name] < levels[-max(1, len(levels) // _HELD_OUT_PART)]
         held = points.take(~known).at_most(_MOST_HELD_OUT)
+        if points.is_one_line and not self._trust_beyond:  # the formulas have little say out there
+            earlier = points.take(known)
+            outlook = forecast.line_evidence(earlier, name).outlook(held.columns[name])
+            return advice.relative_error(earlier.y[-1] * np.exp(outlook.change), held.y)
         again = Series(points.take(known), self.own, self._plain, self._models_only).predict(
             held.columns
         )

@@ -6,14 +6,23 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.special import softmax
 
 from counterd.studies.scaling import search, segments
-from counterd.studies.scaling.points import Points
+from counterd.studies.scaling.points import FEW_POINTS, Points
 from counterd.studies.scaling.subsets import Regression, aicc
 from counterd.studies.scaling.terms import CONSTANT, Columns, Floats, Term, design
 
 BATCH = 4096
 NEGLIGIBLE = 1e-4  # less weight than this is left out of the average
+EXACT = 0.002  # a typical error that is only rounding
+_RIVALS = 4  # the leading models, among which few points share the weight
+_TEMPERS = np.geomspace(1, 1e-3, 200)[:, None]
+
+
+def doubt_on(points: int) -> float:
+    """The weight that no one law may take from so few points."""
+    return 1 / (2 * points) if points < FEW_POINTS else 0.0
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Law:
         points: Points,
         candidates: Sequence[tuple[Term, ...]],
         breaks: Sequence[segments.Break] = (),
+        *,
+        searched: bool = False,
     ) -> None:
         self.points, self.breaks = points, list(breaks)
         regression = Regression(points, list({t: 0 for terms in candidates for t in terms}))
@@ -50,18 +61,36 @@ class Law:
                 spread = inverse / np.outer(lengths, lengths)
                 fits.append(Fit(terms, coefficients / lengths, spread, float(rss), score))
         self.fits = sorted(fits, key=lambda fit: (round(fit.aicc, 4), len(fit.terms)))
-        likelihood = np.exp(-(np.array([fit.aicc for fit in self.fits]) - self.fits[0].aicc) / 2)
-        self.weights: Floats = likelihood / likelihood.sum()
-        self.averaged = self.fits[: max(1, int((self.weights >= NEGLIGIBLE).sum()))]
         self.freedom = max(len(points) - len(self.fits[0].terms) - len(breaks), 1)
         self.variance = self.fits[0].rss / self.freedom
+        self.weights = self._weigh(searched and len(points) < FEW_POINTS and not self.is_exact)
+        self.averaged = self.fits[: max(1, int((self.weights >= NEGLIGIBLE).sum()))]
+
+    def _weigh(self, is_doubtful: bool) -> Floats:
+        """Akaike's weights. A search on few points is too sure of them, so those are flattened."""
+        support = (self.fits[0].aicc - np.array([fit.aicc for fit in self.fits])) / 2
+        weights, most = softmax(support), 1 - doubt_on(len(self.points))
+        if is_doubtful and weights[0] > most:
+            options = softmax(support[:_RIVALS] * _TEMPERS, axis=1)
+            weights = np.zeros(len(support))
+            weights[:_RIVALS] = options[(options[:, 0] <= most).argmax()]
+        return np.asarray(weights)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.typical_error < EXACT and self.freedom >= 2
 
     @classmethod
     def find(cls, points: Points, own: Sequence[Term] = (), only_own: bool = False) -> Self:
         if only_own:
             found = search.all_subsets(points, own)
             return cls(points, [one.terms for one in found] or [(CONSTANT,)])
-        return cls(points, *segments.candidates(points, own))
+        candidates, breaks = segments.candidates(points, own)
+        if len(points) < FEW_POINTS and not breaks:
+            known = set(map(frozenset, candidates))
+            more = search.with_overheads(points, candidates[0])
+            candidates += [terms for terms in more if frozenset(terms) not in known]
+        return cls(points, candidates, breaks, searched=True)
 
     def each(self, columns: Columns) -> tuple[Floats, Floats]:
         """Each averaged model's value at each point, and its variance there over the error's."""

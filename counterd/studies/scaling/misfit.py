@@ -11,7 +11,7 @@ from counterd.studies.scaling.segments import Break
 
 SIGNIFICANT = 0.01
 ENOUGH_FREEDOM = 8  # with fewer spare points, a pattern in the errors cannot be seen
-EXACT = 0.002
+CHANCE_OF_A_LAW = 0.005  # shared by the variables; the search among shapes multiplies it
 CLOSE = 0.05
 POINTS_PER_TERM = 30
 SMALLEST_JUMP = 1.5
@@ -32,7 +32,7 @@ class LackOfFit:
 
 def lack_of_fit(law: Law) -> LackOfFit:
     points = law.points
-    if law.typical_error < EXACT and law.freedom >= 2:
+    if law.is_exact:
         return LackOfFit(False, "the fit is all but exact", None)
     tests = {}
     if points.run_variance and (repeats := (points.runs - 1).sum()) >= FEWEST_REPEATS:
@@ -64,6 +64,20 @@ def vouched_for(law: Law, lack: LackOfFit) -> bool:
     # A search among many shapes can bend a pattern out of the errors of a few noisy points.
     plenty = len(law.points) >= POINTS_PER_TERM * len(law.fits[0].terms)
     return plenty or law.typical_error < CLOSE or bool(law.points.runs.min() > 1)
+
+
+def explains_nothing(law: Law) -> bool:
+    """Whether a constant fits as well as every model, but for what a search gains by chance."""
+    points = law.points
+    weights = points.unit**-2
+    constant = float(weights @ (points.y - np.average(points.y, weights=weights)) ** 2)
+    if not np.ptp(points.y):
+        return True
+    sizes = np.array([len(fit.terms) + len(law.breaks) for fit in law.fits])
+    rss = np.array([fit.rss for fit in law.fits])
+    added, freedom = np.maximum(sizes - 1, 1), np.maximum(len(points) - sizes, 1)
+    chances = special.fdtrc(added, freedom, (constant / rss - 1).clip(0) * freedom / added)
+    return bool(chances.min() > CHANCE_OF_A_LAW / len(points.columns))
 
 
 def jumps(points: Points) -> list[tuple[Break, float]]:

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from counterd.studies.scaling.terms import Columns, Floats
 
+FEW_POINTS = 12  # fewer cannot single out a law
 RELATIVE_FROM = 2  # a response that spans more than this factor is fitted by relative error
 
 
@@ -58,6 +59,12 @@ class Points:
     @cached_property
     def positive(self) -> bool:
         return bool(self.y.min() > 0)
+
+    @property
+    def is_one_line(self) -> bool:
+        """Whether the named laws apply to the points as they stand."""
+        first, *others = self.levels.values()
+        return bool(not others and self.positive and first[0] > 0)
 
     @cached_property
     def levels(self) -> dict[str, Floats]:

@@ -4,9 +4,11 @@ import math
 from collections.abc import Sequence
 from itertools import combinations, product
 
+import numpy as np
+
 from counterd.studies.scaling.points import Points
 from counterd.studies.scaling.subsets import Candidate, Regression, aicc
-from counterd.studies.scaling.terms import CONSTANT, Factor, Term, shapes_for
+from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, quote, shapes_for
 
 WIDTH = 48
 MOST_TERMS = 6
@@ -15,6 +17,9 @@ SEARCH_POINTS = 1500
 SIGNED_GAIN = 9  # a third of the error
 POINTS_TO_RULE_OUT_SLOPE = 7
 DECISIVE = 10  # a difference in AICc that leaves the loser essentially no support
+_LEVELS_FOR_EXPONENTIAL, _EXPONENTIAL_RISE = 4, 4
+_EXPONENTIAL_GAIN = 2  # in squared error, over a power law
+_LARGEST_EXPONENT = 200  # of e, so that squares stay finite
 
 Choice = tuple[int, ...]  # a shape for each variable; 0 leaves the variable out
 
@@ -44,6 +49,44 @@ def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
     return signed or [Candidate((CONSTANT,), 1e-300)]
 
 
+def with_overheads(points: Points, terms: tuple[Term, ...]) -> list[tuple[Term, ...]]:
+    """A model with each cost that few points may hide: a serial part, or communication."""
+    overheads = [CONSTANT]
+    for name, levels in points.levels.items():
+        usual = (Factor(quote(name)), Factor("", quote(name)), Factor(f"log2({quote(name)})"))
+        overheads += [Term((shape,)) for shape in shapes_for(name, levels) if shape in usual]
+    regression = Regression(points, list(dict.fromkeys([*terms, *overheads])))
+    if len(terms) + 1 >= len(points) or regression.terms[: len(terms)] != list(terms):
+        return []
+    found = regression.best(len(terms) + 1, WIDTH, signed=False, start=range(len(terms)))
+    return [one.terms for one in found if len(one.terms) > len(terms)]
+
+
+def exponentials(points: Points, name: str) -> list[Factor]:
+    """`base^name`, where the response rises with the variable faster than any power would."""
+    x = points.columns[name]
+    if not points.positive or len(points.levels[name]) < _LEVELS_FOR_EXPONENTIAL:
+        return []
+    log_y = np.log(points.y)
+    if np.ptp(log_y) < np.log(_EXPONENTIAL_RISE):
+        return []
+    others = [points.on_log_scale(k, v) for k, v in points.columns.items() if k != name]
+
+    def fit(along: Floats) -> tuple[float, float]:
+        inputs = np.column_stack([along - along.mean(), np.ones(len(x)), *others])
+        slopes = np.linalg.lstsq(inputs, log_y)[0]
+        return float(slopes[0]), float(np.sum((inputs @ slopes - log_y) ** 2))
+
+    (rate, misfit), (_, power_misfit) = fit(x), fit(points.on_log_scale(name, x))
+    if not 0 < rate < _LARGEST_EXPONENT or misfit * _EXPONENTIAL_GAIN > power_misfit:
+        return []
+    exponent = quote(name)
+    if rate * np.abs(x).max() > _LARGEST_EXPONENT:
+        exponent = f"({exponent} - {x.min():.10g})"
+    bases = dict.fromkeys(f"{np.exp(rate):.{digits}g}" for digits in (2, 4, 8))
+    return [Factor(f"{base}^{exponent}") for base in bases if base != "1"][:2]
+
+
 def toll(terms: Sequence[Term], points: int, variables: int, own: Sequence[Term]) -> float:
     """What generated terms must gain in AICc to be let in.
 
@@ -65,7 +108,10 @@ def _score(candidate: Candidate, points: Points, own: Sequence[Term]) -> float:
 def _search(
     points: Points, own: Sequence[Term], signed: bool, largest: int = MOST_TERMS
 ) -> list[Candidate]:
-    shapes = [[Factor(), *shapes_for(name, values)] for name, values in points.levels.items()]
+    shapes = [
+        [Factor(), *shapes_for(name, values), *exponentials(points, name)]
+        for name, values in points.levels.items()
+    ]
     sizes = [len(options) for options in shapes]
     allowed = max(len(points) - 3, min(len(points) - 2, 2))
     largest = max(1, min(allowed, largest, MOST_TERMS, 2 * len(sizes) + 2))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from counterd.studies.scaling import search
-from counterd.studies.scaling.points import Points
+from counterd.studies.scaling.points import FEW_POINTS, Points
 from counterd.studies.scaling.subsets import Candidate, Regression, aicc
 from counterd.studies.scaling.terms import CONSTANT, Term, design, quote, shapes_for
 
@@ -18,6 +18,7 @@ MOST_SEGMENTS = 4
 FEWEST_LEVELS = 3  # of the split variable, on each side
 SCANNED = 12  # places tried before looking closer
 GOOD_ENOUGH = 0.01
+GOOD_ENOUGH_ON_FEW = 0.05  # on few points, a split that mends less than this is fitting the noise
 # One split of a staircase may not pay alone, so the search goes on while the squared error falls.
 WORTHWHILE_RSS = 0.8  # of what it was
 
@@ -69,7 +70,8 @@ def candidates(points: Points, own: Sequence[Term]) -> tuple[list[tuple[Term, ..
     segments, breaks = [_Segment(points, own)], list[Break]()
     best, chosen = _score(segments), (segments, breaks)
     total = float(((points.y / points.unit) ** 2).sum())
-    while len(segments) < MOST_SEGMENTS and _rss(segments) > GOOD_ENOUGH**2 * total:
+    enough = GOOD_ENOUGH_ON_FEW if len(points) < FEW_POINTS else GOOD_ENOUGH
+    while len(segments) < MOST_SEGMENTS and _rss(segments) > enough**2 * total:
         options = [
             ([*segments[:i], *split[1:], *segments[i + 1 :]], [*breaks, split[0]])
             for i, segment in enumerate(segments)

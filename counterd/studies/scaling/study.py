@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 from counterd.inputs.expressions import Expression
 from counterd.inputs.tables.columns import find_column, locate, numbers
 from counterd.inputs.tables.files import as_table
-from counterd.studies.scaling import view
+from counterd.studies.measurements import CUT_SHORT, marked
+from counterd.studies.scaling import unfinished, view
 from counterd.studies.scaling.fitted import (
     FEWEST_POINTS,
     FittedModels,
@@ -21,7 +23,7 @@ from counterd.studies.scaling.fitted import (
     rows_by_group,
 )
 from counterd.studies.scaling.points import Points
-from counterd.studies.scaling.terms import Columns, Factor, Term, design, own_term, quote
+from counterd.studies.scaling.terms import Columns, Factor, Floats, Term, design, own_term, quote
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +64,7 @@ def model(
     `x1`... in formulas. Each value of `by` gets its own models.
     `terms` join the generated ones; with `only_terms` they replace them, and the candidates are
     a constant plus each subset of `terms` (or of `x`). `models_only` stops predictions from being
-    corrected by the measurements.
+    corrected by the measurements. A column `cut_short` marks values that are only lower limits.
 
     >>> found = model({"p": [1, 2, 4, 8, 16], "t": [65, 33, 17, 9, 5]}, "t", "p")
     >>> found.models[0].formula
@@ -80,9 +82,11 @@ def model(
         raise CounterdError(f"{y} is the response, so it cannot be a variable as well")
     response = numbers(table, y, missing=True)
     measured = ~np.isnan(response)
-    skipped = (
-        [f"{(~measured).sum()} rows have no {y} and are left out."] if not measured.all() else []
-    )
+    skipped = list(table.attrs.get("notes", ()))
+    if lost := int((~measured & marked(table, CUT_SHORT)).sum()):
+        skipped.append(f"Left out: {plural(lost, 'run')} that failed or were killed, with no {y}.")
+    if empty := int((~measured).sum()) - lost:
+        skipped.append(f"{empty} rows have no {y} and are left out.")
     table, response = table[measured], response[measured]
     columns = {name: _variable(table, name) for name in x}
     for name, values in {y: response, **columns}.items():
@@ -97,13 +101,18 @@ def model(
         )
     own = _own_terms(terms, columns, table)
     models, summaries, series = list[Model](), [], {}
-    for group, rows in groups.items():
-        points = Points.of({name: values[rows] for name, values in columns.items()}, response[rows])
+    is_cut = marked(table, CUT_SHORT)
+    for group, all_rows in groups.items():
+        rows, notes = _without_early_failures(columns, response, is_cut, all_rows)
+        if not len(rows):
+            skipped.append(f"No run of {group} finished.")
+            continue
+        points = Points.of(_rows_of(columns, rows), response[rows])
         if len(points) < FEWEST_POINTS:
+            skipped += notes
             skipped.append(f"{group} has only {len(points)} of the {FEWEST_POINTS} points needed.")
             continue
         sparse = len(x) > 2 and len(points) < POINTS_PER_VARIABLE * len(x)
-        notes = []
         if len(points) > MOST_POINTS:
             notes.append(f"Fitted on {MOST_POINTS:,} points drawn at random.")
         listed = own
@@ -125,6 +134,29 @@ def model(
             f"{' in one group' if by else ''}; measure more of them"
         )
     return Scaling(y, x, by, models, summaries, skipped, series)
+
+
+def _rows_of(columns: Columns, rows: NDArray[np.intp]) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def _without_early_failures(
+    columns: Columns, y: Floats, is_cut: NDArray[np.bool_], rows: NDArray[np.intp]
+) -> tuple[NDArray[np.intp], list[str]]:
+    """The rows that say something of the response, and notes on those that were cut short."""
+    cut, own, finished = is_cut[rows], _rows_of(columns, rows), rows[~is_cut[rows]]
+    if not cut.any():
+        return rows, []
+
+    def expected(settings: Columns) -> Floats:
+        points = Points.of(_rows_of(columns, finished), y[finished]) if len(finished) else None
+        if not points or len(points) < FEWEST_POINTS:
+            return np.full(len(next(iter(settings.values()))), np.inf)
+        predicted = Series(points.at_most(MOST_POINTS), (), False, False).predict(settings)
+        return np.array([one.value for one in predicted])
+
+    kept = unfinished.informative(own, y[rows], cut, expected)
+    return rows[kept], unfinished.notes(own, cut, kept)
 
 
 def _listed(names: str | int | Sequence[str | int] | None) -> list[str]:

@@ -9,10 +9,17 @@ import numpy as np
 import pandas as pd
 
 from counterd.base.outputs import Output
-from counterd.inputs.tables.columns import find_column
+from counterd.inputs.tables.columns import find_column, numbers
 from counterd.report import text
-from counterd.studies.scaling.fitted import FEWEST_POINTS, FittedModels, Series, Summary
+from counterd.studies.scaling.fitted import (
+    FEWEST_POINTS,
+    FittedModels,
+    Series,
+    Summary,
+    rows_by_group,
+)
 from counterd.studies.scaling.forecast import Prediction
+from counterd.studies.scaling.terms import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +38,7 @@ class Forecast(NamedTuple):
     header: list[str]
     rows: list[list[object]]
     notes: list[str]
+    points: pd.DataFrame
 
 
 def _share(value: float | None) -> str:
@@ -70,6 +78,7 @@ def lines(found: FittedModels, group: Summary) -> list[tuple[str, str | list[str
             f"weight {models[0].weight:.2f}; the 95% confidence set holds {inside} of "
             f"{group.candidates} candidates",
         ),
+        ("Laws", " | ".join(f"{one.form} {one.weight:.2f}" for one in group.laws[:TOP])),
         ("Data", f"{group.rows:,} rows at {group.points:,} points, fitted by {group.fitted_by}"),
         ("Error", errors),
         ("Lack of fit", f"{verdict} ({lack.test}{chance})"),
@@ -127,7 +136,7 @@ def predicted(
     notes = [f"({place}) {basis}" for place, basis in enumerate(bases, 1)]
     if not mixed:
         notes = ["These are the weighted average of the models above."]
-    return Forecast([*header, ""], rows, notes)
+    return Forecast([*header, ""], rows, notes, points)
 
 
 def forecast_text(forecast: Forecast) -> str:
@@ -162,29 +171,36 @@ def save_plot(found: FittedModels, top: int, forecast: Forecast | None, output: 
             made.heading("Predictions").table(forecast.header, forecast.rows).items(forecast.notes)
         return made
 
-    figure = draw(found)
+    figure = draw(found, forecast.points if forecast else None)
     save_figure(figure, output, page)
 
 
-def draw(found: FittedModels) -> "Figure":
+def draw(found: FittedModels, asked: pd.DataFrame | None = None) -> "Figure":
+    """The curves reach the points in `asked`."""
     from counterd.report import plots
 
     shown = list(found.series.items())[:MOST_PANELS]
+    reached = {}
+    if asked is not None:
+        values = numbers(asked, found.x[0])
+        reached = {group: values[rows] for group, rows in rows_by_group(asked, found.by).items()}
     columns = min(len(shown), 3)
     rows = math.ceil(len(shown) / columns)
     size = {"width": max(7.5, 4.4 * columns), "height": 0.9 + 3.4 * rows}
     with plots.figure(rows, columns, squeeze=False, **size) as (figure, grid):
         for axes, (group, series) in zip(grid.flat, shown, strict=False):
-            _panel(axes, series, found.y)
+            _panel(axes, series, found.y, reached.get(group, np.empty(0)))
             axes.set_title(plots.shorten(group or "", 40))
         for axes in grid.flat[len(shown) :]:
             axes.set_visible(False)
         some = f" (the first {MOST_PANELS} groups)" if len(found.series) > MOST_PANELS else ""
-        figure.suptitle(f"Measured (dots), predicted with its 90% band, best model (dashed){some}")
+        figure.suptitle(
+            f"Measured (dots), predicted with its 90% band, best formula (dashed){some}"
+        )
     return figure
 
 
-def _panel(axes: "Axes", series: Series, y: str) -> None:
+def _panel(axes: "Axes", series: Series, y: str, asked: Floats) -> None:
     points = series.law.points
     name, *others = points.columns
     line = np.zeros(len(points), dtype=int)
@@ -198,7 +214,9 @@ def _panel(axes: "Axes", series: Series, y: str) -> None:
     levels = points.levels[name]
     spans = levels[0] > 0 and levels[-1] >= _LOG_AXIS_SPAN * levels[0]
     end = 2 * levels[-1] if spans else levels[-1] + np.ptp(levels) / 4
-    along = np.union1d((np.geomspace if spans else np.linspace)(levels[0], end, 80), levels[:200])
+    asked = np.unique(asked[asked > 0] if spans else asked)
+    start, end = asked.min(initial=levels[0]), asked.max(initial=end)
+    along = np.union1d((np.geomspace if spans else np.linspace)(start, end, 80), levels[:200])
     picks = np.unique(np.linspace(0, len(full) - 1, MOST_LINES).round().astype(int))
     for index, chosen in enumerate(full[picks]):
         own, colour = points.take(line == chosen).at_most(_MOST_DOTS), f"C{index}"
@@ -211,6 +229,8 @@ def _panel(axes: "Axes", series: Series, y: str) -> None:
         axes.plot(along, series.law.each(columns)[0][0], "--", color=colour, linewidth=0.9)
         axes.plot(own.columns[name], own.y, "o", color=colour, markersize=3.5)
     axes.axvspan(levels[-1], end, color="grey", alpha=0.08, linewidth=0)
+    for place in asked[:MOST_LINES]:
+        axes.axvline(place, color="grey", linestyle=":", linewidth=1)
     axes.set(xlabel=f"{name} (grey: beyond the measured range)", ylabel=y)
     axes.set_xscale("log" if spans else "linear")
     axes.set_yscale("log" if spans and points.positive and points.relative else "linear")
