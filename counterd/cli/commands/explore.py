@@ -46,6 +46,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--minimize", is_flag=True, help="Seek the lowest response, not a model of all.")
 @click.option("--maximize", is_flag=True, help="Seek the highest.")
 @click.option("--sampler", type=click.Choice(list(SAMPLERS), case_sensitive=False))
+@click.option(
+    "--compare-samplers",
+    is_flag=True,
+    help="With --replay: give the learning curve of every sampler, or of --sampler and random.",
+)
+@click.option("--seeds", type=click.IntRange(1, 100), help="Of each compared sampler. [default: 3]")
 @click.option("--seed", type=int, help="[default: 0]")
 @click.option("--repeats", type=int, help="Runs of each configuration; their median counts.")
 @click.option("--timeout", metavar="TIME", help="End a run after so long.")
@@ -66,6 +72,7 @@ def command(as_json: bool, **options: Any) -> None:
       counterd explore --param n=16..4096 --param order=row,column -- ./solver {n} {order}
       counterd explore space.toml --budget 300 --plot space.html
       counterd explore --replay measured.csv --minimize
+      counterd explore --replay measured.csv --compare-samplers --plot curves.png
     """
     from counterd.cli.progress import progress
     from counterd.inputs.tables.files import read_table
@@ -77,6 +84,9 @@ def command(as_json: bool, **options: Any) -> None:
 
     wanted = _definition(options)
     space, program = _subject(wanted, options["replay"])
+    if options["compare_samplers"] or options["seeds"]:
+        _compare_samplers(wanted, space, options, as_json)
+        return
     if (asked := read_table(options["predict"]) if options["predict"] else None) is not None:
         space.points(asked)  # a bad table is refused before the runs, not after
     path = options["output"] or (default_file(wanted, space, program) if program else None)
@@ -117,6 +127,39 @@ def command(as_json: bool, **options: Any) -> None:
         view.save_table(found, table)
     if picture:
         view.save_plot(found, picture, predicted)
+
+
+def _compare_samplers(
+    wanted: "Definition", space: "Space", options: dict[str, Any], as_json: bool
+) -> None:
+    from counterd.cli.progress import progress
+    from counterd.studies.explore.contest import DEFAULT_SEEDS, compare_samplers
+    from counterd.studies.explore.contest_view import contest_text, save_contest
+    from counterd.studies.explore.replay import Replay
+
+    if not options["compare_samplers"] or not isinstance(space, Replay):
+        raise click.UsageError("samplers are compared with --compare-samplers and --replay TABLE")
+    if any(options[name] for name in ("predict", "output", "csv", "duration", "error", "repeats")):
+        raise click.UsageError("--compare-samplers stops at --budget, and writes only --plot")
+    picture = check_plot(options["plot"], [*options["files"], options["replay"]])
+    for note in space.notes:
+        warn(note)
+    with progress("Comparing") as update:
+        found = compare_samplers(
+            space,
+            [wanted.sampler] if wanted.sampler else (),
+            budget=wanted.budget,
+            seeds=options["seeds"] or DEFAULT_SEEDS,
+            goal=wanted.plan()["goal"],
+            seed=wanted.seed or 0,
+            progress=update,
+        )
+    if as_json:
+        print_json(found)
+    else:
+        click.echo(contest_text(found))
+    if picture:
+        save_contest(found, picture)
 
 
 def _definition(options: dict[str, Any]) -> "Definition":

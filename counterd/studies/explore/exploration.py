@@ -68,4 +68,5 @@ def explore_space(
     with Experiment(path, inputs=inputs) as experiment:
         loop = Loop(study, measure, experiment, limits, progress)
         stopped = loop.run(executor or Executor())
-    return Exploration(study, measure.response, loop.runs, loop.resumed, stopped)
+    notes = experiment.notes() + (space.notes if isinstance(space, Replay) else [])
+    return Exploration(study, measure.response, loop.runs, loop.resumed, stopped, notes)

@@ -28,6 +28,9 @@ COVERAGE = 0.9
 CHOSEN_WEIGHT = 0.05
 _REFERENCE_POINTS = 1000
 _CHUNK = 500
+# On noise, the share of the variance that is explained stays under this over the number of runs.
+_LUCK = 9
+_PLAINLY_EXPLAINED = 0.6
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,7 @@ class Model:
             x, y = self._features(points[order]), self.scale.forward(values[order])
             misses, deviations = self._fit(rng, x, y)
         scored = np.isfinite(misses)
+        self.explains_nothing = not _beats_the_mean(y[scored], misses[scored])
         scores = (misses / deviations)[scored]
         weights = np.where(blind[order], 1.0, CHOSEN_WEIGHT)[scored]
         weights /= weights.sum()
@@ -148,6 +152,14 @@ class Model:
         margin = float(np.exp(1.645 * doubt))
         rmse = float(np.sqrt(weights @ squares))
         return Error(estimate, estimate / margin, estimate * margin, rmse)
+
+
+def _beats_the_mean(y: Floats, misses: Floats) -> bool:
+    """Whether the held-out predictions are closer than the mean, by more than luck."""
+    if not np.ptp(y):
+        return False
+    explained = 1 - np.mean(misses**2) / (np.var(y) * (len(y) / (len(y) - 1)) ** 2)
+    return bool(explained > min(_LUCK / len(y), _PLAINLY_EXPLAINED))
 
 
 def _forest(trees: int) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,7 @@ class Outcome:
     runs: int | None = None  # with repeats, more than the configurations
     resumed: int = 0  # runs that the file already held
     stopped: Stop | None = None
+    notes: Sequence[str] = ()
 
     @property
     def measured(self) -> int:
@@ -41,8 +42,15 @@ class Outcome:
     def model(self) -> Model | None:
         return self.study.model() if len(self.study.fitted()) >= LEAST_POINTS else None
 
+    @property
+    def explains_nothing(self) -> bool:
+        """Whether the model is no better than the mean."""
+        return not self.model or self.model.explains_nothing
+
     @cached_property
     def importance(self) -> dict[str, float]:
+        if self.model and self.explains_nothing:
+            return dict.fromkeys(self.study.space.names, 0.0)
         return findings.importance(self.model) if self.model else {}
 
     @cached_property
@@ -84,9 +92,11 @@ class Outcome:
             "response": self.response,
             "states": self.states,
             "error": self.model and self.model.error,
+            "explains_nothing": self.explains_nothing,
             "importance": self.importance,
             "cliffs": self.cliffs,
             "bottlenecks": self.bottlenecks,
             "best": self.study.best(BEST_SHOWN),
             "trials": self.study.trials,
+            "notes": self.notes,
         }

@@ -1,17 +1,22 @@
 """A measured table in the place of a program: its rows are the only configurations."""
 
+import copy
 import hashlib
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 from counterd.inputs.tables.columns import find_column, numbers
 from counterd.inputs.tables.files import as_table
+from counterd.report.text import first_few
+from counterd.studies.explore.markers import markers_among
 from counterd.studies.explore.space import Space, fresh, keys
+from counterd.studies.explore.study import LARGEST_VALUE
 from counterd.studies.factors import Categorical, Factor, Floats, Levels
 
 _ROW_NUMBERS = ("column_1", "Unnamed: 0")  # the column that pandas and R save without a name
@@ -21,8 +26,8 @@ _FEWEST_ROWS_WITH_SLIP, _ROWS_A_SLIP = 4, 1000
 class Replay(Space):
     """A space that is also its own response function.
 
-    The response is the last column unless named. An empty one is a failed run, and a
-    configuration with several rows has their median.
+    The response is the last column unless named. An empty one, or a marker such as 1e20 or a time
+    of 0, is a failed run. A configuration with several rows has their median.
     """
 
     def __init__(
@@ -37,6 +42,16 @@ class Replay(Space):
                 f"the last column, {self.response}, holds no numbers; name the response"
             )
         values = numbers(table, self.response, missing=True)
+        # A value that no model can take is left to fail by itself, with its own message.
+        marks = markers_among(values, self.response) & (values < LARGEST_VALUE)
+        self.notes = []
+        if marks.any():
+            written = first_few([f"{value:g}" for value in np.unique(values[marks])], 3)
+            self.notes.append(
+                f"Taken for failed runs: {plural(int(marks.sum()), 'row')} whose {self.response} "
+                f"is {written}."
+            )
+        values = np.where(marks, np.nan, values)
         names = [name for name in table.columns if name != self.response]
         if len(names) > 1 and names[0] in _ROW_NUMBERS and table[names[0]].is_unique:
             del names[0]
@@ -47,24 +62,31 @@ class Replay(Space):
             raise CounterdError("no row of the table meets the constraints; loosen them")
         points, values = points[allowed], values[allowed]
         self._keys, first, rows = np.unique(keys(points), return_index=True, return_inverse=True)
-        self._rows = points[first]
-        self.values = pd.Series(values).groupby(rows).median().to_numpy()
+        self.rows = points[first]
+        self.values: Floats = np.asarray(pd.Series(values).groupby(rows).median())
 
     @property
     def size(self) -> float:
-        return len(self._rows)
+        return len(self.rows)
 
     @property
     def identity(self) -> str:
-        return hashlib.sha256(self._rows.tobytes() + self.values.tobytes()).hexdigest()
+        return hashlib.sha256(self.rows.tobytes() + self.values.tobytes()).hexdigest()
+
+    def without(self, rows: NDArray[np.intp]) -> Self:
+        """The same table less some of its configurations, by their places in `rows`."""
+        rest = copy.copy(self)
+        kept = np.delete(np.arange(len(self.rows)), rows)
+        rest._keys, rest.rows, rest.values = self._keys[kept], self.rows[kept], self.values[kept]
+        return rest
 
     def valid(self, points: Floats) -> NDArray[np.bool_]:
         return np.asarray(self._keys[self._find(points)] == keys(points))
 
     def draw(self, rng: np.random.Generator, count: int, taken: Floats | None = None) -> Floats:
-        taken = self._rows[:0] if taken is None else taken
-        rows = rng.choice(len(self._rows), min(count + len(taken), len(self._rows)), replace=False)
-        return fresh(self._rows[rows], taken)[:count]
+        taken = self.rows[:0] if taken is None else taken
+        rows = rng.choice(len(self.rows), min(count + len(taken), len(self.rows)), replace=False)
+        return fresh(self.rows[rows], taken)[:count]
 
     def __call__(self, /, **configuration: Any) -> float:
         return self.lookup(configuration)

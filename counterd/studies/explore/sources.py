@@ -18,6 +18,7 @@ from counterd.base.errors import CounterdError
 from counterd.base.outputs import files_named_in
 from counterd.report.judging import saved_verdict
 from counterd.report.verdict import Verdict
+from counterd.studies.explore.markers import is_marker
 from counterd.studies.explore.space import Configuration, Space
 from counterd.studies.explore.study import LARGEST_VALUE
 from counterd.studies.factors import Categorical, as_text
@@ -147,7 +148,10 @@ class Command:
         if self.response == "time":
             return result.elapsed_s
         if self.response == "output":
-            return printed_number(result.stdout, result.stderr, self.pattern)
+            value = printed_number(result.stdout, result.stderr, self.pattern)
+            if is_marker(value, (self.pattern or "").partition("(")[0]):
+                raise CounterdError(f"it printed {value:g}, which marks a failed run")
+            return value
         measured = _quantities(verdict) if verdict else {}
         if self.response not in measured:
             choices = ", ".join(["time", "output", *measured])

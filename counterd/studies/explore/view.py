@@ -85,6 +85,11 @@ def _headline(found: Outcome) -> str:
 def _fields(found: Outcome) -> list[tuple[str, list[str]]]:
     shares = {name: share for name, share in found.importance.items() if share >= LEAST_IMPORTANCE}
     matter = " | ".join(f"{name} {percent(share)}" for name, share in shares.items())
+    if found.model and found.explains_nothing:
+        matter = (
+            "Nothing that these runs can show: the model explains nothing, being no better than "
+            "their mean. The best runs may be luck."
+        )
     cliffs = [
         f"{cliff.factor} from {cliff.start} to {cliff.end}: {cliff.before:.3g} to {cliff.after:.3g}"
         for cliff in found.cliffs
@@ -102,6 +107,7 @@ def _fields(found: Outcome) -> list[tuple[str, list[str]]]:
         ("Cliffs", cliffs),
         ("Limited by", limits),
         ("Left out", list(_left_out(found))),
+        ("Note", [*_kept_noisy(found), *found.notes]),
     ]
 
 
@@ -118,14 +124,19 @@ def _error(found: Outcome) -> Iterator[str]:
         yield "few runs were chosen at random, so this estimate and the intervals are rough"
 
 
+def _kept_noisy(found: Outcome) -> list[str]:
+    noisy = sum(trial.state == "noisy" for trial in found.study.fitted())
+    note = f"Most runs were noisy, so the model rests on those {noisy} too; try a quieter machine."
+    return [note] if noisy else []
+
+
 def _left_out(found: Outcome) -> Iterator[str]:
-    is_fitted = any(trial.state == "noisy" for trial in found.study.fitted())
     for state, words in _LEFT_OUT.items():
         trials = [trial for trial in found.study.trials if trial.state == state]
-        if trials and state == "noisy" and is_fitted:
-            yield f"not the {len(trials)} noisy ones, since most were; try a quieter machine"
-        elif trials:
+        if trials and not (state == "noisy" and _kept_noisy(found)):
             why = f" ({trials[0].problem})" if trials[0].problem and state == "failed" else ""
+            if state == "timeout":
+                why = "; each took at least that long, so the model may be too low near them"
             where = " ".join(f"{n}={as_text(v)}" for n, v in trials[0].configuration.items())
             yield f"{len(trials)} {words}, such as {where}{why}"
 
