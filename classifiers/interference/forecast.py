@@ -41,6 +41,8 @@ class Forecast(NamedTuple):
     high: Floats
     measured: NDArray[np.bool_]
     draws: Draws | None  # None when no pair was measured
+    smooth: Floats  # the model's own value, for measured pairs too
+    pairs: Measured
 
 
 def forecast(profiles: Profiles, measured: Measured, seed: int = 0) -> Forecast:
@@ -51,7 +53,8 @@ def forecast(profiles: Profiles, measured: Measured, seed: int = 0) -> Forecast:
     known = np.zeros(clash.shape, dtype=bool)
     if not len(measured.victim):
         low = np.full(clash.shape, _BLIND_LOW)
-        return Forecast(np.exp(_BLIND_LOG_SLOWDOWN * clash), low, blind_high, known, None)
+        guess = np.exp(_BLIND_LOG_SLOWDOWN * clash)
+        return Forecast(guess, low, blind_high, known, None, guess, measured)
 
     design = np.column_stack([*guesses, _basis(profiles.features)])
     draws = draw(design, measured, np.random.default_rng(seed))
@@ -63,11 +66,12 @@ def forecast(profiles: Profiles, measured: Measured, seed: int = 0) -> Forecast:
     above = np.maximum(below, doubt * np.log(blind_high))
 
     pairs = measured.victim, measured.corunner
-    known[pairs] = True
+    known[pairs], smooth = True, np.exp(centre)
     centre[pairs] = np.log(measured.slowdown)
     error = np.where(measured.error > 0, measured.error, noise[measured.victim])
     below[pairs] = above[pairs] = _Z90 * error
-    return Forecast(np.exp(centre), np.exp(centre - below), np.exp(centre + above), known, draws)
+    low, high = np.exp(centre - below), np.exp(centre + above)
+    return Forecast(np.exp(centre), low, high, known, draws, smooth, measured)
 
 
 def most_telling(result: Forecast, allowed: NDArray[np.bool_], count: int) -> list[tuple[int, int]]:
@@ -95,10 +99,11 @@ def most_telling(result: Forecast, allowed: NDArray[np.bool_], count: int) -> li
 def spread_of_total(result: Forecast, weights: Floats) -> float:
     """Half the width of the 90% interval of a weighted sum of slowdowns."""
     assert result.draws is not None
-    victim, corunner = np.nonzero(weights * ~result.measured)
+    victim, corunner = np.nonzero(weights)
     slopes = (weights * result.slowdown)[victim, corunner]
     shared = np.var(_log_slowdowns(result.draws, victim, corunner) @ slopes)
-    own = np.sum((slopes * _NOISE_REACH * result.draws.noise.mean(axis=0)[victim]) ** 2)
+    noise = _NOISE_REACH * result.draws.noise.mean(axis=0)[victim]
+    own = np.sum((slopes * noise)[~result.measured[victim, corunner]] ** 2)
     return _Z90 * float(np.sqrt(shared + own))
 
 

@@ -1,6 +1,7 @@
 """What every reporting command shares: `--json` and warnings."""
 
 import json
+from collections.abc import Iterable, Mapping
 
 import click
 
@@ -10,8 +11,18 @@ from counterd.base.plain import plain
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 
-def print_json(document: object) -> None:
-    click.echo(json.dumps(plain(document), indent=2, allow_nan=False))
+def print_json(document: object, long_lists: Mapping[str, Iterable[str]] | None = None) -> None:
+    """`long_lists` are further keys of an object. Each list comes in pieces of ready JSON."""
+    text = json.dumps(plain(document), indent=2, allow_nan=False)
+    if long_lists:
+        click.echo("{")
+        for key, pieces in long_lists.items():
+            click.echo(f"  {json.dumps(key)}: [", nl=False)
+            for number, piece in enumerate(pieces):
+                click.echo(f"{',' if number else ''}\n    {piece}", nl=False)
+            click.echo("\n  ],")
+        text = text.removeprefix("{\n")
+    click.echo(text)
 
 
 def warn(message: str) -> None:

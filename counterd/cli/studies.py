@@ -1,7 +1,7 @@
 """What the studies' commands share: a program after `--`, `--plot`, and the values of options."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import click
@@ -26,6 +26,52 @@ def check_plot(
     path: Path | None, inputs: Iterable[Path | None], *, private: bool = False
 ) -> Output | None:
     return check_output(path, PLOT_KINDS, inputs, private=private) if path else None
+
+
+def pairing_options(rounds: int) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """The options of the commands that run jobs side by side."""
+    options = (
+        click.option(
+            "--cpus", type=_cpu_list, metavar="LIST", help="The victim's CPUs, such as 0-3."
+        ),
+        click.option(
+            "--neighbour-cpus", type=_cpu_list, metavar="LIST", help="The neighbour's CPUs."
+        ),
+        click.option(
+            "--threads",
+            type=click.IntRange(min=1),
+            help="Cores for each job.  [default: half of those that share a cache]",
+        ),
+        click.option("--class", "size_class", default="W", show_default=True, help="The NPB size."),
+        click.option(
+            "--rounds",
+            "most_rounds",
+            type=click.IntRange(min=4),
+            default=rounds,
+            show_default=True,
+            help="The most repeats of one pair.",
+        ),
+        click.option(
+            "--timeout",
+            "timeout_s",
+            type=click.FloatRange(0, 1e7, min_open=True),
+            metavar="SECONDS",
+            help="Stop if one run takes longer.",
+        ),
+    )
+
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def _cpu_list(text: str) -> list[int]:
+    from counterd.collectors.machine import parse_cpu_list
+
+    return sorted(set(parse_cpu_list(text)))
 
 
 def assignments(option: str, texts: Iterable[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from counterd.base.paths import AnyPath
 from counterd.inputs.jobs import InputFile, Progress, open_file, read_each
 from counterd.report.judging import saved_verdict
 from counterd.store.facts import MACHINE
+from counterd.store.reader import Job
 
 
 class Member(NamedTuple):
@@ -27,11 +28,12 @@ def read_members(
 
 
 def _members_of(file: InputFile) -> list[Member]:
-    source = Path(file.path)
-    jobs, members = open_file(source, quietly=not file.is_named), []
-    for job in jobs:
-        verdict = saved_verdict(job)
-        path, name = (f"{source}#{job.id}", job.info.name) if len(jobs) > 1 else (str(source), None)
-        model = machine.model if (machine := job.fact(MACHINE)) else None
-        members.append(Member(path, name, verdict.label, verdict.profile, model))
-    return members
+    jobs = open_file(Path(file.path), quietly=not file.is_named)
+    return [member_of(job, shares_file=len(jobs) > 1) for job in jobs]
+
+
+def member_of(job: Job, *, shares_file: bool) -> Member:
+    verdict = saved_verdict(job)
+    path, name = (f"{job.path}#{job.id}", job.info.name) if shares_file else (str(job.path), None)
+    model = machine.model if (machine := job.fact(MACHINE)) else None
+    return Member(path, name, verdict.label, verdict.profile, model)

@@ -49,6 +49,8 @@ FROM_RUNS = [
     ("dwarfs run dense --size tiny {}", "--plot", ".png"),
     ("interference measure 'touch ran' {}", "--output", ".csv"),
     ("interference measure 'touch ran' {}", "--state", ".db"),
+    ("study job.db {}", "--output", ".html"),
+    ("study job.db {}", "--state", ".db"),
 ]
 EVERY_OUTPUT = [(f"{command} {{}}", *rest) for command, *rest in FROM_FILES] + FROM_RUNS
 INPUT_OPTIONS = {

@@ -9,6 +9,7 @@ import click
 from counterd.base.file_kinds import CSV, PLOT_KINDS
 from counterd.base.outputs import Output, check_distinct, check_output, files_named_in
 from counterd.cli.output import json_option, print_json, warn
+from counterd.cli.studies import pairing_options
 
 if TYPE_CHECKING:
     from counterd.studies.interference.measurement import Character
@@ -38,12 +39,6 @@ def _knowledge(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
-def _cpu_list(text: str) -> list[int]:
-    from counterd.collectors.machine import parse_cpu_list
-
-    return sorted(set(parse_cpu_list(text)))
-
-
 @click.group()
 def command() -> None:
     """Learn which jobs can share a node.
@@ -63,16 +58,8 @@ def command() -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     default="interference.db",
     show_default=True,
-    help="Keeps the runs, so that the same command resumes. Delete it to start afresh.",
+    help="Keeps the runs, so that the same command resumes.",
 )
-@click.option("--cpus", type=_cpu_list, metavar="LIST", help="The victim's CPUs, such as 0-3.")
-@click.option("--neighbour-cpus", type=_cpu_list, metavar="LIST", help="The neighbour's CPUs.")
-@click.option(
-    "--threads",
-    type=click.IntRange(min=1),
-    help="Cores for each job.  [default: half of those that share a cache]",
-)
-@click.option("--class", "size_class", default="W", show_default=True, help="The NPB size.")
 @click.option(
     "--most-pairs",
     type=click.IntRange(min=0),
@@ -85,26 +72,13 @@ def command() -> None:
     show_default=True,
     help="Repeat until the 90% interval reaches no further than this share.",
 )
-@click.option(
-    "--rounds",
-    "most_rounds",
-    type=click.IntRange(min=4),
-    default=12,
-    show_default=True,
-    help="The most repeats of one pair.",
-)
-@click.option(
-    "--timeout",
-    "timeout_s",
-    type=click.FloatRange(0, 1e7, min_open=True),
-    metavar="SECONDS",
-    help="Stop if one run takes longer.",
-)
+@pairing_options(rounds=12)
 @json_option
 def measure(jobs: Sequence[str], outputs: Sequence[Path], as_json: bool, **options: Any) -> None:
     """Run jobs alone, against a memory stressor, and in pairs.
 
     A JOB is an NPB kernel (npb/cg, npb/mg.A), a shell command in quotes, or 'name: command'.
+    A job file or a folder stands for the typical jobs of each of its groups, run in this folder.
     Each runs some dozens of times, so choose inputs that take seconds.
 
     \b
@@ -218,11 +192,16 @@ def _show(
     more_json: dict[str, Any] | None,
 ) -> None:
     """Write the outputs, then print JSON with these further keys or, given None, text."""
-    from counterd.studies.interference.view import prediction_document, prediction_text, save
+    from counterd.studies.interference.view import (
+        pair_lines,
+        prediction_document,
+        prediction_text,
+        save,
+    )
 
     for output in outputs:
         save(output, prediction, jobs)
     if more_json is None:
         click.echo(prediction_text(prediction, jobs))
     else:
-        print_json(prediction_document(prediction) | more_json)
+        print_json(prediction_document(prediction) | more_json, {"pairs": pair_lines(prediction)})

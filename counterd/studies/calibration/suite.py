@@ -18,9 +18,10 @@ from counterd.npb.programs import OFFICIAL_CLASSES, OFFICIAL_KERNELS, official_p
 from counterd.report.judging import saved_verdict
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import execute
-from counterd.studies.runner.runs import Run
+from counterd.studies.runner.runs import Result, Run
 
 _SHORT_RUN_HZ = 997.0  # classes S and W end before the usual rate gives a label
+_MOST_HANDSHAKE, _REGION_OVER_HANDSHAKE = 0.25, 10
 _MOST_THREADS = 4096
 
 
@@ -35,6 +36,7 @@ class NpbRun:
     processes: int | None = None
     label: str | None = None
     problem: str | None = None  # why the numbers are missing or cannot be trusted
+    slowdown: float | None = None  # by a neighbour, where one was detected
 
     def to_dict(self) -> dict[str, Any]:
         return {"class" if key == "size_class" else key: value for key, value in vars(self).items()}
@@ -94,8 +96,28 @@ def official_run(command: Sequence[str], kernel: str, size_class: str, threads: 
     return _run(command, kernel, size_class, threads, env={"OMP_NUM_THREADS": str(threads)})
 
 
+def record_own(experiment: Experiment, run: Run) -> Result:
+    """The run of one of our benchmarks, made now unless the experiment holds a sound one."""
+    if not ((found := experiment.find(run)) and found.ok):
+        outcome = _measure(experiment, run)
+        if not outcome.verified or outcome.problem:
+            raise CounterdError(f"{run.name} failed: {outcome.problem or 'its result is wrong'}")
+    return experiment.run(run)
+
+
+def _execute(run: Run) -> Result:
+    """A region so short that its record is mostly the handshake round it is repeated."""
+    result = execute(run)
+    if run.gated and result.ok and "--at-least" not in run.command:
+        handshake_s = result.elapsed_s - (read_output(result.stdout).seconds or 0)
+        if handshake_s > _MOST_HANDSHAKE * result.elapsed_s:
+            at_least = f"{_REGION_OVER_HANDSHAKE * handshake_s:.3f}"
+            return execute(replace(run, command=[*run.command, "--at-least", at_least]))
+    return result
+
+
 def _measure(experiment: Experiment, run: Run) -> NpbRun:
-    kernel, size_class, result = run.params["kernel"], run.params["class"], execute(run)
+    kernel, size_class, result = run.params["kernel"], run.params["class"], _execute(run)
     try:
         read = read_output(result.stdout)
     except problems.NpbError as error:
@@ -111,8 +133,9 @@ def _measure(experiment: Experiment, run: Run) -> NpbRun:
         operations = problems.demand(kernel, size_class).operations
     values = {"verified": read.verified, "seconds": read.seconds, "mops": read.mops}
     values |= {"operations": operations} | ({"ranks": read.processes} if read.processes else {})
-    label = saved_verdict(experiment.job(experiment.add(replace(result, values=values)))).label
-    return NpbRun(**read._asdict(), label=label, problem=problem)
+    verdict = saved_verdict(experiment.job(experiment.add(replace(result, values=values))))
+    slowdown = verdict.interference["slowdown"] if verdict.interference["detected"] else None
+    return NpbRun(**read._asdict(), label=verdict.label, problem=problem, slowdown=slowdown)
 
 
 def _run(command: Sequence[str], kernel: str, size_class: str, threads: int, **more: Any) -> Run:

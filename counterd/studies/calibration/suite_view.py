@@ -34,10 +34,11 @@ def runs_text(runs: Sequence[NpbRun], *, uses_mpi: bool) -> str:
             run.mops and f"{run.mops:,.0f}",
             "yes" if run.verified else "NO",
             run.label,
+            f"a neighbour slowed it {run.slowdown:.2g} times" if run.slowdown else "",
         )
         for run in runs
     ]
-    return table(("Kernel", "Class", workers, "Seconds", "Mop/s", "Verified", "Label"), rows)
+    return table(("Kernel", "Class", workers, "Seconds", "Mop/s", "Verified", "Label", ""), rows)
 
 
 def _memory(kernel: str) -> dict[str, int]:

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from counterd.base.errors import CounterdError
 from counterd.base.paths import AnyPath
 from counterd.base.plain import plain
+from counterd.classifiers.clusters.gradients import gradients
 from counterd.classifiers.clusters.mixture import MixtureGroups
 from counterd.classifiers.clusters.names import group_means, name_groups
 from counterd.classifiers.clusters.redundancy import CorrelationFilter
@@ -28,6 +29,7 @@ class Cluster(NamedTuple):
     stability: float | None  # 1: the same jobs come together whichever others are left out
     label: str  # the commonest among its members
     profile: dict[str, float]  # their medians
+    gradient: int | None = None  # shared by groups that have no gap between them
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,16 @@ def group(
     if len(parts) > 1:
         remarks.append("jobs that have no metric in common with each other are grouped apart")
     clusters = _describe(members, table, labels.tolist(), stabilities)
+    largest_first = [number for number, _ in Counter(labels.tolist()).most_common()]
+    for number, cuts in enumerate(gradients(kept.to_numpy(), labels), 1):
+        places = sorted(map(largest_first.index, cuts))
+        for place in places:
+            clusters[place] = clusters[place]._replace(gradient=number)
+        *others, last = (str(place + 1) for place in places)
+        remarks.append(
+            f"groups {', '.join(others)} and {last} only cut one gradient: no gap parts them, so "
+            "their borders are arbitrary"
+        )
     twins = zip(table.columns, table.columns[redundancy.stands_for_], strict=True)
     return Clustering(
         clusters,

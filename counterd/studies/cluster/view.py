@@ -35,34 +35,34 @@ def clustering_text(found: Clustering) -> str:
             [
                 each.name,
                 f"{plural(len(each.members), 'job')} | commonest label {each.label} | "
-                + _stability(each),
-                _listed(found, each.members, _MOST_LISTED),
+                + standing(each),
+                listed(found, each.members, _MOST_LISTED),
             ],
         )
         for number, each in enumerate(found.clusters, 1)
     ]
-    lines += [("Outliers", _listed(found, found.outliers, _MOST_LISTED)), ("Note", found.remarks)]
-    return f"{_headline(found)}\n{fields(lines)}"
+    lines += [("Outliers", listed(found, found.outliers, _MOST_LISTED)), ("Note", found.remarks)]
+    return f"{headline(found)}\n{fields(lines)}"
 
 
 def save_clustering(found: Clustering, output: Output) -> None:
     """A page, or its figure alone, by the suffix."""
     from counterd.report.page import save_figure
 
-    drawing = _figure(found)
+    drawing = draw(found)
     save_figure(drawing, output, lambda: _page(found, drawing))
 
 
 def _page(found: Clustering, drawing: Figure) -> Page:
     from counterd.report.page import Page
 
-    page = Page("Groups of jobs").summary(f"{_headline(found)}.")
+    page = Page("Groups of jobs").summary(f"{headline(found)}.")
     for remark in (*found.remarks, *(f"Skipped: {why}" for why in found.skipped[:_MOST_LISTED])):
         page.note(remark)
     page.table(
         ("Group", "What sets it apart", "Jobs", "Commonest label", "Stability"),
         [
-            (number, each.name, len(each.members), each.label, each.stability)
+            (number, each.name, len(each.members), each.label, standing(each))
             for number, each in enumerate(found.clusters, 1)
         ],
     )
@@ -72,22 +72,27 @@ def _page(found: Clustering, drawing: Figure) -> Page:
     )
     page.figure(drawing, "On the map, jobs that behave alike lie close. Grey was not measured.")
     page.heading("Members").fields(
-        (f"Group {number}", _listed(found, each.members, _MOST_ON_PAGE))
+        (f"Group {number}", listed(found, each.members, _MOST_ON_PAGE))
         for number, each in enumerate(found.clusters, 1)
     )
     if found.outliers:
-        page.heading("Outliers").text(_listed(found, found.outliers, _MOST_ON_PAGE))
+        page.heading("Outliers").text(listed(found, found.outliers, _MOST_ON_PAGE))
     page.heading("Metrics").text(f"Used: {', '.join(found.metrics)}.")
     page.items(f"{name} was dropped: it follows {twin}" for name, twin in found.redundant.items())
     return page
 
 
-def _headline(found: Clustering) -> str:
+def headline(found: Clustering) -> str:
     jobs, groups = plural(len(found.coordinates), "job"), plural(len(found.clusters), "group")
+    gradients = {each.gradient for each in found.clusters}
+    if len(gradients) == 1 and None not in gradients:
+        groups = f"one gradient, cut into {len(found.clusters)} parts"
     return f"{jobs} in {groups}, by {plural(len(found.metrics), 'metric')}"
 
 
-def _stability(each: Cluster) -> str:
+def standing(each: Cluster) -> str:
+    if each.gradient:
+        return "only a cut of a gradient"
     if each.stability is None:
         return "too small to test" if each.profile else "not compared"
     word = "stable" if each.stability >= STABLE else "fairly stable"
@@ -99,12 +104,12 @@ def _short_name(found: Clustering, member: str) -> str:
     return f"{name} ({Path(member).name})" if (name := found.job_names.get(member)) else member
 
 
-def _listed(found: Clustering, members: list[str], most: int) -> str:
+def listed(found: Clustering, members: list[str], most: int) -> str:
     more = f" and {len(members) - most:,} more (--json lists all)" if len(members) > most else ""
     return ", ".join(_short_name(found, member) for member in members[:most]) + more
 
 
-def _figure(found: Clustering) -> Figure:
+def draw(found: Clustering) -> Figure:
     from counterd.report import plots
 
     values = found.coordinates.to_numpy()

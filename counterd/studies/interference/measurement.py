@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,15 +15,24 @@ from counterd.base.errors import CounterdError
 from counterd.base.outputs import files_named_in
 from counterd.base.words import percent, plural
 from counterd.classifiers.interference.forecast import Forecast, forecast, most_telling
+from counterd.inputs.jobs import open_jobs
 from counterd.report.judging import judge
+from counterd.report.text import first_few
 from counterd.studies.interference import subjects
 from counterd.studies.interference.pairs import measured
 from counterd.studies.interference.prediction import Prediction
 from counterd.studies.interference.solo import Solo, profiles
-from counterd.studies.interference.trials import LEAST_ROUNDS, Bench, Ratio, portable_key
+from counterd.studies.interference.trials import (
+    LEAST_ROUNDS,
+    Bench,
+    Ratio,
+    beyond_chance,
+    portable_key,
+)
 from counterd.studies.runner.experiment import Experiment
 
 MOST_JOBS = 100
+_JOBS_OF_A_GROUP, _MOST_NAMED = 3, 8
 _STRONG = math.log(1.3)  # a slowdown that counts as fully sensitive, or as full pressure
 
 
@@ -34,6 +44,7 @@ class Character(NamedTuple):
     sensitivity: Ratio  # its slowdown beside the strongest stressor
     pressure: Ratio  # the probe's slowdown beside it
     curve: dict[str, Ratio]  # its slowdown at each level of the stressor
+    group: str | None = None  # of a job that came from a job file
 
 
 @dataclass(frozen=True)
@@ -60,12 +71,18 @@ def measure_interference(
 ) -> Measurement:
     """Run each job alone, against the stressor, and in pairs.
 
-    A job is `npb/cg`, `npb/cg.A`, a shell command, or `name: shell command`. Runs that the file
+    A job is `npb/cg`, `npb/cg.A`, a shell command, `name: shell command`, or a job file or a
+    folder, which stands for the typical jobs of each of its groups. Runs that the file
     `state` already holds are not repeated.
     """
-    cpus, neighbour_cpus = _choose_cpus(cpus, neighbour_cpus, threads)
+    cpus, neighbour_cpus = subjects.choose_cpus(cpus, neighbour_cpus, threads)
     threads = threads or min(len(cpus), len(neighbour_cpus))
-    chosen = [subjects.parse(text, threads, size_class) for text in jobs]
+    files = list(filter(subjects.holds_jobs, jobs))
+    groups, notes = _typical_jobs(files, threads, state) if files else ({}, [])
+    chosen = [
+        *groups,
+        *(subjects.parse(text, threads, size_class) for text in jobs if text not in files),
+    ]
     if not 0 < len(chosen) <= MOST_JOBS:
         raise CounterdError(f"give from 1 to {MOST_JOBS} jobs, such as npb/cg or './solver in.dat'")
     twice, count = Counter(job.name for job in chosen).most_common(1)[0]
@@ -94,24 +111,40 @@ def measure_interference(
         for job, solo in zip(chosen, solos, strict=True):
             curve = {level.name: trial(job, level) for level in levels}
             label, pressure = judge(experiment.job(solo)).label, trial(subjects.probe(), job)
-            characters.append(Character(job.name, label, curve[levels[-1].name], pressure, curve))
+            characters.append(
+                Character(job.name, label, curve[levels[-1].name], pressure, curve, groups.get(job))
+            )
         described = [_solo(character) for character in characters]
         matrix = _pairs(described, budget, precision, lambda v, c: trial(chosen[v], chosen[c]))
-    prediction = Prediction(described, matrix, _notes(characters, ratios, precision))
+    notes += _notes(characters, ratios, precision) + experiment.notes()
+    prediction = Prediction(described, matrix, notes)
     return Measurement(characters, prediction, cpus, neighbour_cpus)
 
 
-def _choose_cpus(
-    cpus: Sequence[int] | None, neighbour_cpus: Sequence[int] | None, threads: int | None
-) -> tuple[Sequence[int], Sequence[int]]:
-    allowed = os.sched_getaffinity(0)
-    if cpus is None and neighbour_cpus is None:
-        return subjects.split_cores(allowed, threads)
-    if not cpus or not neighbour_cpus:
-        raise CounterdError("give both --cpus and --neighbour-cpus, or neither")
-    if outside := sorted({*cpus, *neighbour_cpus} - allowed):
-        raise CounterdError(f"CPU {outside[0]} cannot be used here; choose among {sorted(allowed)}")
-    return cpus, neighbour_cpus
+def _typical_jobs(
+    files: Sequence[str], threads: int, state: str | os.PathLike[str] | None
+) -> tuple[dict[subjects.Subject, str], list[str]]:
+    """Each with the name of its group, and notes on the jobs that are not run."""
+    from counterd.studies.interference.recorded import group_recorded  # loads scikit-learn
+
+    notes = list[str]()
+    own_file = Path(state) if state and os.fspath(state) not in files else None
+    grouped = group_recorded(open_jobs(files, skipped=notes.append, leave_out=own_file), threads)
+    typical = {
+        subject.name: (subject, f"group {number + 1}")
+        for number in reversed(range(len(grouped.members)))
+        for subject in grouped.runnable(number)[:_JOBS_OF_A_GROUP]
+    }
+    if not typical:
+        raise CounterdError(
+            f"no job in {', '.join(files)} can be run again: only your own recordings of a whole "
+            "command can; give the commands instead"
+        )
+    for number, each in enumerate(grouped.clustering.clusters):
+        names = first_few(list({job.name: 0 for job in grouped.members[number]}), _MOST_NAMED)
+        notes.append(f"Group {number + 1} ({each.name}): {names}.")
+    by_group = dict(sorted(typical.values(), key=lambda pair: pair[1]))
+    return by_group, [*notes, *grouped.clustering.remarks, *grouped.notes]
 
 
 def _pairs(
@@ -134,11 +167,13 @@ def _solo(job: Character) -> Solo:
     features["pressure"] = math.log(job.pressure.slowdown)
     strengths = np.log([job.sensitivity.slowdown, job.pressure.slowdown]) / _STRONG
     sensitivity, pressure = np.clip(strengths, 0, 1)
-    return Solo(job.name, job.label, sensitivity, pressure, features)
+    return Solo(job.name, job.group or job.label, sensitivity, pressure, features)
 
 
 def _notes(jobs: list[Character], ratios: list[Ratio], precision: float) -> list[str]:
     notes = []
+    if not any(beyond_chance(ratio, len(ratios)) for ratio in ratios):
+        notes.append("No slowdown can be shown: chance explains all that was measured.")
     if loose := sum(not ratio.tight for ratio in ratios):
         notes.append(
             f"{loose} of {plural(len(ratios), 'interval')} stayed wider than {percent(precision)}. "

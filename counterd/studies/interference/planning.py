@@ -11,12 +11,14 @@ import pandas as pd
 
 from counterd.base.errors import CounterdError
 from counterd.classifiers.interference.factors import Indices
-from counterd.classifiers.interference.forecast import Forecast, spread_of_total
+from counterd.classifiers.interference.gain import (
+    Gain,
+    expected_gain,
+    pairs_per_job,
+    pairs_to_measure,
+)
 from counterd.classifiers.interference.placement import (
-    Placement,
-    mean_slowdown,
     place,
-    random_slowdown,
 )
 from counterd.inputs.tables.columns import column_key
 from counterd.inputs.tables.files import read_table, read_text
@@ -30,7 +32,6 @@ from counterd.studies.interference.prediction import (
 from counterd.studies.interference.solo import NAME_COLUMNS
 
 _ID_COLUMNS = ("id", "job_id")
-_RANDOM_PAIRS = 1000
 
 
 class Placed(NamedTuple):
@@ -43,16 +44,6 @@ class Placed(NamedTuple):
     high: float
 
 
-class Gain(NamedTuple):
-    """Mean slowdowns over the placed jobs. `gain` is `random` less `planned`."""
-
-    planned: float
-    random: float
-    gain: float
-    low: float | None  # of the gain; None when no pair was measured
-    high: float | None
-
-
 @dataclass(frozen=True)
 class Plan:
     nodes: list[list[str]]  # the ids on each node
@@ -60,8 +51,11 @@ class Plan:
     waiting: list[str]  # the ids for which there is no room yet
     apart: dict[str, list[str]]  # by job name: beside these, one of the two would pass the limit
     expected: Gain
-    measure_next: list[tuple[str, str]]  # pairs on which the plan rests, the least certain first
+    measure_next: list[tuple[str, str]]  # those on which the plan rests, then enough of each job
     notes: Sequence[str]
+    gain_shown: bool  # whether the whole interval of the gain lies above nothing
+    pairs_per_job: int  # that a good plan needs of each job as a victim, and again as a neighbour
+    pairs_needed: int  # the length of `measure_next`
 
 
 def plan_interference(
@@ -101,16 +95,20 @@ def plan_interference(
             beside, figures = (None, [1.0] * 3) if other == job else (ids[other], figures)
             placed[job] = Placed(ids[job], names[job], node, beside, *figures)
     shared = [(kinds[a], kinds[b]) for pair in placement.together for a, b in (pair, pair[::-1])]
-    doubts = {p: matrix.high[p] - matrix.low[p] for p in shared if not matrix.measured[p]}
-    doubtful = sorted(doubts, key=lambda pair: -doubts[pair])
+    distinct = np.unique(kinds)
+    doubtful = pairs_to_measure(matrix, distinct, shared)
+    gain = expected_gain(matrix, kinds, placement, nodes)
     return Plan(
         [[ids[job] for job in group] for group in groups],
         [placed[job] for job in sorted(placed)],
         ids[len(kinds) :],
         _apart(prediction, kinds, shared, limit),
-        _gain(matrix, kinds, placement, nodes),
+        gain,
         [(prediction.jobs[a].name, prediction.jobs[b].name) for a, b in doubtful],
         prediction.notes,
+        gain.is_shown,
+        pairs_per_job(len(distinct)),
+        len(doubtful),
     )
 
 
@@ -157,21 +155,3 @@ def _apart(
         for job in np.argsort(-harm.max(axis=1), kind="stable")
         if counts[job]
     }
-
-
-def _gain(matrix: Forecast, kinds: Indices, placement: Placement, nodes: int) -> Gain:
-    slowdown, jobs = matrix.slowdown[np.ix_(kinds, kinds)], len(kinds)
-    planned, random = mean_slowdown(slowdown, placement), random_slowdown(slowdown, nodes)
-    gain = random - planned
-    if matrix.draws is None:
-        return Gain(planned, random, gain, None, None)
-    # The gain is a weighted sum over pairs: those of random placements less those of the plan.
-    weights = np.zeros_like(matrix.slowdown)
-    if nodes < jobs:
-        first, second = np.triu_indices(jobs, 1)
-        taken = np.random.default_rng(0).permutation(len(first))[:_RANDOM_PAIRS]
-        np.add.at(weights, (kinds[first[taken]], kinds[second[taken]]), (jobs - nodes) / len(taken))
-    for a, b in placement.together:
-        weights[kinds[a], kinds[b]] -= 1
-    reach = spread_of_total(matrix, (weights + weights.T) / jobs)
-    return Gain(planned, random, gain, gain - reach, gain + reach)

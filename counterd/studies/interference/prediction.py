@@ -3,14 +3,16 @@
 import os
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from counterd.base.errors import CounterdError
+from counterd.classifiers.interference.factors import Floats
 from counterd.classifiers.interference.forecast import Forecast, forecast, most_telling
 from counterd.report.text import first_few
 from counterd.studies.interference.pairs import Table, measured, numbered, read_pairs
@@ -44,27 +46,31 @@ class Prediction:
 
     @property
     def pairs(self) -> list[Pair]:
-        names = self.names
+        return [Pair(*row) for block in self.pairs_by_victim() for row in block]
+
+    def pairs_by_victim(self) -> Iterator[Iterator[tuple[Any, ...]]]:
+        """The fields of each `Pair`, without holding them all at once."""
+        names, matrix = self.names, self.matrix
         if len(names) > MOST_LISTED_JOBS:
             raise CounterdError(
                 f"{len(names):,} different jobs make too many pairs to list; keep at most "
                 f"{MOST_LISTED_JOBS}, or use `interference plan`, which takes {MOST_JOBS:,}"
             )
-        ends = [(victim, corunner) for victim in names for corunner in names]
-        parts = self.matrix.slowdown, self.matrix.low, self.matrix.high
-        figures = [matrix.round(4).ravel().tolist() for matrix in parts]
-        rows = zip(ends, *figures, self.matrix.measured.ravel().tolist(), strict=True)
-        return [Pair(*pair, *rest) for pair, *rest in rows]
+        parts = matrix.slowdown.round(4), matrix.low.round(4), matrix.high.round(4), matrix.measured
+        return (
+            zip(repeat(victim), names, *(part[row].tolist() for part in parts))
+            for row, victim in enumerate(names)
+        )
 
     def measure_next(self, count: int = 5) -> list[tuple[str, str]]:
         """The (victim, corunner) pairs that would teach most about all the others."""
         chosen = most_telling(self.matrix, np.ones_like(self.matrix.measured), count)
         return [(self.jobs[victim].name, self.jobs[corunner].name) for victim, corunner in chosen]
 
-    def by_label(self) -> pd.DataFrame:
-        """The geometric mean slowdown of each label beside each label."""
+    def by_label(self, figures: Floats | None = None) -> pd.DataFrame:
+        """The geometric mean slowdown, or else of `figures`, of each label beside each label."""
         labels = np.array([job.label or "unknown" for job in self.jobs])
-        logs = pd.DataFrame(np.log(self.matrix.slowdown))
+        logs = pd.DataFrame(np.log(self.matrix.slowdown if figures is None else figures))
         return logs.groupby(labels).mean().T.groupby(labels).mean().T.apply(np.exp)
 
 

@@ -1,6 +1,8 @@
 """What `measure` can run, as a victim that is timed and as a neighbour that keeps running."""
 
+import os
 import re
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from counterd.collectors.machine import CPUS, data_caches, parse_cpu_list
 from counterd.npb.output import read_output
 from counterd.npb.problems import CLASSES, KERNELS
 from counterd.npb.programs import own_command
+from counterd.store.format import is_sqlite
 from counterd.studies.runner.runs import Result
 
 _STRESSOR = python_command("counterd.studies.interference.stressor")
@@ -33,6 +36,13 @@ class Subject:
     profiled: Sequence[str] = ()  # to record for its label, if not `once`
 
 
+def holds_jobs(text: str) -> bool:
+    """Whether an argument names a job file or a folder, and so is no command."""
+    if not os.path.exists(text):  # noqa: PTH110 (a command may be too long for a name)
+        return False
+    return is_sqlite(Path(text)) if Path(text).is_file() else not shutil.which(text)
+
+
 def parse(text: str, threads: int, size_class: str) -> Subject:
     """`npb/cg`, `npb/cg.A`, `name: shell command`, or a shell command."""
     if found := re.fullmatch(r"npb/([a-z]{2})(?:\.([a-z]))?", text.strip(), re.IGNORECASE):
@@ -41,6 +51,10 @@ def parse(text: str, threads: int, size_class: str) -> Subject:
     name, command = named.groups() if named else (text.strip(), text)
     if not name:
         raise CounterdError("a job is empty; give a command in quotes, or a kernel such as npb/cg")
+    return of_command(name, command)
+
+
+def of_command(name: str, command: str) -> Subject:
     return Subject(
         name, ("sh", "-c", command), ("sh", "-c", 'while sh -c "$0"; do :; done', command)
     )
@@ -56,6 +70,19 @@ def probe() -> Subject:
     """A victim that lives in the shared cache. How much it suffers is its neighbour's pressure."""
     command = (*_STRESSOR, "probe", str(_cache()))
     return Subject("the probe", command, (), lambda result: float(result.stdout))
+
+
+def choose_cpus(
+    cpus: Sequence[int] | None, neighbour_cpus: Sequence[int] | None, threads: int | None
+) -> tuple[Sequence[int], Sequence[int]]:
+    allowed = os.sched_getaffinity(0)
+    if cpus is None and neighbour_cpus is None:
+        return split_cores(allowed, threads)
+    if not cpus or not neighbour_cpus:
+        raise CounterdError("give both --cpus and --neighbour-cpus, or neither")
+    if outside := sorted({*cpus, *neighbour_cpus} - allowed):
+        raise CounterdError(f"CPU {outside[0]} cannot be used here; choose among {sorted(allowed)}")
+    return cpus, neighbour_cpus
 
 
 def split_cores(allowed: set[int], each: int | None = None) -> tuple[list[int], list[int]]:

@@ -20,6 +20,7 @@ from counterd.studies.runner.reaper import signal_session
 from counterd.studies.runner.runs import Result, Run
 
 LEAST_ROUNDS = 4
+_FALSE_SLOWDOWNS = 0.04  # the chance of any in a whole study
 _READY_WITHIN_S = 60
 _SHELL_WORDS = 4  # at most, in `sh -c SCRIPT [COMMAND]`; our own programs' commands are longer
 # A large slowdown need not be known to the last percent.
@@ -59,6 +60,17 @@ class Bench:
         values = {"setup_s": subject.setup_s(warm)}
         return self.experiment.add(replace(_checked(execute(run)), values=values))
 
+    def setup_s(self, subject: Subject) -> float:
+        """How long it takes to get going, from one run alone after one that fills the caches."""
+        run = self._run(subject)
+        if not (result := self.experiment.find(run)):
+            _checked(execute(run))
+            result = _checked(execute(run))
+            result = self.experiment.add(
+                replace(result, values={"setup_s": subject.setup_s(result)})
+            )
+        return float(result.values["setup_s"])
+
     def slowdown(self, victim: Subject, neighbour: Subject, setup_s: float | None) -> Ratio:
         """`setup_s` is how long the neighbour takes to get going; None if it says when it has."""
         logs: list[float] = []
@@ -81,7 +93,13 @@ class Bench:
         if neighbour:
             params |= {"beside": neighbour.endless, "neighbour_cpus": self.neighbour_cpus}
         return Run(
-            victim.once, victim.name, params, cpus=self.cpus, timeout_s=self.timeout_s, record=False
+            victim.once,
+            victim.name,
+            params,
+            cpus=self.cpus,
+            timeout_s=self.timeout_s,
+            record=False,
+            beside=neighbour.endless if neighbour else (),
         )
 
     @contextlib.contextmanager
@@ -116,6 +134,13 @@ def summarise(logs: Sequence[float], precision: float) -> Ratio:
     reach = float(stdtrit(len(logs) - 1, 0.95)) * stdev(logs) / math.sqrt(len(logs))
     tight = reach <= max(precision, _SHARE_OF_EFFECT * mean)
     return Ratio(math.exp(mean), math.exp(mean - reach), math.exp(mean + reach), len(logs), tight)
+
+
+def beyond_chance(ratio: Ratio, among: int) -> bool:
+    """Whether it is a slowdown, allowing for the number of ratios that were measured."""
+    error = math.log(ratio.high / ratio.slowdown) / stdtrit(ratio.rounds - 1, 0.95)
+    needed = stdtrit(ratio.rounds - 1, 1 - _FALSE_SLOWDOWNS / among)
+    return bool(math.log(ratio.slowdown) > needed * error)
 
 
 def _round(run: Run, victim: Subject, neighbour: Launch) -> Result:

@@ -1,6 +1,7 @@
 """Slowdown matrices and plans, as text, as a table and as a page."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,11 @@ import pandas as pd
 from counterd.base.file_kinds import CSV
 from counterd.base.outputs import Output
 from counterd.base.words import plural
+from counterd.classifiers.interference.factors import Floats
 from counterd.report.page import Page, save_figure
 from counterd.report.spreadsheet import save_csv
 from counterd.report.text import fields, first_few, table
+from counterd.studies.interference.heat import draw_slowdowns, interval
 from counterd.studies.interference.planning import Plan
 from counterd.studies.interference.prediction import Pair, Prediction
 
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 Table = tuple[list[str], list[list[str]]]
 
 _MOST_IN_MATRIX = 10
+_FIGURES = ("slowdown", "low", "high")
 _WORST_PAIRS = 15
 _MOST_LINES = 40
 _MOST_NAMED = 6
@@ -39,7 +43,7 @@ def prediction_text(prediction: Prediction, jobs: Sequence["Character"] = ()) ->
     if len(prediction.jobs) <= _MOST_IN_MATRIX:
         parts.append(f"{_KEY} {_BRACKETS}\n{table(*_matrix(prediction))}")
     if _has_labels(prediction):
-        parts.append(f"By label:\n{table(*_labels(prediction))}")
+        parts.append(f"By {_kind_of_label(jobs)}:\n{table(*_labels(prediction))}")
     parts.append(f"The worst pairs (--json lists all):\n{table(*_worst(prediction))}")
     known = prediction.matrix.measured
     facts = [
@@ -57,17 +61,14 @@ def plan_text(plan: Plan) -> str:
         row = [str(node)]
         for job in map(by_id.__getitem__, ids):
             name = job.id if job.id == job.job else f"{job.job} #{job.id}"
-            row += [name, _interval(job.slowdown, job.low, job.high) if job.beside else "1.00"]
+            row += [name, interval(job.slowdown, job.low, job.high) if job.beside else "1.00"]
         rows.append(row + [""] * (5 - len(row)))
-    planned, random, gain, low, high = plan.expected
-    reach = f" ({100 * low:.1f} to {100 * high:.1f})" if low and high and low < high else ""
     worst = list(plan.apart.items())[:_MOST_NAMED]
     facts = [
-        ("Expected", f"mean slowdown {planned:.3f}, against {random:.3f} with random partners"),
-        ("Gain", f"{100 * gain:.1f} points{reach}"),
+        *_gain(plan),
         ("Keep apart", [f"{name} from {first_few(others, _MOST_NAMED)}" for name, others in worst]),
         ("Waiting", first_few(plan.waiting, _MOST_NAMED)),
-        ("Measure next", _beside(plan.measure_next[:3])),
+        ("Measure next", _to_measure(plan)),
         ("Note", plan.notes),
     ]
     more = len(plan.nodes) - len(rows)
@@ -77,19 +78,56 @@ def plan_text(plan: Plan) -> str:
     )
 
 
+def _gain(plan: Plan) -> list[tuple[str, str]]:
+    planned, random, gain, low, high = plan.expected
+    if low is None or high is None:
+        return [("Gain", "No gain can be shown, as no pair was measured. The plan is a guess.")]
+    reach = f"{100 * low:.1f} to {100 * high:.1f}"
+    if not plan.gain_shown:
+        return [("Gain", f"No gain can be shown over random partners ({reach} points).")]
+    return [
+        ("Expected", f"mean slowdown {planned:.3f}, against {random:.3f} with random partners"),
+        ("Gain", f"{100 * gain:.1f} points ({reach})"),
+    ]
+
+
+def _to_measure(plan: Plan) -> list[str]:
+    if not plan.measure_next:
+        return []
+    return [
+        f"{plural(plan.pairs_needed, 'more pair')} (--json lists all), so that each job is known "
+        f"beside {plan.pairs_per_job}: that gives about 80% of a perfect plan's gain",
+        f"first {_beside(plan.measure_next[:3])}",
+    ]
+
+
 def prediction_document(prediction: Prediction) -> dict[str, object]:
-    """As `--json` prints it."""
+    """As `--json` prints it, but for the pairs."""
+    names, *figures = _by_label(prediction)
     by_label = [
-        {"victim": victim, "corunner": corunner, "slowdown": slowdown}
-        for victim, row in prediction.by_label().iterrows()
-        for corunner, slowdown in row.items()
+        {"victim": names[row], "corunner": names[column]}
+        | {key: part[row, column] for key, part in zip(_FIGURES, figures, strict=True)}
+        for row, column in np.ndindex(len(names), len(names))
     ]
     return {
-        "pairs": prediction.pairs,
         "labels": by_label,
         "measure_next": prediction.measure_next(),
         "notes": prediction.notes,
     }
+
+
+def pair_lines(prediction: Prediction) -> Iterator[str]:
+    """The pairs as JSON, one a line, a victim at a time. `json` is far slower on so many."""
+    quoted = {name: json.dumps(name) for name in prediction.names}
+    return (
+        ",\n    ".join(
+            f'{{"victim": {quoted[victim]}, "corunner": {quoted[corunner]}, '
+            f'"slowdown": {slowdown:.4f}, "low": {low:.4f}, "high": {high:.4f}, '
+            f'"measured": {"true" if measured else "false"}}}'
+            for victim, corunner, slowdown, low, high, measured in block
+        )
+        for block in prediction.pairs_by_victim()
+    )
 
 
 def is_saved_prediction(path: Path) -> bool:
@@ -103,11 +141,10 @@ def save(output: Output, prediction: Prediction, jobs: Sequence["Character"] = (
     if output.kind is CSV:
         save_csv(pd.DataFrame(prediction.pairs, columns=list(Pair._fields)), output)
         return
-    from counterd.report import plots
-
-    names, matrix = prediction.names, prediction.matrix
-    with plots.figure(height=min(2.5 + 0.3 * len(names), 9)) as (heat_map, axes):
-        _heat(axes, matrix.slowdown, names, ~matrix.measured)
+    matrix = prediction.matrix
+    heat_map = draw_slowdowns(
+        prediction.names, matrix.slowdown, matrix.low, matrix.high, ~matrix.measured
+    )
     save_figure(heat_map, output, lambda: _page(prediction, jobs, heat_map))
 
 
@@ -118,16 +155,15 @@ def _page(prediction: Prediction, jobs: Sequence["Character"], heat_map: "Figure
     page = Page(
         "Interference", f"{matrix.measured.sum():,} of {matrix.measured.size:,} pairs measured"
     )
-    victim, corunner, interval, how = _worst(prediction)[1][0]
-    page.summary(f"The worst pair is {victim} beside {corunner}: {interval}, {how}.", "neighbour")
+    victim, corunner, figures, how = _worst(prediction)[1][0]
+    page.summary(f"The worst pair is {victim} beside {corunner}: {figures}, {how}.", "neighbour")
     for note in prediction.notes:
         page.note(note)
     page.heading("By job").figure(heat_map, f"{_KEY} {_MARKS}").table(*_worst(prediction))
     if _has_labels(prediction):
-        labels = prediction.by_label()
-        with plots.figure(width=6.5, height=2.2 + 0.3 * len(labels)) as (drawing, axes):
-            _heat(axes, labels.to_numpy(), list(labels.index))
-        page.heading("By label").figure(drawing, "Geometric means over the jobs of each label.")
+        drawing = draw_slowdowns(*_by_label(prediction))
+        kind = _kind_of_label(jobs)
+        page.heading(f"By {kind}").figure(drawing, f"Geometric means over the jobs of each {kind}.")
     if jobs:
         with plots.figure() as (drawing, axes):
             _curves(axes, jobs)
@@ -136,15 +172,11 @@ def _page(prediction: Prediction, jobs: Sequence["Character"], heat_map: "Figure
     return page
 
 
-def _heat(
-    axes: "Axes", values: "np.typing.ArrayLike", names: list[str], estimated: object = False
-) -> None:
-    from counterd.report.plots import heat_map
-
-    heat_map(
-        axes, values, names, names, legend="slowdown", centre=1, estimated=np.asarray(estimated)
-    )
-    axes.set(xlabel="neighbour", ylabel="victim")
+def _by_label(prediction: Prediction) -> tuple[list[str], Floats, Floats, Floats]:
+    """The ends are the means of the pairs' own, as if all those erred together."""
+    matrix = prediction.matrix
+    middle, low, high = map(prediction.by_label, (matrix.slowdown, matrix.low, matrix.high))
+    return list(middle.index), middle.to_numpy(), low.to_numpy(), high.to_numpy()
 
 
 def _curves(axes: "Axes", jobs: Sequence["Character"]) -> None:
@@ -163,7 +195,7 @@ def _curves(axes: "Axes", jobs: Sequence["Character"]) -> None:
 def _characters(jobs: Sequence["Character"]) -> Table:
     lower = list(jobs[0].curve)[:-1]
     rows = [
-        [job.name, job.label, _interval(*job.sensitivity.figures), _interval(*job.pressure.figures)]
+        [job.name, job.label, interval(*job.sensitivity.figures), interval(*job.pressure.figures)]
         + [f"{job.curve[level].slowdown:.2f}" for level in lower]
         for job in jobs
     ]
@@ -185,14 +217,20 @@ def _matrix(prediction: Prediction) -> Table:
     return ["", *(names if short else [f"#{n + 1}" for n in range(len(names))])], rows
 
 
+def _kind_of_label(jobs: Sequence["Character"]) -> str:
+    return "group" if any(job.group for job in jobs) else "label"
+
+
 def _has_labels(prediction: Prediction) -> bool:
     return any(job.label not in (None, "unknown") for job in prediction.jobs)
 
 
 def _labels(prediction: Prediction) -> Table:
-    labels = prediction.by_label()
-    rows = [[str(name), *(f"{value:.2f}" for value in row)] for name, row in labels.iterrows()]
-    return ["", *labels.columns], rows
+    names, *figures = _by_label(prediction)
+    rows = [
+        [name, *map(interval, *(part[row] for part in figures))] for row, name in enumerate(names)
+    ]
+    return ["", *names], rows
 
 
 def _worst(prediction: Prediction) -> Table:
@@ -202,7 +240,7 @@ def _worst(prediction: Prediction) -> Table:
         [
             names[victim],
             names[corunner],
-            _interval(
+            interval(
                 *(part[victim, corunner] for part in (matrix.slowdown, matrix.low, matrix.high))
             ),
             "measured" if matrix.measured[victim, corunner] else "predicted",
@@ -210,10 +248,6 @@ def _worst(prediction: Prediction) -> Table:
         for victim, corunner in zip(*np.divmod(worst, len(names)), strict=True)
     ]
     return ["victim", "neighbour", "slowdown (90%)", "basis"], rows
-
-
-def _interval(middle: float, low: float, high: float) -> str:
-    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
 
 
 def _beside(pairs: Sequence[tuple[str, str]]) -> str:
