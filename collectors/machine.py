@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 CPUS = Path("/sys/devices/system/cpu")
 _IDENTITY = ("vendor_id", "cpu family", "model", "stepping", "CPU implementer", "CPU part", "cpu")
+_VECTORS = {"avx512f": 512, "avx": 256, "sse2": 128}
 
 
 class Cache(NamedTuple):
@@ -69,6 +70,7 @@ def is_quiet() -> bool:
 def describe() -> dict[str, object]:
     """What a job file says of its machine. `model` is equal on processors of one model."""
     info, system, caches = cpuinfo(), os.uname(), data_caches()
+    flags = info.get("flags", "").split()
     identity = [info[key] for key in _IDENTITY if key in info]
     identity += [f"{cache.size >> 10}K" for cache in caches[-1:]]
     return {
@@ -78,6 +80,7 @@ def describe() -> dict[str, object]:
         "kernel": system.release,
         "cpus": os.cpu_count(),
         "memory": os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        "virtual": "hypervisor" in info.get("flags", "").split(),
+        "virtual": "hypervisor" in flags,
+        "vector_bits": next((bits for flag, bits in _VECTORS.items() if flag in flags), None),
         "caches": [cache._asdict() for cache in caches],
     }

@@ -35,6 +35,7 @@ class Traffic(NamedTuple):
     read_bytes: int
     write_bytes: int
     moved_bytes: int
+    calls: int  # to read and write
 
 
 class Scheduling(NamedTuple):
@@ -72,16 +73,15 @@ def cpu_ns(pid: int) -> int | None:
         return None
 
 
-def traffic(pid: int) -> Traffic | None:
-    """Only its owner may read this, and not once the process has ended."""
-    values = [int(word) for word in read(f"/proc/{pid}/io").split()[1::2]]
-    return Traffic(values[4], values[5], values[0] + values[1]) if values else None
-
-
-def transfers(pid: int, tid: int) -> tuple[int, int] | None:
-    """One thread's calls to read and write, and their bytes."""
-    values = [int(word) for word in read(f"/proc/{pid}/task/{tid}/io").split()[1::2]]
-    return (values[2] + values[3], values[0] + values[1]) if values else None
+def traffic(pid: int, tid: int | None = None) -> Traffic | None:
+    """Of a process, or of one thread. Only its owner may read it, and not once it has ended."""
+    path = f"/proc/{pid}/task/{tid}/io" if tid else f"/proc/{pid}/io"
+    values = [int(word) for word in read(path).split()[1::2]]
+    return (
+        Traffic(values[4], values[5], values[0] + values[1], values[2] + values[3])
+        if values
+        else None
+    )
 
 
 def resident_bytes(pid: int) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, mapping_at, parse_maps
 from counterd.collectors.samples.modules import Module, Modules, place_of
 from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
+from counterd.collectors.samples.sharing import SharedLines, Sharing
 from counterd.collectors.samples.site import Access, Traits
 from counterd.collectors.samples.timer import Forked, Mapped, Record, Sample
 from counterd.collectors.stacks.reader import Stack, StackReader
@@ -38,6 +39,7 @@ class Site:
     is_on_disk: bool = False  # whether its file still holds the code that runs
     decoded: "Decoded | None" = None
     pattern: str | None = None
+    sharing: Sharing | None = None
     samples: int = 0
     number: int | None = None  # for whoever stores it
 
@@ -82,6 +84,7 @@ class Profiler:
         self._compilers: dict[int, RegisteredCode] = {}
         self._sites: dict[tuple[object, ...], Site] = {}
         self._histories: dict[tuple[int, Site | None], deque[int]] = {}
+        self._lines, self._news = SharedLines[Site](), set[Site]()
         self._counts: Counter[Site] = Counter()
         self._pending: list[_Pending] = []
         self._regions: dict[int, _Regions] = {}
@@ -122,7 +125,8 @@ class Profiler:
         """The counts since the last call, and the bytes that their accesses cover together."""
         reaches: dict[Site, list[tuple[int, bool]]] = defaultdict(list)
         extents: dict[int, set[tuple[int, int]]] = defaultdict(set)
-        news = {site for site in self._counts if site.number is None}
+        news = {site for site in self._counts if site.number is None or site in self._news}
+        self._news -= news
         notable = _NOTABLE_SHARE * self._counts.total()
         for tid, pid, registers, mapping, site, access in self._pending:
             reach = access.at_most
@@ -168,6 +172,11 @@ class Profiler:
         self.stack_counts[sample.pid, sample.tid, stack, site] += 1
         self._counts[site] += 1
         site.samples += 1
+        if state and site.decoded and (written := site.decoded.written(state[0])):
+            for each, kind in self._lines.written(sample.pid, sample.tid, written, site).items():
+                if each.sharing != kind:
+                    each.sharing = kind
+                    self._news.add(each)
         if (
             not (state and mapping and site.decoded)
             or (access := site.decoded.access(state[0])) is None

@@ -27,6 +27,7 @@ class Totals(NamedTuple):
     read_bytes: int = 0
     write_bytes: int = 0
     moved_bytes: int = 0
+    io_calls: int = 0
 
 
 class TreeUsage(NamedTuple):
@@ -44,7 +45,7 @@ class Ended(NamedTuple):
 
     pid: int
     usage: struct_rusage
-    moved_bytes: int | None  # None if it could no longer be read
+    traffic: processes.Traffic | None  # None if it could no longer be read
 
 
 class _Process:
@@ -206,8 +207,8 @@ def _sum(totals: list[Totals]) -> Totals:
     return Totals(*map(sum, zip(*totals, strict=True)))
 
 
-def _traffic_of(totals: Totals) -> tuple[int, int, int]:
-    return totals.read_bytes, totals.write_bytes, totals.moved_bytes
+def _traffic_of(totals: Totals) -> tuple[int, int, int, int]:
+    return totals.read_bytes, totals.write_bytes, totals.moved_bytes, totals.io_calls
 
 
 def _final_totals(ended: Ended, known: _Process | None) -> Totals:
@@ -219,5 +220,5 @@ def _final_totals(ended: Ended, known: _Process | None) -> Totals:
         usage.ru_majflt,
         usage.ru_inblock * _BLOCK_BYTES,
         usage.ru_oublock * _BLOCK_BYTES,
-        ended.moved_bytes or (known.totals.moved_bytes if known else 0),
+        *(ended.traffic or _traffic_of(known.totals if known else Totals()))[2:],
     )

@@ -52,8 +52,8 @@ class LabelRow(NamedTuple):
     family: Family
     colour: str
     headline: str
-    advice: tuple[str, ...] = ()  # a GPU's follows the reason for its label instead
     measure_next: str | None = None
+    measures_threads: bool = False  # so that step is no use to a job with one
     sharing: Sharing | None = None
     seen_in_samples: str | None = None  # completes "40% of samples ..."
     seen_in_time: str | None = None  # completes "40% of its own time ..."
@@ -65,12 +65,8 @@ LABELS: dict[Label, LabelRow] = {
         Family.EXECUTION,
         "#0072b2",
         "Limited by computation",
-        advice=(
-            "work on the hottest functions: a better algorithm, a tuned library,"
-            " vector instructions",
-            "more cores should help, if the work can be split",
-        ),
         measure_next="a run on twice the cores, to see whether it scales",
+        measures_threads=True,
         sharing=Sharing(sensitivity=0.15, pressure=0.15),
         seen_in_samples="are in arithmetic, or in loads that the nearest caches serve",
         deciding_signals=("retiring_slots", "ops_retired", "memory_stalls"),
@@ -79,21 +75,14 @@ LABELS: dict[Label, LabelRow] = {
         Family.MAIN_MEMORY,
         "#d55e00",
         "Limited by memory bandwidth",
-        advice=(
-            "move fewer bytes: fuse loops, avoid temporary arrays, use smaller types",
-            "spread threads over sockets or nodes; more threads on one socket soon stop helping",
-        ),
         measure_next="a run on half the threads: if it takes as long, the memory bus is full",
+        measures_threads=True,
         sharing=Sharing(sensitivity=0.9, pressure=0.9),
     ),
     "memory-latency": LabelRow(
         Family.MAIN_MEMORY,
         "#e69f00",
         "Limited by memory latency",
-        advice=(
-            "sort or block the accesses, and keep what is used together in compact arrays",
-            "try huge pages, or more threads, so that the waits overlap",
-        ),
         measure_next="a run on an input that fits the cache, to see what locality would gain",
         sharing=Sharing(sensitivity=0.7, pressure=0.5),
     ),
@@ -101,8 +90,8 @@ LABELS: dict[Label, LabelRow] = {
         Family.MAIN_MEMORY,
         "#e58a4e",
         "Limited by caches or memory",
-        advice=("reuse data while it is in the cache: block loops, and use compact types",),
         measure_next="a run on half the threads: a bandwidth-bound job takes nearly as long",
+        measures_threads=True,
         sharing=Sharing(sensitivity=0.8, pressure=0.7),
         deciding_signals=("memory_stalls", "llc_miss_stalls", "llc_misses", "llc_fills"),
     ),
@@ -110,10 +99,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.CACHE,
         "#d9c22e",
         "Limited by the shared cache",
-        advice=(
-            "block the work to fit a core's own cache",
-            "avoid sharing a socket with jobs that stream through memory",
-        ),
         measure_next="`counterd interference measure`, to see how much a neighbour would cost",
         sharing=Sharing(sensitivity=1.0, pressure=0.3),
     ),
@@ -121,7 +106,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.INSTRUCTION_SUPPLY,
         "#56b4e9",
         "Limited by mispredicted branches",
-        advice=("sort or group the data, or replace unpredictable tests with arithmetic",),
         measure_next="a run on sorted input, to see what the mispredictions cost",
         sharing=Sharing(sensitivity=0.1, pressure=0.1),
         seen_in_samples="land just after branches that go either way, as mispredictions do",
@@ -131,7 +115,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.INSTRUCTION_SUPPLY,
         "#7fd1c7",
         "Limited by fetching and decoding instructions",
-        advice=("shrink the hot code: try profile-guided and link-time optimisation",),
         measure_next=(
             "a build with profile-guided optimisation, beside this run in `counterd compare`"
         ),
@@ -142,8 +125,8 @@ LABELS: dict[Label, LabelRow] = {
         Family.WAITING_FOR_PEERS,
         "#cc79a7",
         "Limited by threads waiting for each other",
-        advice=("balance the work between threads, synchronise less often, or use fewer threads",),
         measure_next="a run on one thread, to separate the cost of locks from that of waiting",
+        measures_threads=True,
         sharing=Sharing(sensitivity=0.3, pressure=0.15),
         seen_in_samples="are in locks, atomic operations or waits for other threads",
     ),
@@ -151,7 +134,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.WAITING_FOR_PEERS,
         "#6a51a3",
         "Limited by MPI communication",
-        advice=("balance the work between ranks, send fewer messages, or use fewer ranks",),
         measure_next="each rank alone (`mpirun counterd run -o DIR -- app`), to find imbalance",
         sharing=Sharing(sensitivity=0.5, pressure=0.4),
         seen_in_samples="are inside the MPI library, busy polling included",
@@ -160,9 +142,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.OUTSIDE_OWN_CODE,
         "#8c613c",
         "Limited by work in the kernel",
-        advice=(
-            "make fewer, larger system calls, and reuse memory rather than allocating it anew",
-        ),
         measure_next="`strace -c -f`, to see which system calls take the time",
         sharing=Sharing(sensitivity=0.3, pressure=0.3),
         seen_in_time="is spent in the kernel: system calls and page faults",
@@ -171,7 +150,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.OUTSIDE_OWN_CODE,
         "#009e73",
         "Limited by input and output",
-        advice=("read and write in larger blocks, sync less often, or use node-local storage",),
         measure_next="a run with its files in /dev/shm, to see what faster storage would gain",
         sharing=Sharing(sensitivity=0.4, pressure=0.4),
         seen_in_time="is spent waiting on devices, pipes or the network",
@@ -180,9 +158,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.OUTSIDE_OWN_CODE,
         "#c9ced6",
         "Mostly asleep",
-        advice=(
-            "find what it waits for (a timer, a lock, input, a server), or ask for fewer CPUs",
-        ),
         measure_next="`strace -f -T`, to see which call it sleeps in",
         sharing=Sharing(sensitivity=0.02, pressure=0.02),
         seen_in_time="is spent asleep, with little or no data moving",
@@ -194,7 +169,6 @@ LABELS: dict[Label, LabelRow] = {
         Family.UNCLEAR,
         "#7c8aa0",
         "No single limit",
-        advice=("take the phases one at a time, the longest first",),
         measure_next="the longest phase alone, by `counterd run --pid` while it lasts",
     ),
     "unknown": LabelRow(

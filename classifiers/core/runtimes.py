@@ -37,6 +37,10 @@ def is_mpi_library(library: str) -> bool:
     return ".so" in library and bool(_MPI_LIBRARY.fullmatch(library))
 
 
+def is_thread_library(library: str) -> bool:
+    return bool(_THREAD_LIBRARY.fullmatch(library))
+
+
 def mpi_call(function: str) -> str | None:
     """The standard's name, from that of any binding."""
     found = _MPI_CALL.fullmatch(function)

@@ -37,6 +37,8 @@ _KINDS = [
         ("float", r"v?(?!p)\w+[ps][sdh]|v?cvt\w+|f\w+"),
     ]
 ]
+VECTOR_BITS = (128, 256, 512)
+_ARITHMETIC = re.compile(r"v?(add|sub|mul|div|sqrt|min|max|fn?m(add|sub)\d*)(?P<shape>[ps])[sd]")
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _info = InstructionInfoFactory().info
@@ -74,6 +76,13 @@ def kind_of(instruction: Instruction) -> str:
 @cache
 def _kind_of_mnemonic(number: int) -> str:
     return next((kind for kind, names in _KINDS if names.fullmatch(_MNEMONICS[number])), "integer")
+
+
+def arithmetic_bits(instruction: Instruction) -> int | None:
+    """The width of floating-point arithmetic: 0 on single values; None for other instructions."""
+    if (found := _ARITHMETIC.fullmatch(mnemonic(instruction))) is None:
+        return None
+    return 0 if found["shape"] == "s" else 8 * RegisterExt.size(instruction.op0_register)
 
 
 def memory_operand(instruction: Instruction) -> Operand | None:

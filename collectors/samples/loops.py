@@ -26,7 +26,7 @@ _CLOBBERED_BY_CALLS = {Register.RAX, Register.RCX, Register.RDX, Register.RSI, R
 _SLOW_INSTRUCTIONS = 15  # a division or a call takes as long as so many others, at least
 _LINE_BYTES, _JUMP_BYTES = 64, 1024
 _LEAST_BYTES_PER_INSTRUCTION = 0.5  # below this, no processor outruns its memory
-_DEEPEST_TRACE = 60
+_DEEPEST_TRACE, _LONGEST_STRIDE = 60, 1 << 30
 
 
 class _Irregular(Exception):
@@ -60,22 +60,27 @@ class Loop:
             kind_of(i) == "divide" or i.flow_control in _CALLS for i in body
         )
 
-    def pattern(self, address: int, registers: Sequence[int]) -> str:
-        """Of the access at `address`: irregular, strided, or light (much work per byte)."""
+    def pattern(self, address: int, registers: Sequence[int]) -> tuple[str, int | None]:
+        """Of the access at `address`: irregular, strided, or light (much work per byte).
+
+        With its stride in bytes, if it has one.
+        """
         position = next((n for n, i in enumerate(self._body) if i.ip == address), None)
         operand = None if position is None else self._effects[position].operand
         if position is None or operand is None:
-            return "irregular"
+            return "irregular", None
         self._registers, self._known = registers, dict[int, tuple[float, int]]()
         try:
             step = self._trace(operand.base, position, [])[0]
             step += operand.scale * self._trace(operand.index_register, position, [])[0]
         except _Irregular:
-            return "irregular"
+            return "irregular", None
+        stride = round(step) if 0 < step < _LONGEST_STRIDE else None
         if not step or (step >= _JUMP_BYTES and operand.width < 32):
-            return "irregular"  # prefetchers do not follow long jumps
+            return "irregular", stride  # prefetchers do not follow long jumps
         moved = max(self._bytes, min(step, _LINE_BYTES))
-        return "strided" if moved >= _LEAST_BYTES_PER_INSTRUCTION * self._cost else "light"
+        is_light = moved < _LEAST_BYTES_PER_INSTRUCTION * self._cost
+        return "light" if is_light else "strided", stride
 
     def is_waiting(self) -> bool:
         """Whether it only rereads a fixed place, so that only another thread can end it."""

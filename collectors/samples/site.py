@@ -19,6 +19,13 @@ class Traits(NamedTuple):
     near_sync: int | None = None
     near_load: int | None = None
     near_store: int | None = None
+    locals: int | None = None
+    spills: int | None = None
+    scalars: int | None = None
+    vectors: int | None = None
+    vector_bits: int | None = None
+    is_plain: bool | None = None
+    spins: bool | None = None
 
 
 class Access(NamedTuple):

@@ -110,7 +110,7 @@ class Timer:
 
     The period of inherited events cannot be changed, so there is one event for each rate. They are
     switched off, not closed: closing some makes the kernel switch the others at every context
-    switch, where it could swap two threads' identical sets.
+    switch, where it could swap two threads' identical sets. `spare_rate` is off at first.
     """
 
     def __init__(
@@ -122,9 +122,11 @@ class Timer:
         on_exec: bool = False,
         follows_maps: bool = True,
         copies_stacks: bool = False,
+        spare_rate: float | None = None,
     ) -> None:
         self.lost = self.forks = 0
-        self._rates = sorted(rates)
+        self.is_inherited = any(target.cpu >= 0 for target in targets)
+        self._rates = sorted(rates) + ([spare_rate] if spare_rate else [])
         self._in_use = len(rates)
         self._rings: dict[tuple[int, int], tuple[int, mmap.mmap]] = {}
         self._tiers: list[list[int]] = []
@@ -136,6 +138,10 @@ class Timer:
             for rate in self._rates:
                 is_follower = follows_maps and not self._tiers
                 attr = _attr(rate, self._stack_bytes, on_exec=on_exec, follows_maps=is_follower)
+                if len(self._tiers) == len(rates):
+                    attr = attr._replace(
+                        flags=attr.flags & ~perf_event.ENABLE_ON_EXEC | perf_event.DISABLED
+                    )
                 self._tiers.append([])
                 for target in targets:
                     self._open(attr, target)

@@ -14,7 +14,9 @@ from iced_x86 import Code, FlowControl, Instruction, OpKind, Register
 from counterd.collectors.samples.instructions import (
     JUMPS,
     SLOTS,
+    VECTOR_BITS,
     Operand,
+    arithmetic_bits,
     decode,
     full,
     kind_of,
@@ -33,7 +35,9 @@ _SKID = 3  # instructions that may retire together with a stalled load
 _LEAST_FUSED, _FUSED_PER_LOAD = 10, 1.2
 _STACK_BYTES = 1 << 16
 _ENDS_FLOW = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
-_COLUMNS_BY_FORM: dict[tuple[int, ...], tuple[str, ...]] = {}
+_STACK_COLUMNS = {Register.RBP: "locals", Register.RSP: "spills"}
+_UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 6, 0.15
+_COLUMNS_BY_FORM: dict[tuple[object, ...], tuple[str, ...]] = {}
 
 
 class Decoded:
@@ -44,7 +48,9 @@ class Decoded:
         self._lost: set[int] = set()
         self._bound: tuple[int, int | None] | None = None
         self._chases = False
-        self.traits = Traits()
+        self._written: Operand | None = None
+        self._address, self.traits = address, Traits()
+        self.stride: int | None = None  # known with the pattern
         start, code = read(_WINDOW_BYTES)
         if function_start is not None and start < function_start < address:
             start, code = function_start, code[function_start - start :]
@@ -80,6 +86,16 @@ class Decoded:
             return None
         return Access(address=address)
 
+    def written(self, registers: Sequence[int]) -> int | None:
+        """The address, if the sample waited on a value that is being changed in place."""
+        if self._written is None:
+            return None
+        base, index, scale, displacement = self._written[:4]
+        if not (base or index):  # a global, by its distance from the code
+            return registers[SLOTS[Register.RIP]] + displacement - self._address
+        start = registers[SLOTS[base]] if base else 0
+        return (start + (registers[SLOTS[index]] * scale if index else 0) + displacement) % 2**64
+
     def pattern(self, read: ReadAround, registers: Sequence[int]) -> str:
         """Costs more than all the rest, so it is asked only where the data is large."""
         assert self._access is not None
@@ -93,7 +109,8 @@ class Decoded:
             if jump.flow_control in JUMPS and start <= jump.near_branch_target <= self._access.ip:
                 first = jump.near_branch_target
                 body = code[first - start : jump.next_ip - start]
-                return _loop(body, first).pattern(self._access.ip, registers)
+                pattern, self.stride = _loop(body, first).pattern(self._access.ip, registers)
+                return pattern
         return "strided" if self._operand.width >= 32 else "irregular"
 
     def _describe(self, window: list[Instruction], here: int) -> None:
@@ -108,10 +125,24 @@ class Decoded:
             kind_of(blamed) == "nop" and window[here].ip in jumps
         )
         kind = "branch" if jumped else kind_of(blamed)
+        spins = _in_wait_loop(window, here if jumped else at, jumps) or mnemonic(blamed) == "pause"
+        has_floats = mix["near_float"] or mix["near_divide"]
+        loop = _mix(_enclosing(window, at)) or mix if has_floats else mix
+        widths = [bits for bits in VECTOR_BITS if loop[str(bits)]]
+        self._written = None if jumped else _changed_in_place(window, at, here)
         self.traits = Traits(
-            "sync" if _in_wait_loop(window, here if jumped else at, jumps) else kind,
+            "sync" if spins else kind,
             *((False, None, None) if jumped else _landing(window, at, jumps)),
-            *(mix[name] for name in Traits._fields if name.startswith("near_")),
+        )._replace(
+            **{name: mix[name] for name in Traits._fields if name.startswith("near_")},  # type: ignore[arg-type]
+            locals=mix["locals"],
+            spills=mix["spills"],
+            scalars=loop["0"],
+            vectors=sum(loop[str(bits)] for bits in widths),
+            vector_bits=max(widths, default=0),
+            is_plain=loop["near_load"] > loop["spills"]
+            and loop["near_branch"] <= max(1, _FEW_BRANCHES * loop["near_total"]),
+            spins=spins,
         )
         if self.traits.kind in ("divide", "sync") or jumped:
             return
@@ -157,6 +188,22 @@ def _is_dense(instructions: list[Instruction]) -> bool:
     """Whether each load feeds several multiply-adds, as in blocked matrix products."""
     fused = sum(mnemonic(instruction).startswith(("vfm", "vfnm")) for instruction in instructions)
     return fused >= max(_LEAST_FUSED, _FUSED_PER_LOAD * _mix(instructions)["near_load"])
+
+
+def _changed_in_place(window: list[Instruction], at: int, here: int) -> Operand | None:
+    """The blamed access, if it or one soon after stores to the same place."""
+    for position in range(at, max(at - _SKID, 0) - 1, -1):
+        if window[position].flow_control != FlowControl.NEXT:
+            continue
+        if operand := memory_operand(window[position]):
+            later = map(memory_operand, window[position : position + _UPDATE_INSTRUCTIONS])
+            registers = {operand.base, operand.index_register} - {Register.NONE}
+            is_known = registers <= SLOTS.keys() - {Register.RSP} and not any(
+                registers & registers_of(each)[1] for each in window[position:here]
+            )
+            is_stored = is_known and any(o and o.stores and o[:4] == operand[:4] for o in later)
+            return operand if is_stored else None
+    return None
 
 
 def _may_be_heap(operand: Operand) -> bool:
@@ -233,7 +280,8 @@ def _mix(instructions: list[Instruction]) -> Counter[str]:
 
 def _mix_columns(instruction: Instruction) -> tuple[str, ...]:
     operands = instruction.op0_kind, instruction.op1_kind, instruction.op2_kind
-    form = instruction.code, instruction.has_lock_prefix, *operands
+    on_stack = None if instruction.memory_index else _STACK_COLUMNS.get(instruction.memory_base)
+    form = instruction.code, instruction.has_lock_prefix, on_stack, *operands
     if form not in _COLUMNS_BY_FORM:
         kind, operand = kind_of(instruction), memory_operand(instruction)
         names = [] if kind in ("nop", "syscall") else ["total", kind]
@@ -241,5 +289,7 @@ def _mix_columns(instruction: Instruction) -> tuple[str, ...]:
             names.append("load")
         if names and operand and operand.stores:
             names.append("store")
-        _COLUMNS_BY_FORM[form] = tuple(f"near_{name}" for name in names)
+        bits = arithmetic_bits(instruction)
+        others = [on_stack if operand else None, None if bits is None else str(bits)]
+        _COLUMNS_BY_FORM[form] = (*(f"near_{name}" for name in names), *filter(None, others))
     return _COLUMNS_BY_FORM[form]

@@ -27,6 +27,7 @@ class Sleeper(NamedTuple):
     has_own_code: bool
     scheduling: processes.Scheduling
     since: int  # the number of the look that first saw this wait
+    is_beside: bool = False  # another thread ran meanwhile
 
 
 class _Code(NamedTuple):
@@ -42,6 +43,19 @@ class Looker:
         self._sleepers: dict[Thread, Sleeper] = {}
         self._code: dict[int, _Code] = {}
         self._looks = 0
+
+    def look_beside(self, threads: Sequence[Thread]) -> Sleeper | None:
+        """One of these threads that waits for another's work, with its native frames."""
+        calls = [(thread, system_calls.read(*thread)) for thread in sample(threads, len(threads))]
+        blocked = [each for each in calls if each[1] and not each[1].startswith(b"running")]
+        if not blocked or (len(blocked) == len(calls) > 1):
+            return None
+        (thread, call), unknown = blocked[0], processes.Scheduling(0, 0, 0)
+        try:
+            found = self._read(unknown, thread, call, with_native=True)
+        finally:
+            self._modules.close_files()
+        return found._replace(is_beside=True) if found and found.wait.kind in _FOR_OTHERS else None
 
     def look(self, threads: Sequence[Thread], *, at_running: bool) -> Sleeper | Stack | None:
         """The wait that holds the job up or, if a thread runs and that is wanted, its stack."""
@@ -79,13 +93,20 @@ class Looker:
         return stack
 
     def _read(
-        self, scheduling: processes.Scheduling, thread: Thread, call: bytes
+        self,
+        scheduling: processes.Scheduling,
+        thread: Thread,
+        call: bytes,
+        *,
+        with_native: bool = False,
     ) -> Sleeper | None:
         if (wait := wait_of(*thread, call)) is None:
             return None
         code = self._code_of(thread[0])
         if wait.sp and wait.pc:
-            stack = self._stacks.of_blocked(*thread, code, wait.sp, wait.pc)
+            stack = self._stacks.of_blocked(
+                *thread, code, wait.sp, wait.pc, with_native=with_native
+            )
         else:
             stack = self._stacks.of_running(*thread, code)
         has_moved = processes.scheduling(*thread) not in (scheduling, None)

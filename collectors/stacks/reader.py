@@ -64,9 +64,11 @@ class StackReader:
         leaf = mapping and (self._modules.of(sample.pid, mapping), place_of(sample.ip, mapping))
         return Stack(self._name(sample.pid), (None, leaf) if leaf else (None,))
 
-    def of_blocked(self, pid: int, tid: int, code: list[Mapping], sp: int, pc: int) -> Stack:
-        """The kernel tells only these two registers."""
-        if not (self._unwinder and LAYOUT) or self._interpreter(pid, code):
+    def of_blocked(
+        self, pid: int, tid: int, code: list[Mapping], sp: int, pc: int, *, with_native: bool
+    ) -> Stack:
+        """The kernel tells only these two registers. Python's frames need neither."""
+        if not (self._unwinder and LAYOUT) or (not with_native and self._interpreter(pid, code)):
             return self.of_running(pid, tid, code)
         registers: Registers = [None] * len(LAYOUT.from_sample)
         registers[LAYOUT.sp], registers[LAYOUT.pc] = sp, pc

@@ -8,6 +8,9 @@ import click
 from counterd.base.escapes import terminal_safe
 from counterd.base.plain import plain
 
+verbose_option = click.option(
+    "-v", "--verbose", is_flag=True, help="Add the evidence, phases and what was not measured."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 
 

@@ -23,7 +23,7 @@ class Collected:
             usage = os.wait4(pid, 0)[2]
         except ChildProcessError:
             return
-        self._untaken.append(Ended(pid, usage, traffic.moved_bytes if traffic else None))
+        self._untaken.append(Ended(pid, usage, traffic))
         self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
         self.faults += usage.ru_minflt
         voluntary, forced = self.switches or (0, 0)

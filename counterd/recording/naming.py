@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.stacks import ownership
+from counterd.collectors.stacks.chosen import chosen_routines
 from counterd.collectors.stacks.files import Opened, debug_file, open_build
 from counterd.collectors.stacks.lines import SourceLine, lines_of
 from counterd.collectors.stacks.names import readable
@@ -45,13 +46,14 @@ class _WithLines(NamedTuple):
 def name_frames(writer: JobWriter) -> None:
     """It opens the paths that the job used, so it is only for the job's owner."""
     job = writer.job()
-    frames = defaultdict(list)
+    # Samples and looks number their modules apart.
+    modules = {row.module: row._replace(module=0) for row in job.rows("modules", ModuleRow)}
+    frames, namer = defaultdict(list), _Namer(job)
     for frame in job.rows("frames", FrameRow):
-        frames[frame.module].append(frame)
-    namer = _Namer(job)
-    for module in job.rows("modules", ModuleRow):
+        frames[modules[frame.module]].append(frame)
+    for module, its_frames in frames.items():
         with ExitStack() as files:
-            namer.add_symbols(module, frames[module.module], files)
+            namer.add_symbols(module, its_frames, files)
     namer.add_lines()
     numbers = count(last_number(job) + 1)
     _write_lines(writer, namer.sources, numbers)
@@ -94,6 +96,9 @@ class _Namer:
         found = ((each.frame, program.elf.address_of(each.place)) for each in frames)
         addresses = {frame: address for frame, address in found if address is not None}
         has_lines = is_own and debug.has_lines
+        for frame in frames:
+            if name := chosen_routines(module.build).get(frame.place):
+                self._add(frame.frame, name, is_own=False)
         self._add_from_table(debug, addresses, is_own=is_own)
         if has_lines:
             relative = {frame: at - program.load_address for frame, at in addresses.items()}

@@ -36,6 +36,7 @@ _FIRST_DECODING_S, _DECODING_MEMORY = 50e-6, 200  # a sample's cost, as a mean o
 _LEAST_LASTING_SHARE = 0.5
 _CHANGES_A_FORK, _MANY_CHANGES = 200, 1000  # in one tick or burst
 _MOST_LOOKED_AT = 64
+_RATE_IN_KERNEL, _IN_KERNEL, _LONGEST_BOOST_S = 1999, 4, 1.5  # the second is system over user time
 _PAUSING_DEBT_S = 5.0
 _HASTE_LASTS_S, _LATEST_READ_S, _QUIET_POLL_S = 2.0, 0.35, 0.25
 _CREDIT_S = 1.0  # of income, so that samples which have been taken are seldom dropped
@@ -49,6 +50,7 @@ class PacedSampleSource(SampleSource):
         self._tree, self._accounting = tree, recording.find(TreeAccounting)
         self._budget, self._doorbell = recording.budget, recording.doorbell
         self._account = self._budget["samples"]
+        self._boosted_until, self._boost_left_s = 0.0, _LONGEST_BOOST_S
         self._hasty_until, self._sampled_at = 0.0, time.monotonic()
         self._policy = BurstPolicy[SampleSource](_BURSTS_BURDEN, _BURST_S * RATES[-1] * _SAMPLE_S)
         self._placement: Placement | None = None  # None during a pause
@@ -82,6 +84,7 @@ class PacedSampleSource(SampleSource):
         with self._account.charging():
             super().read(tick, writer)
             self._measure_burden(tick)
+            self._boost_if_in_kernel(tick)
             if self._next_change == math.inf and self._placement:
                 is_costly = self._switch_burden + self._fork_burden > _ALLOWED_BURDEN
                 if is_costly and tick.end_s >= _FIRST_LOOK_S and not self._fixed_hz:
@@ -99,7 +102,8 @@ class PacedSampleSource(SampleSource):
         A sample costs a fifth as much in a batch, where the recorder's code is in the cache.
         """
         if self._profiler and self._profiler.stacks.needs_haste:
-            self._hasty_until, self._profiler.stacks.needs_haste = now + _HASTE_LASTS_S, False
+            self._profiler.stacks.needs_haste = False
+            self._hasty_until = now + _HASTE_LASTS_S
         self._sampled_at = now if had_samples else self._sampled_at
         is_wanted = now < self._hasty_until
         polls_in_vain = due_s < _QUIET_POLL_S < now - self._sampled_at
@@ -147,7 +151,22 @@ class PacedSampleSource(SampleSource):
         if self._account.debt_s > _PAUSING_DEBT_S:
             self._pause(now)
         elif self.timer:
-            self.timer.use_slowest(len(self._rates()))
+            tiers = len(self._rates())
+            self.timer.use_slowest(tiers + (tiers == len(RATES) and now < self._boosted_until))
+
+    def _boost_if_in_kernel(self, tick: Tick) -> None:
+        """The kernel drops the samples that fall inside it, so few show which line called it."""
+        usage, seconds = (
+            self._accounting.latest if self._accounting else None,
+            tick.end_s - tick.start_s,
+        )
+        if (
+            usage
+            and self._boost_left_s > 0
+            and (usage.system_us or 0) > _IN_KERNEL * (usage.user_us or 0)
+        ):
+            self._boosted_until = time.monotonic() + seconds
+            self._boost_left_s -= (usage.system_us or 0) / 1e6
 
     def _measure_burden(self, tick: Tick) -> None:
         usage = self._accounting.latest if self._accounting else None
@@ -226,5 +245,6 @@ class PacedSampleSource(SampleSource):
             placement.ring_bytes,
             on_exec=on_exec,
             follows_maps=follows_maps,
+            spare_rate=_RATE_IN_KERNEL if rates is RATES and on_exec else None,
         )
         self._placement = placement

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from counterd.collectors.perf_event import Target
 from counterd.collectors.samples.code import CodeReader
-from counterd.collectors.samples.timer import Sample, Timer
+from counterd.collectors.samples.timer import Forked, Sample, Timer
 from counterd.recording.loop import Source, Tick
 from counterd.store.facts import LOST_SAMPLE_RECORDS
 from counterd.store.rows import NoteState
@@ -33,6 +33,7 @@ class SampleSource(Source):
         self.samples = self.forks = 0
         # The last tick's samples by pid and tid, with the program's name.
         self.latest_threads = Counter[tuple[tuple[int, int], str]]()
+        self._starts, self._seeing_s, self._drained_at = 0, 0.0, 0.0
         self.changes = 0  # of the job's processes and of the code that they have mapped
         self.reader = CodeReader()
         self._profiler: Profiler | None = None
@@ -45,6 +46,10 @@ class SampleSource(Source):
     @property
     def has_met_python(self) -> bool:
         return self._profiler is not None and self._profiler.stacks.has_met_python
+
+    def starts_in(self, seconds: float) -> int | None:
+        """Of processes, at the rate that inherited timers have seen."""
+        return round(self._starts * max(1.0, seconds / self._seeing_s)) if self._seeing_s else None
 
     def forget_code(self) -> None:
         """Free what was decoded. Samples since the last tick go with it."""
@@ -68,10 +73,12 @@ class SampleSource(Source):
         *,
         on_exec: bool = False,
         follows_maps: bool = True,
+        spare_rate: float | None = None,
     ) -> None:
         """Sample these targets in place of the earlier ones. With none, stop."""
         self._stop()
         if targets:
+            self._drained_at = time.monotonic()
             self.timer = Timer(
                 targets,
                 rates,
@@ -79,6 +86,7 @@ class SampleSource(Source):
                 on_exec=on_exec,
                 follows_maps=follows_maps,
                 copies_stacks=self.copies_stacks,
+                spare_rate=spare_rate,
             )
 
     def share_to_keep(self, count: int) -> float:
@@ -142,8 +150,11 @@ class SampleSource(Source):
                 timer.close()
 
     def _drain(self, timer: Timer) -> None:
-        if not (records := timer.drain()) and not timer.forks:
+        records, before, self._drained_at = timer.drain(), self._drained_at, time.monotonic()
+        self._seeing_s += self._drained_at - before if timer.is_inherited else 0.0
+        if not records and not timer.forks:
             return
+        self._starts += sum(isinstance(each, Forked) for each in records) if timer.forks else 0
         decoder, started = self._decoder(), time.thread_time()
         count = sum(isinstance(record, Sample) for record in records)
         self.samples += count
@@ -165,7 +176,15 @@ class SampleSource(Source):
             writer.append("functions", [row])
         if site.number is None:
             site.number = self._next_number()
-        return SiteRow(site.number, self._functions[key], site.offset, site.pattern, *site.traits)
+        return SiteRow(
+            site.number,
+            self._functions[key],
+            site.offset,
+            site.pattern,
+            *site.traits,
+            site.decoded.stride if site.decoded else None,
+            site.sharing,
+        )
 
 
 def why_no_samples(error: OSError) -> tuple[NoteState, str]:

@@ -41,6 +41,7 @@ class TreeAccounting(Source):
         self.tree, self._job, self._has_counters = job.tree, job, has_counters
         self.latest: Usage | None = None
         self.latest_threads: list[ThreadUsage] = []
+        self.io_calls = 0
         self.lasting_share = 1.0  # of the last tick's CPU time, that of threads which live on
         self._clock = SecondClock(job.tree, job.threads, on_exec=job.is_held)
         self._stops: list[list[int]] = []  # the first tick of each, and the one after its last
@@ -72,6 +73,7 @@ class TreeAccounting(Source):
         wall_ns = (tick.end_s - tick.start_s) * 1e9
         usage = self._with_lost_time(usage, tick)
         self.latest, self.latest_threads = self.row(tick, usage), usage.threads
+        self.io_calls += usage.used.io_calls
         writer.append("usage", [self.latest])
         if self.latest.disk_wait_us:
             self._blocked.store(writer)

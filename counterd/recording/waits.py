@@ -25,7 +25,7 @@ class LookLog:
         self._counts = Counter[tuple[int, int]]()
         self._waits: dict[tuple[object, ...], WaitRow] = {}
         self._changed: dict[int, WaitRow] = {}
-        self._transfers: dict[int, tuple[int, int]] = {}  # by thread, at its last wait for a file
+        self._transfers: dict[int, processes.Traffic] = {}  # by thread, at its last wait for a file
 
     def add(self, seen: Sleeper | Stack) -> None:
         stack, wait = (seen.stack, self._number(seen)) if isinstance(seen, Sleeper) else (seen, 0)
@@ -45,20 +45,20 @@ class LookLog:
     def _number(self, sleeper: Sleeper) -> int:
         wait = sleeper.wait
         assert wait.kind
-        key = wait.kind, self._target(wait), wait.file_system, wait.call
+        key = wait.kind, self._target(wait), wait.file_system, wait.call, sleeper.is_beside
         if (row := self._waits.get(key)) is None:
             row = self._waits[key] = WaitRow(self._next_number(), *key)
             self._changed[row.wait] = row
         is_counted = self._counts_transfers and wait.kind == "file"
-        if is_counted and (totals := processes.transfers(*sleeper.thread)):
+        if is_counted and (totals := processes.traffic(*sleeper.thread)):
             if len(self._transfers) > _MOST_THREADS:
                 self._transfers.clear()
-            calls, moved = self._transfers.get(sleeper.thread[1], totals)
+            before = self._transfers.get(sleeper.thread[1], totals)
             self._transfers[sleeper.thread[1]] = totals
-            if totals[0] > calls:
+            if totals.calls > before.calls:
                 self._changed[row.wait] = self._waits[key] = row._replace(
-                    calls=(row.calls or 0) + totals[0] - calls,
-                    bytes=(row.bytes or 0) + totals[1] - moved,
+                    calls=(row.calls or 0) + totals.calls - before.calls,
+                    bytes=(row.bytes or 0) + totals.moved_bytes - before.moved_bytes,
                 )
         return row.wait
 
@@ -68,7 +68,7 @@ class LookLog:
         for each, most in ((target, _MOST_TARGETS), (folder, 2 * _MOST_TARGETS)):
             if (
                 len(self._waits) < most
-                or (wait.kind, each, wait.file_system, wait.call) in self._waits
+                or (wait.kind, each, wait.file_system, wait.call, False) in self._waits
             ):
                 return each
         return None

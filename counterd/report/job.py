@@ -12,11 +12,11 @@ from counterd.report.job_places import add_flame_graph, add_lines, add_waits, ad
 from counterd.report.page import Page, Tag
 from counterd.report.pieces import add_skipped, add_table, cut_to, moment, share_bar
 from counterd.report.source import Excerpt
-from counterd.report.terminal import LEAST_SHOWN, TIME_WORDS, ending, headline, main_place
+from counterd.report.terminal import LEAST_SHOWN, TIME_WORDS, ending, fixes, headline, main_place
 from counterd.report.verdict import Verdict
 from counterd.report.wording.gpu import short_name
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
-from counterd.report.wording.ranks import part_name, ranks_heading
+from counterd.report.wording.ranks import ranks_heading
 from counterd.report.wording.roofline import method_of, point_name
 from counterd.verdict.detail import MOST_DETAILED, Detail
 
@@ -95,8 +95,8 @@ def _job_page(verdict: Verdict, detail: Detail, source: Sequence[Excerpt], most_
     page.summary(headline(verdict), verdict.label)
     _add_tiles(page, verdict)
     others = [pair for pair in verdict.sections.items() if pair[0] not in _SHOWN_BELOW]
-    advice = [("Try", verdict.advice), ("Measure next", verdict.measure_next)]
-    page.fields([("Evidence", verdict.evidence), *others, *advice])
+    first = [("Fix", fixes(verdict)), ("Evidence", verdict.evidence)]
+    page.fields([*first, *others, ("Measure next", verdict.measure_next)])
     add_lines(page, verdict, source)
     add_waits(page, verdict)
     add_flame_graph(page, detail, most_boxes)
@@ -166,7 +166,7 @@ def _add_ranks(page: Page, verdict: Verdict, detail: Detail) -> None:
         add_table(busiest, ["rank", "host", "limit", "run time", "work"], rows, ranks.found)
     )
     if detail.part:
-        whose = part_name(detail.part)
+        whose = detail.part.name
         page.aside(f"The timeline, the roofline and what was measured are those of {whose}.")
 
 
@@ -179,7 +179,7 @@ def _add_timeline(page: Page, whole: Verdict, detail: Detail) -> None:
     if detail.curves.keys() - {"read", "written"}:
         from counterd.report.job_plots import timeline
 
-        page.heading(f"Timeline of {part_name(detail.part)}" if detail.part else "Timeline")
+        page.heading(f"Timeline of {detail.part.name}" if detail.part else "Timeline")
         page.figure(timeline(own, detail.curves), alt="The job's phases and use, over time")
     page.fields([("Neighbours", neighbours)])
     if len(own.phases) > 1:

@@ -11,7 +11,6 @@ from counterd.report.source import Excerpt
 from counterd.report.verdict import Verdict
 from counterd.report.wording.lines import shortened, source_place
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
-from counterd.report.wording.ranks import part_name
 from counterd.verdict.call_tree import Frame
 from counterd.verdict.detail import Detail
 
@@ -62,7 +61,7 @@ def add_flame_graph(page: Page, detail: Detail, most_boxes: int) -> None:
         )
         for each in detail.stacks
     )
-    page.heading(f"Flame graph of {part_name(detail.part)}" if detail.part else "Flame graph")
+    page.heading(f"Flame graph of {detail.part.name}" if detail.part else "Flame graph")
     page.flame_graph(flame_graph(stacks, unit="s", phases=names, most_boxes=most_boxes))
     page.aside(
         "Each box calls those below it. Its width is its share of the time, and its colour is the"

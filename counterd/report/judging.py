@@ -11,9 +11,10 @@ from counterd.report.verdict import Verdict
 from counterd.report.worded import Interference
 from counterd.report.wording.advice import advice_sentences, next_step_sentence
 from counterd.report.wording.evidence import evidence_sentence
+from counterd.report.wording.findings import finding_in_words
 from counterd.report.wording.gaps import gap_sentence, remark_sentence
 from counterd.report.wording.neighbours import own_delay_sentence
-from counterd.report.wording.ranks import MOST_LISTED, part_name
+from counterd.report.wording.ranks import MOST_LISTED
 from counterd.report.wording.sections import sections_of
 from counterd.store.facts import USE, Fact
 from counterd.store.reader import Job
@@ -75,13 +76,17 @@ def store_verdict(writer: JobWriter, *, with_resemblance: bool = False) -> Verdi
 def verdict_of(judgement: Judgement) -> Verdict:
     """The judgement's figures as they are, and each of its records in words."""
     shared = {field.name: getattr(judgement, field.name) for field in fields(Assessment)}
-    whose = f"{part_name(judgement.typical_part)}: " if judgement.typical_part else ""
+    whose = f"{judgement.typical_part.name}: " if judgement.typical_part else ""
     gaps = tuple(dict.fromkeys(map(gap_sentence, judgement.not_measured)))
     own = list(map(own_delay_sentence, judgement.own_delays))
+    findings = tuple(map(finding_in_words, judgement.findings))
+    advice = [text for each in judgement.advice for text in advice_sentences(each)]
+    urgent = 1 if judgement.out_of_memory else 0
     return replace(
         Verdict(**shared),
         evidence=tuple(whose + evidence_sentence(fact) for fact in judgement.evidence),
-        advice=tuple(text for advice in judgement.advice for text in advice_sentences(advice)),
+        findings=findings,
+        advice=(*advice[:urgent], *(each.fix for each in findings), *advice[urgent:]),
         not_measured=gaps[:MOST_LISTED] if judgement.ranks else gaps,
         measure_next=tuple(filter(None, map(next_step_sentence, judgement.measure_next))),
         remarks=tuple(map(remark_sentence, judgement.remarks)),

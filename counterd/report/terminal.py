@@ -26,28 +26,52 @@ LEAST_SHOWN = 0.005  # a smaller share would read as 0%
 _MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LEAST_RUNNING = 8, 4, 0.03, 0.2
 
 
-def verdict_text(verdict: WordedVerdict) -> str:
-    return f"{printable(title(verdict))}\n{fields(verdict_fields(verdict))}"
+def verdict_text(verdict: WordedVerdict, *, verbose: bool = False) -> str:
+    return f"{printable(title(verdict))}\n{fields(verdict_fields(verdict, verbose=verbose))}"
 
 
-def verdict_fields(verdict: WordedVerdict) -> list[tuple[str, str | Sequence[str]]]:
+def verdict_fields(
+    verdict: WordedVerdict, *, verbose: bool = False
+) -> list[tuple[str, str | Sequence[str]]]:
+    """What to do comes first. The grounds are left out where the answer is clear without them."""
     sections = {
         heading: lines for heading, lines in verdict.sections.items() if heading not in IN_HEADLINE
     }
     shares = zip(TIME_WORDS, verdict.time, strict=True)
-    return [
+    every: list[tuple[str, str | Sequence[str]]] = [
         ("Verdict", headline(verdict)),
+        ("Fix", fixes(verdict)),
+        *_where(verdict),
         ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
         ("Used", resources(verdict)),
         ("Evidence", verdict.evidence),
-        *_where(verdict),
+        ("Vectors", words.vector_sentence(verdict.vectors)),
         ("Phases", _phases(verdict)),
         *sections.items(),
         ("Note", verdict.remarks),
-        ("Try", verdict.advice),
         ("Not measured", verdict.not_measured),
         ("Measure next", verdict.measure_next),
     ]
+    left_out = set() if verbose else _left_out(verdict)
+    return [(heading, lines) for heading, lines in every if heading not in left_out]
+
+
+def _left_out(verdict: WordedVerdict) -> set[str]:
+    headings = {"Functions", "Vectors", "Phases", "Resembles"}
+    if verdict.was_examined and verdict.finished and not verdict.gpu:
+        headings |= {"Evidence", "Measure next"}
+        headings |= {"Not measured"} if verdict.confidence >= LIKELY else set()
+    if not (verdict.interference["detected"] or verdict.interference["own"]):
+        headings.add("Neighbours")
+    return headings
+
+
+def fixes(verdict: WordedVerdict) -> list[str]:
+    in_full = {each.fix: each.in_full for each in verdict.findings}
+    steps = [in_full.get(text) or f"{text[0].upper()}{text[1:]}." for text in verdict.advice]
+    if len(steps) > 1:
+        return [f"{number}. {text}" for number, text in enumerate(steps, 1)]
+    return steps or (["Nothing to fix found."] if verdict.was_examined else [])
 
 
 def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
@@ -59,6 +83,8 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     interpreter = verdict.interpreter
     if interpreter and interpreter.share >= _LEAST_HOT:
         functions += f"; {percent(interpreter.share)} in the {interpreter.language} interpreter"
+    if lines and verdict.lines[0].file is None:
+        lines.append("compile it with -g to get lines")
     return [
         ("Where", lines or functions),
         ("Functions", functions if lines and is_running else ""),

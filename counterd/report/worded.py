@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from counterd.report.wording.findings import Finding
 from counterd.verdict.judgement import Assessment
 from counterd.verdict.parts import Slowdown
 
@@ -16,6 +17,7 @@ class WordedVerdict(Assessment):
     """The fields of a `Verdict`, for the modules by which it shows itself."""
 
     evidence: tuple[str, ...]
+    findings: tuple[Finding, ...] = ()
     advice: tuple[str, ...] = ()
     not_measured: tuple[str, ...] = ()
     measure_next: tuple[str, ...] = ()

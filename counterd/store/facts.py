@@ -48,6 +48,7 @@ class Machine(NamedTuple):
     memory: Count  # bytes
     virtual: bool
     caches: Sequence[Cache]  # of data, smallest first
+    vector_bits: Count | None = None  # of its widest floating-point instructions
 
 
 class Switches(NamedTuple):

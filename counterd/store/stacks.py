@@ -48,6 +48,7 @@ class WaitRow(NamedTuple):
     target: str | None = None
     file_system: str | None = None
     call: str | None = None
+    is_beside: bool = False
     calls: int | None = None
     bytes: int | None = None
 
@@ -78,6 +79,8 @@ class Workers(NamedTuple):
     programs: dict[str, Amount]  # CPU seconds
     threads: Sequence[ThreadTime]  # the busiest
     estimated_s: Amount  # of threads that ended between two readings, divided by their samples
+    io_calls: Count | None = None  # to read and write
+    starts: Count | None = None  # of processes; an estimate if samples went in bursts
 
 
 NAMING = Fact[Naming]("naming")

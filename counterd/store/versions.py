@@ -27,12 +27,28 @@ class Step(NamedTuple):
 _ENDING = """CASE WHEN exit_code >= 0 THEN 'exit' WHEN exit_code = -125 THEN 'out-of-memory'
     WHEN exit_code < 0 THEN 'signal' END"""
 
+_OF_SITES = (
+    "locals",
+    "spills",
+    "scalars",
+    "vectors",
+    "vector_bits",
+    "is_plain",
+    "spins",
+    "stride",
+    "sharing",
+)
+
 FIRST_VERSION = 1
 STEPS = [
     Step(
         "say how a job ended, keep mapped files apart from its memory, and keep stacks and waits",
         tables=("modules", "frames", "symbols", "frame_lines", "stacks", "waits", "stack_samples"),
-        columns=(NewColumn("jobs", "ended", _ENDING), NewColumn("usage", "mapped_kb")),
+        columns=(
+            NewColumn("jobs", "ended", _ENDING),
+            NewColumn("usage", "mapped_kb"),
+            *(NewColumn("sites", name) for name in _OF_SITES),
+        ),
         views=("usage_by_time",),
     ),
 ]

@@ -121,15 +121,13 @@ def _from_activity(
 def _relabelled(
     job: Job, host: Judgement, limit: rules.Limit, missing: Sequence[Unmeasured]
 ) -> Judgement:
-    """Advice on the job's resources still holds; advice on the host's label does not."""
     for_kernel = [said.UsualForKernel(limit.reason)] if limit.reason else []
-    kept = [each for each in host.advice if not isinstance(each, said.UsualFor)]
     return replace(
         host,
         label=limit.label,
         confidence=round(limit.confidence, 2),
         basis="gpu",
-        advice=(*for_kernel, *kept),
+        advice=(*for_kernel, *host.advice),
         not_measured=(*missing, *(host.not_measured if job.tick_ends else ())),
     )
 

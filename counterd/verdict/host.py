@@ -1,7 +1,6 @@
 """The first judgement of a job, from accounting, timer samples and its CPUs' counters."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import get_args
 
 from counterd.classifiers.core import limits
@@ -18,10 +17,9 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Hotspot, Phase, TimeShares, unknown_slowdown
 from counterd.verdict.phases import Phases, Stretch
-from counterd.verdict.statements import Advice, Experiment, Gap, Unmeasured, UnusedCpus, UsualFor
+from counterd.verdict.statements import Experiment, Gap, Unmeasured, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
-_FEWEST_CPUS_TO_WASTE, _WASTEFUL_USE = 4, 0.5
 
 
 def judge_host(measured: Measurements) -> Judgement:
@@ -34,7 +32,7 @@ def judge_host(measured: Measurements) -> Judgement:
     measured_s = wall_s or info.elapsed_s
     parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
     lacks_events = not wall_s and Observation.IPC_TELLS_NO_CAUSE in diagnosis.evidence
-    judgement = Judgement(
+    return Judgement(
         name=info.name,
         path=str(job.path),
         label=diagnosis.label,
@@ -62,7 +60,6 @@ def judge_host(measured: Measurements) -> Judgement:
         interference=unknown_slowdown(list(get_args(Cause))),
         spinning_share=limits.waiting_share(time, whole.samples) if whole.samples.samples else None,
     )
-    return replace(judgement, advice=(UsualFor(diagnosis.label), *_resource_advice(judgement)))
 
 
 def _without_accounting(job: Job, counters: Counters) -> Diagnosis:
@@ -102,12 +99,3 @@ def _gaps(job: Job) -> Iterator[Gap]:
     yield from (note for note in job.notes if note.state != "remark")
     if not job.info.finished:
         yield Unmeasured.END_OF_JOB
-
-
-def _resource_advice(judgement: Judgement) -> Iterator[Advice]:
-    used, allotted, time = judgement.cpus_used, judgement.cpus_allotted, judgement.time
-    if used is not None and allotted and allotted >= _FEWEST_CPUS_TO_WASTE and time.running:
-        wanted = used * (1 + (time.cpu_wait or 0) / time.running)
-        is_at_work = judgement.label != "idle" and judgement.label != "unknown"
-        if wanted < _WASTEFUL_USE * allotted and is_at_work:
-            yield UnusedCpus(used, allotted)

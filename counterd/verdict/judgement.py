@@ -7,6 +7,7 @@ from counterd.classifiers.core.diagnosis import Basis
 from counterd.classifiers.core.evidence import Evidence
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.resemblance import Resemblance
+from counterd.classifiers.findings.found import Found
 from counterd.store.rows import Ending
 from counterd.store.service import Segment
 from counterd.verdict import statements
@@ -24,6 +25,7 @@ from counterd.verdict.parts import (
     Slowdown,
     ThreadShare,
     TimeShares,
+    Vectors,
     Wait,
 )
 
@@ -58,9 +60,12 @@ class Assessment:
     waits: tuple[Wait, ...] = ()
     mpi_calls: tuple[MpiCall, ...] = ()
     interpreter: Interpreted | None = None
+    vectors: Vectors | None = None
     processes: tuple[ProcessShare, ...] = ()
     threads: tuple[ThreadShare, ...] = ()
     phases: tuple[Phase, ...] = ()
+    findings: tuple[object, ...] = ()
+    was_examined: bool = False  # there was enough evidence to find anything
     advice: tuple[object, ...] = ()
     not_measured: tuple[object, ...] = ()
     measure_next: tuple[object, ...] = ()
@@ -79,6 +84,7 @@ class Assessment:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Judgement(Assessment):
     evidence: tuple[Evidence | statements.GpuEvidence, ...]
+    findings: tuple[Found, ...] = ()
     advice: tuple[statements.Advice, ...] = ()
     not_measured: tuple[statements.Gap, ...] = ()
     measure_next: tuple[statements.NextStep, ...] = ()

@@ -54,6 +54,12 @@ class Interpreted(NamedTuple):
     share: float  # of the job's samples
 
 
+class Vectors(NamedTuple):
+    scalar_share: float  # of its time in floating-point loops
+    width_used: int | None  # in bits, for most of the rest
+    width_available: int | None
+
+
 class ProcessShare(NamedTuple):
     """All processes of one name."""
 
@@ -191,6 +197,10 @@ class Member(NamedTuple):
     @property
     def key(self) -> int | str | None:
         return self.host if self.rank is None else self.rank
+
+    @property
+    def name(self) -> str:
+        return str(self.host) if self.rank is None else f"rank {self.rank} on {self.host}"
 
 
 class Ranks(NamedTuple):

@@ -4,17 +4,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from counterd.classifiers.core import sampling
+from counterd.classifiers.core import limits, sampling
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.core.tally import Hit, Tally, tally
+from counterd.store.reader import Job
 from counterd.store.stacks import WaitKind, WaitRow
 from counterd.verdict.call_tree import CallTree, Frame
 from counterd.verdict.machine import caches_of
-from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Phase
 from counterd.verdict.stack_times import Piece, Pool, State, pools_of
-from counterd.verdict.timeline import resident_in
+from counterd.verdict.timeline import Window, resident_in
 
 _WAIT_LABELS = dict[WaitKind, Label](
     file="io", socket="io", pipe="io", lock="sync", sleep="idle", child="idle", gpu="idle"
@@ -37,17 +37,30 @@ class Place:
         return sum(self.by_state.values())
 
 
+class Portion:
+    seconds = cpu_s = 0.0
+    samples = 0
+
+
 class Places:
-    def __init__(self, measured: Measurements, phases: Sequence[Phase]) -> None:
-        self._measured, self._phases = measured, phases
-        self.tree = CallTree(measured.job)
-        self.waits = {row.wait: row for row in measured.job.rows("waits", WaitRow)}
-        self.pools = list(pools_of(measured.job, self.tree, measured.windows, phases))
+    def __init__(self, job: Job, windows: Sequence[Window], phases: Sequence[Phase]) -> None:
+        self._job, self._windows, self._phases = job, windows, phases
+        self.tree = CallTree(job)
+        self.waits = {row.wait: row for row in job.rows("waits", WaitRow)}
+        self.pools = list(pools_of(job, self.tree, windows, phases))
         self.samples = sum(piece.samples for pool in self.pools for piece in pool.pieces)
         self.by_key: dict[object, Place] = {}
+        # By stack, the frame that its time goes to, state, site and wait.
+        self.portions = defaultdict[tuple[int, Frame, State, int, int], Portion](Portion)
         for number, pool in enumerate(self.pools):
+            time = limits.total([window.time for window in pool.windows])
+            threads = (time.user_cpu_s + time.system_cpu_s) / (time.user + time.system or 1)
             for piece, frame, seconds in self._owners(pool):
                 self._add(self.place_at(frame), number, piece, seconds)
+                portion = self.portions[piece.stack, frame, piece.state, piece.site, piece.wait]
+                portion.seconds += seconds
+                portion.cpu_s += 0.0 if piece.wait else threads * piece.seconds
+                portion.samples += piece.samples
 
     def place_at(self, frame: Frame) -> Place:
         """The functions that share a line, such as a comprehension's, count as one."""
@@ -78,14 +91,14 @@ class Places:
 
     def running_label(self, place: Place) -> Label:
         """Of its own code, by its samples alone."""
-        caches, total = caches_of(self._measured.job), Tally()
+        caches, total = caches_of(self._job), Tally()
         for number, counts in place.sites.items():
             windows, known = self.pools[number].windows, self._hits[number]
             hits = [known[site]._replace(samples=n) for site, n in counts.items() if site in known]
             user_us = 1e6 * sum(window.time.user for window in windows) * counts.total()
             user_us /= sum(piece.samples for piece in self.pools[number].pieces) or 1
             footprint = max(window.footprint for window in windows)
-            resident = resident_in(self._measured.job, windows)
+            resident = resident_in(self._job, windows)
             total.add(tally(hits, user_us, caches, footprint, resident))
         return sampling.judge(total, caches).label
 
@@ -95,9 +108,8 @@ class Places:
 
     @cached_property
     def _phase_s(self) -> list[float]:
-        windows = self._measured.windows
         return [
-            sum(each.time.own for each in windows if each.first_tick in range(*phase.ticks))
+            sum(each.time.own for each in self._windows if each.first_tick in range(*phase.ticks))
             for phase in self._phases
         ]
 
@@ -128,7 +140,10 @@ class Places:
                 continue
             total_s, main = sum(lenders.values()), max(lenders, key=lenders.__getitem__)
             for frame, lent_s in lenders.items():
-                counted = piece if frame is main else piece._replace(samples=0)
+                counted = piece._replace(
+                    seconds=piece.seconds * lent_s / total_s,
+                    samples=piece.samples if frame is main else 0,
+                )
                 yield counted, frame, seconds * lent_s / total_s
 
     def _what_it_uses(self, piece: Piece) -> tuple[str, int | str | None]:

@@ -7,6 +7,7 @@ from os.path import commonpath, isabs
 from typing import NamedTuple, TypeVar
 
 from counterd.classifiers.core.labels import Label
+from counterd.classifiers.findings.found import Found
 from counterd.store.reader import Job
 from counterd.store.rows import Ending, JobInfo
 from counterd.store.service import PART, Part
@@ -29,7 +30,7 @@ Shared = TypeVar("Shared", Line, Wait, MpiCall)
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
 _CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and working
-_CLOCKS_DIFFER_S = 3600
+_CLOCKS_DIFFER_S, _SLACK = 3600, 0.15
 _MAJORITY = 0.5  # of the parts' time, which a label needs to stand for all
 _RUNS_ENOUGH_TO_SPIN = 0.5  # of its time
 _WAITS_BY_SPINNING = 0.5  # of its running time
@@ -133,9 +134,11 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         gaps.append(UnseenSpinning(kind))
     own_kill = typical.judgement.out_of_memory
     advice = tuple(each for each in typical.judgement.advice if each != own_kill)
+    # One rank cannot tell what the job has reserved.
+    findings = [each for each in typical.judgement.findings if not each.id.startswith("unused-")]
     straggler_key, named_parts = None, list(zip(members, parts, strict=True))
     if straggler:
-        advice, straggler_key = (Rebalance(straggler), *advice), straggler.key
+        findings, straggler_key = [_uneven(straggler, imbalance or 1), *findings], straggler.key
     if killed := first_killed(named_parts):
         advice = (killed, *advice)
     return replace(
@@ -143,6 +146,7 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         label=label if agreement > _MAJORITY or label == "unknown" else "mixed",
         confidence=round(typical.judgement.confidence * agreement, 2),
         typical_part=typical.member,
+        findings=tuple(findings),
         advice=advice,
         measure_next=tuple(
             Experiment.HALF_THE_RANKS if step == UsualFor("communication") else step
@@ -158,6 +162,13 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         ranks=Ranks(
             kind, size, len(members), missing, imbalance, straggler_key, members, *efficiencies
         ),
+    )
+
+
+def _uneven(straggler: Member, imbalance: float) -> Found:
+    figures = dict[str, float | str](part=straggler.name, factor=imbalance)
+    return Found(
+        "ranks", 1 - 1 / imbalance, None, round(imbalance + _SLACK, 1), figures, "imbalance"
     )
 
 

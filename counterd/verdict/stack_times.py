@@ -20,7 +20,9 @@ State = Literal["user", "kernel", "waiting"]
 
 _FULL_POOL, _SCANT_POOL, _FEWEST_AT_CALLS = 16, 8, 3
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
-_MINOR_SHARE = 0.2  # of running time; so little of the kernel's is divided as the rest is
+# The kernel's share of the running time. So little of it can be divided as the rest is; and
+# beside so much, the little code that runs is what makes the calls.
+_MINOR_SHARE, _NEARLY_ALL = 0.2, 0.75
 
 
 class Piece(NamedTuple):
@@ -96,7 +98,7 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
     in_faults = min(1.0, time.faults * _FAULT_S / (time.system_cpu_s or 1))
     if sum(row.samples for row in at_calls) >= _FEWEST_AT_CALLS:
         yield from _divide(time.system * (1 - in_faults), at_calls, "kernel", counts=False)
-    elif time.system < _MINOR_SHARE * (time.user + time.system):
+    elif not _MINOR_SHARE < time.system / (time.user + time.system or 1) < _NEARLY_ALL:
         in_faults = 1.0
     yield from _divide(time.system * in_faults, samples, "kernel", counts=False)
 

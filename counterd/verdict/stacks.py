@@ -11,7 +11,7 @@ from counterd.verdict.call_tree import KERNEL, Frame
 from counterd.verdict.host import judge_host
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.named import named
-from counterd.verdict.places import Place, Places
+from counterd.verdict.places import Place
 
 
 class TimedStack(NamedTuple):
@@ -27,7 +27,7 @@ def timed_stacks(job: Job) -> list[TimedStack]:
     """Time in the kernel and in waits ends in a frame of its own, such as `[waiting: file]`."""
     measured = Measurements(named(job))
     phases = judge_host(measured).phases
-    places = Places(measured, phases)
+    places = measured.places(phases)
 
     @cache
     def running_label(place: Place, phase: int) -> Label:

@@ -64,18 +64,13 @@ GpuEvidence = (
 
 
 class UsualFor(NamedTuple):
-    """What the table of labels suggests."""
+    """What the table of labels suggests measuring."""
 
     label: Label
 
 
 class UsualForKernel(NamedTuple):
     reason: Reason
-
-
-class UnusedCpus(NamedTuple):
-    used: float
-    allotted: float
 
 
 class AvoidNeighbour(NamedTuple):
@@ -109,7 +104,7 @@ class Experiment(Enum):
     MORE_EVENTS = auto()
 
 
-Advice = UsualFor | UsualForKernel | UnusedCpus | AvoidNeighbour | Rebalance | OutOfMemory | Remedy
+Advice = UsualForKernel | AvoidNeighbour | OutOfMemory | Remedy
 NextStep = UsualFor | Experiment
 
 # What was not measured.

@@ -17,6 +17,7 @@ class Stage(IntEnum):
 
     MEASURE = auto()  # may add metrics, and change the label
     EXPLAIN = auto()  # may rely on both being final
+    ADVISE = auto()  # may rely on all of that
 
 
 class Step(NamedTuple):

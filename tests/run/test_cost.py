@@ -163,14 +163,18 @@ def test_every_recorder_gets_samples_under_a_low_limit_on_locked_memory(tmp_path
 @pytest.mark.skipif(not shutil.which("perf"), reason="perf is not installed")
 def test_the_jobs_own_perf_record_has_room(tmp_path, run_prefix, perf_events):
     perf = ["perf", "record", "-q", "-N", "-e", "cpu-clock:u", "--", "true"]
-    bare, recorded = (
-        subprocess.run(
+
+    def fits(prefix):
+        return not subprocess.run(
             [*wide_node.WITHOUT_RIGHTS, *prefix, *perf],
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (64 << 10,) * 2),
             cwd=tmp_path,
         ).returncode
-        for prefix in ([], run_prefix)
-    )
-    if bare:
-        pytest.skip("other processes of this user hold its allowance of locked memory")
-    assert recorded == 0
+
+    # Other processes of this user take and return its allowance of locked memory at any time.
+    for _ in range(8):
+        if fits(run_prefix):
+            return
+        if not (fits([]) and fits([])):
+            pytest.skip("other processes of this user hold its allowance of locked memory")
+    pytest.fail("perf record fits alone, but never beside the recorder")

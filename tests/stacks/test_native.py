@@ -120,6 +120,31 @@ def test_the_file_holds_the_lines_and_nothing_of_the_stack(program, recorded, tm
     assert functions[:2] == ["a", "_start"] and functions[-4:-1] == ["main", "work", "measure"]
 
 
+def test_lines_that_run_and_lines_that_wait_in_one_program(program, recorded, marked):
+    text = IN_A_LIBRARY.replace("work();", "work();\n        usleep(500000);  // waits")
+    source, command = program("a.c", "    #include <unistd.h>" + text, "-O2", "-g")
+    lines = {each.line for each in recorded(command).lines[:2]}
+    assert lines == {marked(source, " hot"), marked(source, " waits")}
+
+
+def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marked):
+    source, command = program(
+        "a.c",
+        """
+        #include <fcntl.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            while (clock() < 1.2 * CLOCKS_PER_SEC)
+                for (int i = 0; i < 1000; i++) close(open("/proc/self/../self/stat", O_RDONLY));  // hot
+        }""",
+        "-O2",
+        "-g",
+    )
+    first = recorded(command).lines[0]
+    assert (first.line, first.label) == (marked(source, " hot"), "kernel") and first.share > 0.5
+
+
 def test_without_debug_information_the_function_is_named(program, recorded):
     verdict = recorded(program("a.cpp", TEMPLATES, "-O2")[1])
     assert verdict.lines[0][:3] == (None, None, "grid::order<unsigned int>")
@@ -223,4 +248,6 @@ def test_the_daemon_stores_offsets_and_the_owner_names_them(program, marked, tmp
         (asleep,) = read_jobs(until(lambda: rig.files("asleep"))[0])
     assert not any(row[1] == "main" for row in read_jobs(path)[0].table("symbols"))
     assert counterd.classify(path).lines[0][:3] == (str(source), marked(source, " hot"), "main")
-    assert [row[1:] for row in asleep.table("waits")] == [("sleep", *[None] * 5)]
+    assert [row[1:] for row in asleep.table("waits")] == [
+        ("sleep", None, None, None, 0, None, None)
+    ]

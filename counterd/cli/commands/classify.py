@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from counterd.cli.output import json_option, print_json, warn
+from counterd.cli.output import json_option, print_json, verbose_option, warn
 from counterd.cli.service_options import service_options
 
 _SLOW_BYTES = 20_000_000
@@ -15,6 +15,7 @@ _SLOW_BYTES = 20_000_000
     "paths", metavar="JOB...", nargs=-1, type=click.Path(readable=False, path_type=Path)
 )
 @json_option
+@verbose_option
 @click.option("--one-line", is_flag=True, help="One short line a job, for accounting or mail.")
 @click.option("--job", metavar="ID", help="A scheduler job of yours that the daemon recorded.")
 @click.option(
@@ -27,6 +28,7 @@ _SLOW_BYTES = 20_000_000
 def command(
     paths: tuple[Path, ...],
     as_json: bool,
+    verbose: bool,
     one_line: bool,
     job: str | None,
     save: Path | None,
@@ -71,6 +73,6 @@ def command(
     elif one_line:
         click.echo("\n".join(as_one_line(verdict) for verdict in verdicts))
     else:
-        click.echo("\n\n".join(map(verdict_text, verdicts)))
+        click.echo("\n\n".join(verdict_text(each, verbose=verbose) for each in verdicts))
     if problems and not any(path.is_dir() for path in paths):
         raise SystemExit(1)

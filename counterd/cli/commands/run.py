@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from counterd.cli.output import warn
+from counterd.cli.output import verbose_option, warn
 
 if TYPE_CHECKING:
     from counterd.recording.recorder import Recorder
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     help="trace: time every launch. counters: profile each kernel with ncu.",
 )
 @click.option("-q", "--quiet", is_flag=True, help="Do not print the verdict.")
+@verbose_option
 @click.argument("program", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")
 def command(
     program: tuple[str, ...],
@@ -50,6 +51,7 @@ def command(
     pid: int | None,
     repeat: int,
     quiet: bool,
+    verbose: bool,
     **options: Any,
 ) -> None:
     """Run a command, record it, and say what limits it.
@@ -88,7 +90,7 @@ def command(
         if recorder.shows_verdict:
             from counterd.report.terminal import verdict_text
 
-            click.echo(f"\n{verdict_text(verdict)}", err=True)
+            click.echo(f"\n{verdict_text(verdict, verbose=verbose)}", err=True)
     except OptionError as error:
         raise click.UsageError(str(error)) from error
     except CannotRecord as error:

@@ -19,6 +19,8 @@ AFTER = ("accounting", "sampling")
 
 _FIRST_LOOK_S, _SHORTEST_S, _LONGEST_S, _LOOKS_IN_AN_AGE = 0.04, 0.008, 4.0, 300
 _LEAST_NEED, _FADING = 0.02, 0.8  # by the tick
+_WORKING, _ALL_AT_ONCE, _NEED_OF_TURNS, _MOST_TURNS = 0.03, 0.85, 0.25, 8
+_MOSTLY_LASTING = 0.5
 _MUCH_IN_KERNEL = 0.2  # of its CPU time
 
 
@@ -32,6 +34,7 @@ class LookSource(Source):
         self._at_running, self._need = not has_timer, 1.0
         self._looked_at, self._jitter = time.monotonic() + _FIRST_LOOK_S, 1.0
         self._log: LookLog | None = None
+        self._taking_turns: list[tuple[int, int]] = []
 
     @cached_property
     def _looker(self) -> "Looker":
@@ -41,7 +44,7 @@ class LookSource(Source):
 
     def poll(self) -> float:
         recording, now = self._job.recording, time.monotonic()
-        account = recording.budget["samples" if self._at_running else "waits"]
+        account = recording.budget["samples" if self._at_running or self._taking_turns else "waits"]
         if now >= self._due(now) and not account.debt_s:
             looker = self._looker
             account.charge_own(WAKING_S)
@@ -58,7 +61,23 @@ class LookSource(Source):
         is_in_kernel = system_us > _MUCH_IN_KERNEL * (system_us + ((usage and usage.user_us) or 0))
         is_busy = need < 1 - _MUCH_IN_KERNEL
         self._at_running = not self._has_timer or (is_in_kernel and is_busy and self._runs_python())
-        self._need = 1.0 if self._at_running else max(need, _FADING * self._need, _LEAST_NEED)
+        self._taking_turns = self._threads_that_take_turns(tick, writer.info.cpus or 1)
+        need = max(need, _NEED_OF_TURNS if self._taking_turns else _LEAST_NEED)
+        self._need = 1.0 if self._at_running else max(need, _FADING * self._need)
+
+    def _threads_that_take_turns(self, tick: Tick, cpus: float) -> list[tuple[int, int]]:
+        """The working threads, if fewer were ready than the CPUs could have run.
+
+        Or those that start the short-lived children which do the work.
+        """
+        if self._accounting.lasting_share < _MOSTLY_LASTING:
+            lasting = (each for each in self._accounting.latest_threads if not each.is_new)
+            return [(each.pid, each.tid) for each in lasting][:1]
+        wall_ns = 1e9 * (tick.end_s - tick.start_s)
+        working = [t for t in self._accounting.latest_threads if t.run_ns > _WORKING * wall_ns]
+        ready = sum(thread.run_ns + thread.wait_ns for thread in working) / wall_ns
+        is_held_up = len(working) > 1 and ready < _ALL_AT_ONCE * min(len(working), cpus)
+        return [(each.pid, each.tid) for each in working[:_MOST_TURNS]] if is_held_up else []
 
     def _runs_python(self) -> bool:
         sampling = self._job.recording.find(SampleSource)
@@ -72,7 +91,9 @@ class LookSource(Source):
         from random import uniform
 
         self._jitter = uniform(0.5, 1.5)  # so that no periodic work hides between looks
-        if seen := looker.look(self._job.tree.threads_to_look_at(), at_running=self._at_running):
+        found = [looker.look(self._job.tree.threads_to_look_at(), at_running=self._at_running)]
+        found.append(looker.look_beside(self._taking_turns))
+        for seen in filter(None, found):
             if self._log is None:
                 from counterd.recording.waits import LookLog
 

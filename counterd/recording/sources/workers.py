@@ -30,10 +30,12 @@ class WorkerSource(Source):
         self._names: dict[Thread, tuple[str, str, int]] = {}  # and its time when they were read
         self._of_ended = Counter[tuple[Thread, str]]()  # the latest samples of ended threads
         self._unseen_ns = self._estimated_ns = 0
+        self._age_s = 0.0
 
     def read(self, tick: Tick, writer: JobWriter) -> None:
         if (usage := self._accounting.latest) is None or usage.tick != tick.number:
             return
+        self._age_s = tick.end_s
         self._unseen_ns += 1000 * ((usage.user_us or 0) + (usage.system_us or 0))
         living = set()
         for each in self._accounting.latest_threads:
@@ -60,7 +62,9 @@ class WorkerSource(Source):
             for thread, ns in self._threads.most_common(_MOST_STORED)
         ]
         if programs:
-            writer.set_fact(WORKERS, Workers(programs, threads, self._estimated_ns / 1e9))
+            starts = self._sampling.starts_in(self._age_s) if self._sampling else None
+            counts = self._accounting.io_calls or None, starts
+            writer.set_fact(WORKERS, Workers(programs, threads, self._estimated_ns / 1e9, *counts))
 
     def _divide_unseen(self) -> None:
         if self._unseen_ns > 0 and (samples := self._of_ended.total()):

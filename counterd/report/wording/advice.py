@@ -6,7 +6,6 @@ from counterd.classifiers.core.labels import LABELS
 from counterd.report.wording.gpu import REASONS
 from counterd.report.wording.memory import more_memory_advice
 from counterd.report.wording.neighbours import CAUSES
-from counterd.report.wording.ranks import part_name
 from counterd.verdict import statements as said
 from counterd.verdict.statements import Experiment, Remedy
 
@@ -37,18 +36,12 @@ def advice_sentences(advice: said.Advice) -> tuple[str, ...]:
     match advice:
         case Remedy():
             return (_REMEDIES[advice],)
-        case said.UsualFor(label):
-            return LABELS[label].advice
         case said.UsualForKernel(reason):
             return REASONS[reason].advice
-        case said.UnusedCpus(used, allotted):
-            return (f"it kept {used:.1f} of {allotted:g} CPUs busy: use more, or ask for fewer",)
         case said.OutOfMemory():
             return (more_memory_advice(advice),)
         case said.AvoidNeighbour(cause):
             return (CAUSES[cause].advice,)
-        case said.Rebalance(straggler):
-            return (f"spread the work more evenly, or look at {part_name(straggler)}",)
     assert_never(advice)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from counterd.base.words import percent, plural, size
 from counterd.classifiers.core.labels import Family, belongs_to
-from counterd.verdict.parts import Line, ProcessShare, ThreadShare, Wait
+from counterd.verdict.parts import Line, ProcessShare, ThreadShare, Vectors, Wait
 
 _MOST_SHOWN, _LEAST_SHOWN, _LONGEST_NAME = 4, 0.03, 60
 _WAITING = {
@@ -70,6 +70,16 @@ def _wait_sentence(wait: Wait) -> str:
     if wait.calls and wait.mean_bytes:
         text += f"; about {wait.calls:,} reads and writes of {size(wait.mean_bytes)}"
     return text
+
+
+def vector_sentence(vectors: Vectors | None) -> str:
+    if vectors is None:
+        return ""
+    text = f"{percent(vectors.scalar_share)} of its floating-point time is scalar"
+    text += f"; its vectors have {vectors.width_used} bits" if vectors.width_used else ""
+    return text + (
+        f"; the processor's have {vectors.width_available}" if vectors.width_available else ""
+    )
 
 
 def shares_in_a_row(shares: Iterable[tuple[str, float]]) -> str:

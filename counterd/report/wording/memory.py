@@ -4,7 +4,6 @@ import math
 import signal
 
 from counterd.base.words import size
-from counterd.report.wording.ranks import part_name
 from counterd.verdict.statements import OutOfMemory
 
 _FILLED_SHARE = 0.8  # of the limit; below it, something else took the rest
@@ -15,7 +14,7 @@ _MIB, _GIB = 2**20, 2**30
 def killed_sentence(killed: OutOfMemory, exit_code: int | None) -> str:
     who = "Killed"
     if killed.part:
-        who = f"Killed ({part_name(killed.part)})"
+        who = f"Killed ({killed.part.name})"
     elif exit_code is not None and exit_code >= 0 and exit_code != 128 + signal.SIGKILL:
         who = "One of its processes was killed"
     where = ""

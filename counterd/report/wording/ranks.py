@@ -5,13 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from counterd.base.words import duration, percent, plural
-from counterd.verdict.parts import Member, Ranks
+from counterd.verdict.parts import Ranks
 
 MOST_LISTED, _MOST_LABELS = 12, 4
-
-
-def part_name(member: Member) -> str:
-    return str(member.host) if member.rank is None else f"rank {member.rank} on {member.host}"
 
 
 def ranks_heading(ranks: Ranks) -> str:
@@ -25,7 +21,7 @@ def rank_lines(ranks: Ranks) -> Iterator[str]:
     yield f"{found}: {', '.join(f'{count} {label}' for label, count in labels)}"
     if ranks.missing:
         yield f"missing, and in none of these figures: rank {_ranges(ranks.missing)}"
-    if cut := [part_name(member) for member in ranks.members if not member.finished]:
+    if cut := [member.name for member in ranks.members if not member.finished]:
         yield f"still running, or cut short: {', '.join(cut[:MOST_LISTED])}"
     balance, communication = ranks.load_balance, ranks.communication_efficiency
     if balance and communication is not None:
@@ -36,7 +32,7 @@ def rank_lines(ranks: Ranks) -> Iterator[str]:
     straggler = ranks.straggling
     if ranks.imbalance and straggler and (most := straggler.work_s):
         yield (
-            f"imbalance {ranks.imbalance:.2f}: the straggler, {part_name(straggler)}, worked for"
+            f"imbalance {ranks.imbalance:.2f}: the straggler, {straggler.name}, worked for"
             f" {duration(most)}; the mean is {duration(most / ranks.imbalance)}"
         )
     elif ranks.imbalance:

@@ -9,7 +9,7 @@ from counterd.base.words import duration
 from counterd.report.wording.gpu import device_lines, kernel_lines
 from counterd.report.wording.memory import killed_sentence
 from counterd.report.wording.neighbours import CAUSES, neighbour_lines, own_delay_sentence
-from counterd.report.wording.ranks import part_name, rank_lines, ranks_heading
+from counterd.report.wording.ranks import rank_lines, ranks_heading
 from counterd.report.wording.resemblance import recognised_lines, resemblance_lines
 from counterd.verdict import statements as said
 from counterd.verdict.judgement import Judgement
@@ -49,7 +49,7 @@ def _highlight(fact: said.Highlight) -> str:
         case said.HostWaits.PERHAPS_FOR_GPU:
             return "It may be waiting for its GPU."
         case said.Rebalance(straggler):
-            return f"Its work is uneven: {part_name(straggler)} has the most."
+            return f"Its work is uneven: {straggler.name} has the most."
         case said.NeighbourCost(cause, lost_s):
             return f"{CAUSES[cause].who} cost it {duration(lost_s)}."
     assert_never(fact)

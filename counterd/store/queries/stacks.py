@@ -17,8 +17,17 @@ class StackStep(NamedTuple):
 def stacks_by_step(job: Job, ticks_per_step: int) -> Iterator[StackStep]:
     query = """
         SELECT tick / ?2, stack, site, wait, sum(samples) FROM stack_samples
-        WHERE job = ?1 GROUP BY 1, 2, 3, 4"""
+        WHERE job = ?1 AND wait NOT IN (SELECT wait FROM waits WHERE job = ?1 AND is_beside)
+        GROUP BY 1, 2, 3, 4"""
     return map(StackStep._make, job.query(query, ticks_per_step))
+
+
+def looks_beside(job: Job) -> dict[int, int]:
+    """By stack, the looks that found a thread waiting while another ran."""
+    query = """
+        SELECT stack, sum(samples) FROM stack_samples JOIN waits USING (job, wait)
+        WHERE job = ?1 AND is_beside GROUP BY stack"""
+    return dict(job.query(query))
 
 
 def has_stacks(job: Job) -> bool:

@@ -28,6 +28,15 @@ CREATE TABLE sites (
     near_sync INTEGER,
     near_load INTEGER,
     near_store INTEGER,
+    locals INTEGER,              -- of those, with an operand at the frame pointer
+    spills INTEGER,              -- or at the stack pointer
+    scalars INTEGER,             -- floating-point arithmetic in its loop, on single values
+    vectors INTEGER,             -- and on vectors
+    vector_bits INTEGER,         -- of the widest
+    is_plain INTEGER,            -- that loop reads memory, and has few branches
+    spins INTEGER,               -- its loop only waits for another thread
+    stride INTEGER,              -- bytes from one turn's access to the next
+    sharing TEXT,                -- threads take turns in writing to its cache line: true or false
     PRIMARY KEY (job, site)
 ) WITHOUT ROWID;
 

@@ -53,6 +53,7 @@ CREATE TABLE waits (
     target TEXT,
     file_system TEXT,
     call TEXT,                   -- the system call
+    is_beside INTEGER NOT NULL,  -- another thread ran meanwhile, so the job did not wait
     calls INTEGER,               -- reads and writes of the waiting threads, and their bytes
     bytes INTEGER,
     PRIMARY KEY (job, wait)

@@ -40,7 +40,6 @@ def doubt_contradicted(measured: Measurements, judgement: Judgement) -> Judgemen
             phase._replace(label=own, confidence=sure)
             for phase, (own, sure) in zip(judgement.phases, found, strict=True)
         ),
-        advice=(UsualFor(label),),
         measure_next=(UsualFor(label),),
     )
 

@@ -50,7 +50,6 @@ def _waiting(host: Judgement, reason: said.GpuEvidence, state: said.HostWaits) -
             phase._replace(label="unknown", confidence=0.0) if phase.label == host.label else phase
             for phase in host.phases
         ),
-        advice=tuple(each for each in host.advice if not isinstance(each, said.UsualFor)),
         measure_next=(said.Experiment.GPU_TRACE,),
         highlights=(state,),
     )

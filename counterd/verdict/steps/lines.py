@@ -23,7 +23,7 @@ def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
     own_s = measured.whole.time.own
     if not (own_s and judgement.phases and has_stacks(measured.job)):
         return judgement
-    places = Places(measured, judgement.phases)
+    places = measured.places(judgement.phases)
     waits = tuple(_waits(places, own_s))[:MOST_LINES]
     own = [
         place

@@ -1,0 +1,1 @@
+"""Inefficiencies that a job's evidence shows, with their place and the most that a fix can gain."""

@@ -1,0 +1,32 @@
+"""Memory that grows steadily to the end, as when results pile up or are never freed."""
+
+from itertools import pairwise
+
+from counterd.classifiers.findings.found import Found
+from counterd.classifiers.findings.profile import Profile, main_place
+
+_PARTS = 5  # of the run; it must grow in each but the first, by a like amount
+_LEAST_BYTES, _LEAST_FACTOR, _EVEN = 80 << 20, 1.5, 0.4
+_SHORTEST_S, _FEWEST_READINGS = 1.0, 8
+_RANK = 0.6  # it costs no time until it ends the job
+
+
+def find(job: Profile) -> Found | None:
+    # The last readings may be of a job that is giving its memory back.
+    peak_at = max(range(len(job.memory)), key=lambda n: (job.memory[n][1], -n), default=0)
+    readings = job.memory[: peak_at + 1]
+    if len(readings) < _FEWEST_READINGS or not job.own_spots(lambda _: True):
+        return None
+    end_s = readings[-1][0]
+    if end_s < max(_SHORTEST_S, (1 - 1 / _PARTS) * job.memory[-1][0]):
+        return None
+    sizes = [
+        max((size for at_s, size in readings if at_s <= end_s * part / _PARTS), default=0)
+        for part in range(1, _PARTS + 1)
+    ]
+    steps, grown = [b - a for a, b in pairwise(sizes)], sizes[-1] - sizes[0]
+    is_large = grown > _LEAST_BYTES and sizes[-1] > _LEAST_FACTOR * sizes[0]
+    if not is_large or min(steps) < _EVEN * grown / len(steps):
+        return None
+    figures = {"rate": grown / (end_s * (1 - 1 / _PARTS)), "bytes": sizes[-1]}
+    return Found("", _RANK, main_place(s for s in job.spots if s.state == "kernel"), None, figures)

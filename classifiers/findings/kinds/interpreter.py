@@ -1,0 +1,62 @@
+"""Loops that an interpreter runs one element at a time."""
+
+import re
+from collections import defaultdict
+
+from counterd.classifiers.core.runtimes import interpreter_of
+from counterd.classifiers.findings.found import Found, found_in, gain
+from counterd.classifiers.findings.profile import Profile, Spot, most_of
+
+UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "process-starts")
+
+_LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
+_IMPORT = re.compile(r"importlib|numba/")
+_BY_ROWS = re.compile(r"pandas/core/(apply\.py|indexing\.py|frame\.py:.*iter(rows|tuples))")
+# Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
+_LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.2, 0.03, 2
+_LEAST_SHARE, _LEAST_ELSEWHERE = 0.3, 0.6
+
+
+def find(job: Profile) -> Found | None:
+    by_function = defaultdict[object, list[Spot]](list)
+    for spot in job.own_spots(lambda s: s.calls.is_python and s.state == "user"):
+        if spot.calls.where and not spot.calls.any_function(_IMPORT):
+            by_function[spot.calls.where.file, spot.calls.where.function].append(spot)
+    looping = [spot for spots in by_function.values() for spot in _looping(spots)]
+    by_rows = most_of((spot for spot in looping if spot.calls.any_function(_BY_ROWS)), looping)
+    found = found_in(job, looping, "rows" if by_rows else "python", least=_LEAST_SHARE)
+    return found or _other_language(job)
+
+
+def _looping(spots: list[Spot]) -> list[Spot]:
+    """Less the lines that are one long call into a library."""
+    by_line = defaultdict[object, list[Spot]](list)
+    for spot in spots:
+        by_line[spot.calls.where].append(spot)
+    kept = [
+        spot
+        for each in by_line.values()
+        if _count(each, in_loop=False) >= _LEAST_INTERPRETED * sum(s.samples for s in each)
+        for spot in each
+    ]
+    least = max(_FEWEST_IN_LOOP, _LEAST_IN_LOOP * sum(spot.samples for spot in kept))
+    return kept if _count(kept, in_loop=True) >= least else []
+
+
+def _count(spots: list[Spot], *, in_loop: bool) -> int:
+    return sum(
+        spot.samples
+        for spot in spots
+        if (spot.calls.ends_in(_LOOP) if in_loop else interpreter_of(spot.calls.library or ""))
+    )
+
+
+def _other_language(job: Profile) -> Found | None:
+    by_language = defaultdict[str | None, list[Spot]](list)
+    for spot in job.spots:
+        by_language[interpreter_of(spot.calls.library or "")].append(spot)
+    for language in ("R", "Octave", "Perl"):
+        running = [spot for spot in by_language[language] if spot.state == "user"]
+        if found := found_in(job, running, language, least=_LEAST_ELSEWHERE):
+            return found._replace(gain_at_most=gain(job, job.share(by_language[language])))
+    return None

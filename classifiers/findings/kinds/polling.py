@@ -1,0 +1,48 @@
+"""Waiting by asking again and again."""
+
+import re
+
+from counterd.classifiers.core.runtimes import is_thread_library
+from counterd.classifiers.findings.found import Found, found_in
+from counterd.classifiers.findings.profile import Profile, Spot, Where
+
+UNLESS = ("lock", "many-files", "round-trips")
+
+_ASKING = re.compile(
+    r"sched_yield|clock_gettime|gettimeofday|^\[vdso]|^time$|(^|_)(l?x?stat(at|x)?|fstatat|f?access(at)?)(64)?$"
+    r"|(^|_)(wait4|waitpid|p?poll|p?select|epoll_p?wait|recv(from)?)$|trylock|_PyTime_|^time_(time|perf|mono)"
+    r"|subprocess\.py:.*poll|:(exists|isfile|Path\.(exists|stat))$|queue\.py:.*(empty|get_nowait)|:Event\.is_set"
+)
+_LEAST_SHARE, _LEAST_ASLEEP, _LEAST_OF_A_LINE = 0.3, 0.5, 0.2
+_FEWEST_NAPS = 8
+_BLOCKS_PER_S = 2000  # so many switches mean that the calls do wait
+
+
+def find(job: Profile) -> Found | None:
+    if job.label == "communication":
+        return None
+    asking = job.own_spots(lambda s: s.state == "user" and _asks(s))
+    if job.switches < _BLOCKS_PER_S * job.time.own or job.spinning:
+        lines = {spot.calls.where for spot in asking}
+        lines = {each for each in lines if _share_at(job, each, asking) >= _LEAST_OF_A_LINE}
+        spots = job.own_spots(lambda s: s.calls.where in lines and s.state != "waiting")
+        if found := found_in(job, spots, "busy", least=_LEAST_SHARE):
+            return found._replace(gain_at_most=None)  # it may be taking the CPU that it waits for
+    naps = job.own_spots(lambda s: s.wait_kind == "sleep")
+    return (
+        found_in(job, naps, "naps", least=_LEAST_ASLEEP) if job.switches >= _FEWEST_NAPS else None
+    )
+
+
+def _asks(spot: Spot) -> bool:
+    if spot.calls.library and is_thread_library(spot.calls.library):
+        return False
+    is_own_spin = spot.instruction.spins and spot.calls.is_own_native
+    return is_own_spin or (
+        spot.calls.any_function(_ASKING) and "blas" not in (spot.calls.library or "")
+    )
+
+
+def _share_at(job: Profile, where: Where | None, spots: list[Spot]) -> float:
+    running = job.own_spots(lambda s: s.calls.where == where and s.state == "user")
+    return job.share(s for s in spots if s.calls.where == where) / (job.share(running) or 1)

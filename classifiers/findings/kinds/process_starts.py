@@ -1,0 +1,31 @@
+"""Many processes that live hardly longer than it takes to start them."""
+
+import re
+
+from counterd.classifiers.findings.found import Found
+from counterd.classifiers.findings.profile import Profile, main_place
+
+_FEWEST, _LONGEST_S = 20, 0.25  # of the job's time for each
+_SHORT_S = 0.012  # so short a life is all start, whatever the samples say
+_STARTING = re.compile(r"importlib|^_dl_|^\[ld-|Py_Initialize|Py_Finalize|pymain_init")
+_STARTER = re.compile(r"subprocess\.py|fork|posix_spawn|system$|popen|wait(4|pid)")
+_LEAST_SHARE = 0.5
+
+
+def find(job: Profile) -> Found | None:
+    if job.starts < _FEWEST or job.time.own > _LONGEST_S * job.starts:
+        return None
+    starting = [s for s in job.spots if s.state == "user" and s.calls.any_function(_STARTING)]
+    share = job.share(starting) + job.time.system / job.time.own
+    if job.cpu_s < _SHORT_S * job.starts:
+        share = job.running_s / job.time.own + job.share(
+            s for s in job.spots if s.wait_kind == "child"
+        )
+        share *= min(1.0, _SHORT_S * job.starts / job.time.own)
+    if share < _LEAST_SHARE:
+        return None
+    starters = job.own_spots(lambda s: s.calls.any_function(_STARTER) or s.wait_kind == "child")
+    waiting = [(n, calls.where) for calls, n in job.locked_out if calls.where]
+    where = max(waiting, key=lambda each: each[0])[1] if waiting else main_place(starters)
+    figures = {"starts": job.starts, "seconds": job.time.own / job.starts}
+    return Found("", min(1.0, share), where, None, figures)

@@ -1,0 +1,24 @@
+"""Code that was compiled without optimisation, and so keeps every value on the stack."""
+
+from counterd.classifiers.findings.found import Found, found_in
+from counterd.classifiers.findings.profile import Profile, Spot
+
+# Of the instructions around a sample. Rust's debug builds go by the stack pointer.
+_LOCALS, _SPILLS = 0.25, 0.35
+_MOST_SAMPLES, _LEAST_SHARE = 0.65, 0.25
+
+
+def find(job: Profile) -> Found | None:
+    native = job.own_spots(lambda s: s.calls.is_own_native and s.state == "user")
+    plain = [spot for spot in native if _keeps_all_on_the_stack(spot)]
+    if job.share(plain) < _MOST_SAMPLES * job.share(native):
+        return None
+    found = found_in(job, native, "", least=_LEAST_SHARE)
+    return found and found._replace(gain_at_most=None)
+
+
+def _keeps_all_on_the_stack(spot: Spot) -> bool:
+    is_rust = spot.calls.where and (spot.calls.where.file or "").endswith(".rs")
+    return spot.instruction.locals >= _LOCALS or bool(
+        is_rust and spot.instruction.spills >= _SPILLS
+    )
