@@ -7,7 +7,7 @@ from types import ModuleType
 
 from counterd.classifiers.findings import kinds
 from counterd.classifiers.findings.found import Found
-from counterd.classifiers.findings.profile import Profile
+from counterd.classifiers.findings.profile import Profile, is_most
 
 SHORTEST_S = 0.3  # nobody gains from tuning less
 
@@ -27,7 +27,7 @@ def findings_of(job: Profile) -> list[Found]:
         each._replace(id=name)
         for name, each in found.items()
         if not any(
-            other in found and 2 * found[other].share > each.share
+            other in found and is_most(found[other].share, each.share)
             for other in getattr(detectors()[name], "UNLESS", ())
         )
     ]

@@ -117,4 +117,8 @@ def main_place(spots: Iterable[Spot]) -> Where | None:
 
 
 def most_of(part: Iterable[Spot], whole: Iterable[Spot]) -> bool:
-    return 2 * sum(spot.seconds for spot in part) > sum(spot.seconds for spot in whole)
+    return is_most(sum(spot.seconds for spot in part), sum(spot.seconds for spot in whole))
+
+
+def is_most(part: float, whole: float) -> bool:
+    return part > whole - part

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import lsqr
 from counterd.classifiers.interference.factors import Floats, Measured
 
 _LEVEL = 0.04  # of each of the tests
+_LEVEL_OF_A_SIDE = _LEVEL / 2
 _SHUFFLES, _POWER_STEPS = 99, 10
 _TOO_FEW_TO_SHOW_NOISE, _ASSUMED_ERROR = 16, 0.05  # pairs; of a slowdown that comes without one
 _ROUNDING = 1e-9
@@ -24,7 +25,11 @@ def jobs_differ(pairs: Measured) -> bool:
         between = float((np.bincount(job, values) ** 2 / counts).sum())
         within = max(float(values @ values) - between, _ROUNDING)
         jobs, rest = len(counts) - 1, len(values) - len(counts)
-        if jobs and rest and special.fdtrc(jobs, rest, between / jobs / within * rest) < _LEVEL / 2:
+        if (
+            jobs
+            and rest
+            and special.fdtrc(jobs, rest, between / jobs / within * rest) < _LEVEL_OF_A_SIDE
+        ):
             return True
     return False
 

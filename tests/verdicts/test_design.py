@@ -41,7 +41,7 @@ def test_every_label_has_a_whole_row():
     for label, row in LABELS.items():
         assert row.headline and re.fullmatch("#[0-9a-f]{6}", row.colour)
         if row.family is not Family.GPU:
-            assert row.measure_next and (row.advice or label == "unknown"), label
+            assert row.measure_next, label
         if row.family not in (Family.GPU, Family.UNCLEAR):
             assert all(0 <= share <= 1 for share in row.sharing), label
     assert len({row.colour for row in LABELS.values()}) == len(LABELS)
@@ -119,13 +119,13 @@ def fork(tmp_path, cli):
 def test_a_new_label_needs_its_row_and_its_rule(fork, tmp_path):
     _, edit, run = fork
     row = """"dormant": LabelRow(
-        Family.OUTSIDE_OWN_CODE, "#123456", "Dormant", ("wake it",), "an alarm", None, None, "is lost"
+        Family.OUTSIDE_OWN_CODE, "#123456", "Dormant", "an alarm", seen_in_time="is lost"
     ),"""
     edit(TABLE, "Label = Literal[", 'Label = Literal["dormant",')
     edit(TABLE, "LabelRow] = {", "LabelRow] = {" + row)
     edit("classifiers/core/limits.py", '"idle": "idle"', '"idle": "dormant"')
-    text = run("classify", "jobs").stdout
-    for words in ("Dormant (confident).", "100% of its own time is lost", "wake it", "an alarm"):
+    text = run("classify", "-v", "jobs").stdout
+    for words in ("Dormant (confident).", "100% of its own time is lost", "an alarm"):
         assert words in text
     run("report", "jobs", "-o", "page.html")
     assert "#123456" in (tmp_path / "page.html").read_text()

@@ -4,7 +4,7 @@ import math
 import re
 
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Profile
+from counterd.classifiers.findings.profile import Profile, is_most
 
 UNLESS = ("copying", "unoptimised", "process-starts")
 
@@ -29,7 +29,7 @@ def find(job: Profile) -> Found | None:
 def _faults_again(job: Profile) -> bool:
     time, peak = job.time, job.peak_memory or math.inf
     if time.faults * _PAGE_BYTES > _AGAIN * peak:
-        return time.faults * _MOST_FAULT_S > time.system_cpu_s / 2
+        return is_most(time.faults * _MOST_FAULT_S, time.system_cpu_s)
     is_quiet = job.io_calls + job.switches < _FEW_CALLS_PER_S * time.own and job.moved_bytes < peak
     return (
         is_quiet

@@ -4,7 +4,7 @@ import re
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Profile, most_of
+from counterd.classifiers.findings.profile import Profile, is_most, most_of
 
 _WORKING = 0.08  # of the CPU time
 _ONE_AT_A_TIME = 1.3  # CPUs
@@ -33,7 +33,7 @@ def find(job: Profile) -> Found | None:
     spots = job.own_spots(
         lambda s: s.calls.is_python and s.calls.is_parallel and s.state != "waiting"
     )
-    if 2 * own_lock > sum(n for _, n in job.locked_out):
+    if is_most(own_lock, sum(n for _, n in job.locked_out)):
         return None
     if not most_of(
         (s for s in spots if interpreter_of(s.calls.library or "")), spots
@@ -51,5 +51,5 @@ def _waits_for_it(job: Profile) -> bool:
 
 def _many_small(job: Profile) -> int:
     """A large pool, in which no thread has much."""
-    pools = (len(each) for each in job.thread_seconds if 2 * each[0] < sum(each))
+    pools = (len(each) for each in job.thread_seconds if not is_most(each[0], sum(each)))
     return max(pools, default=0)
