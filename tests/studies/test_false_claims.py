@@ -85,7 +85,7 @@ def test_bounds_on_published_traces(corpus):
 def test_model_finds_no_law_in_noise(points, random):
     p = 2.0 ** np.arange(points)
     found = [model({"p": p, "t": random.lognormal(0, 0.1, points)}, "t", "p") for _ in range(60)]
-    assert np.mean([not one.groups[0].explains_nothing for one in found]) <= 0.07
+    assert np.mean([not one.groups[0].explains_nothing for one in found]) <= 0.05
     assert "No dependence on p" in repr(next(f for f in found if f.groups[0].explains_nothing))
     law = model({"p": p, "t": 100 / p * random.lognormal(0, 0.03, points)}, "t", "p")
     assert not law.groups[0].explains_nothing

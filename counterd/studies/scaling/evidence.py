@@ -25,7 +25,7 @@ _KEPT_PARTS = 80  # the heaviest combinations, which make a forecast
 _BISECTIONS = 24
 _TARGETS_AT_ONCE = 50
 _NEARLY_DOUBLE = 1.9  # the trend is taken over about a doubling, as less shows only noise
-_TREND_SHARE = 0.25
+_TREND_SHARE = 0.375
 _LEAST_SURPRISE = 0.1  # the reach below a forecast, over one doubling
 # The share of the posterior's upward reach that counts, by doublings. Near by, the surprise covers
 # most of it already.

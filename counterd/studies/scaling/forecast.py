@@ -18,7 +18,7 @@ TREND = "named laws weighed by evidence, blended with the models and the last me
 NO_MODELS = "measurements alone, as the models give no positive value"
 
 _MOST_ON_A_LINE = 32  # values of a variable on which the laws are weighed
-_FORMULAS_SHARE = 0.15
+_FORMULAS_SHARE = 0.2
 _Z90 = 1.645
 _LONGEST_REACH = float(np.log(1e6))
 

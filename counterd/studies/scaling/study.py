@@ -82,9 +82,12 @@ def model(
         raise CounterdError(f"{y} is the response, so it cannot be a variable as well")
     response = numbers(table, y, missing=True)
     measured = ~np.isnan(response)
+    measured &= ~marked(table, CUT_SHORT) | table[[*x, *by]].notna().all(axis=1).to_numpy()
     skipped = list(table.attrs.get("notes", ()))
     if lost := int((~measured & marked(table, CUT_SHORT)).sum()):
-        skipped.append(f"Left out: {plural(lost, 'run')} that failed or were killed, with no {y}.")
+        skipped.append(
+            f"Left out: {plural(lost, 'run')} that failed or were killed, and lack a value."
+        )
     if empty := int((~measured).sum()) - lost:
         skipped.append(f"{empty} rows have no {y} and are left out.")
     table, response = table[measured], response[measured]

@@ -1,5 +1,6 @@
 """Least squares on many subsets of terms at once, and Akaike's criterion."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,7 +25,7 @@ def aicc(rss: float, points: int, coefficients: int) -> float:
     k = coefficients + 1
     # With two spare points the correction is infinite, and four points would allow no line.
     correction = 2 * k * (k + 1) / max(points - k - 1, 1)
-    return float(points * (np.log(2 * np.pi * rss / points) + 1) + 2 * k + correction)
+    return float(points * (math.log(2 * math.pi * rss / points) + 1) + 2 * k + correction)
 
 
 class Regression:
