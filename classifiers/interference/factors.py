@@ -67,16 +67,28 @@ def draw(design: Floats, measured: Measured, rng: np.random.Generator) -> Draws:
     return Draws(np.dstack([a, one, s]), np.dstack([one, b, p]), twin, noise)
 
 
+class _Grid:
+    """Lays out one value for each measured pair as a sparse matrix of jobs by their partners."""
+
+    def __init__(self, jobs: int, job: Indices, partner: Indices) -> None:
+        self.counts, self._order = np.bincount(job, minlength=jobs), np.argsort(job, kind="stable")
+        layout = np.zeros(len(job)), partner[self._order], np.r_[0, self.counts.cumsum()]
+        self._matrix = csr_array(layout, shape=(jobs, jobs))
+
+    def of(self, values: Floats) -> csr_array:
+        """Valid until the next call."""
+        self._matrix.data = values.take(self._order)
+        return self._matrix
+
+
 class _Chain:
     def __init__(self, design: Floats, measured: Measured, rng: np.random.Generator) -> None:
         self.rng, self.measured = rng, measured
         self.target = np.log(measured.slowdown)
         self.is_twin = measured.victim == measured.corunner
-        jobs, pairs = len(design), len(self.target)
-        self.sum_by_victim, self.sum_by_corunner = (
-            csr_array((np.ones(pairs), (job, np.arange(pairs))), shape=(jobs, pairs))
-            for job in (measured.victim, measured.corunner)
-        )
+        jobs = len(design)
+        self.by_victim = _Grid(jobs, measured.victim, measured.corunner)
+        self.by_corunner = _Grid(jobs, measured.corunner, measured.victim)
         self.seen = np.isin(np.arange(jobs), [measured.victim, measured.corunner])
 
         self.design = np.column_stack([np.ones(jobs), design])
@@ -95,23 +107,22 @@ class _Chain:
         self.weight = 1 / (self.level + measured.error**2)
 
     def sweep(self) -> tuple[Floats, float, Floats]:
-        self._draw_side(_VICTIM, _CORUNNER, self.sum_by_victim, self.measured.corunner)
-        self._draw_side(_CORUNNER, _VICTIM, self.sum_by_corunner, self.measured.victim)
+        self._draw_side(_VICTIM, _CORUNNER, self.by_victim, self.measured.corunner)
+        self._draw_side(_CORUNNER, _VICTIM, self.by_corunner, self.measured.victim)
         self._draw_noise()
         self._draw_population()
         return self.traits.copy(), self.twin, np.sqrt(self.variances)
 
-    def _draw_side(self, own: slice, other: slice, sum_by_job: csr_array, partner: Indices) -> None:
+    def _draw_side(self, own: slice, other: slice, grid: _Grid, partner: Indices) -> None:
         """With the other side fixed, each job's half is a small linear regression."""
         inputs = self.traits[:, other].copy()
-        target = self.target - inputs[partner, 0] - self.twin * self.is_twin
+        target = self.target - inputs[:, 0].take(partner) - self.twin * self.is_twin
         inputs[:, 0] = 1
         squares = (inputs[:, :, None] * inputs[:, None, :]).reshape(len(inputs), -1)
-        precision = (sum_by_job @ (squares[partner] * self.weight[:, None])).reshape(
-            -1, _SIDE, _SIDE
-        ) + self.precision[own, own]
+        precision = (grid.of(self.weight) @ squares).reshape(-1, _SIDE, _SIDE)
+        precision += self.precision[own, own]
         pull = (
-            sum_by_job @ (inputs[partner] * (self.weight * target)[:, None])
+            grid.of(self.weight * target) @ inputs
             + self.expected[:, own] @ self.precision[own, own]
             - (self.traits - self.expected)[:, other] @ self.precision[other, own]
         )
@@ -119,8 +130,8 @@ class _Chain:
         self.traits[:, own] = np.linalg.solve(precision, pull[..., None] + jolt)[..., 0]
 
     def _draw_noise(self) -> None:
-        victim = self.traits[self.measured.victim, _VICTIM]
-        corunner = self.traits[self.measured.corunner, _CORUNNER]
+        victim = self.traits[:, _VICTIM].take(self.measured.victim, axis=0)
+        corunner = self.traits[:, _CORUNNER].take(self.measured.corunner, axis=0)
         product = np.einsum("ij,ij->i", victim[:, 1:], corunner[:, 1:])
         left = self.target - victim[:, 0] - corunner[:, 0] - product
 
@@ -136,8 +147,10 @@ class _Chain:
             NOISE_DEGREES + left**2 / variance
         )
         # Some victims are more erratic than others, round a common level.
-        unexplained = self.sum_by_victim @ (trust * left**2 * own / variance)
-        counts = np.diff(self.sum_by_victim.indptr)
+        unexplained = np.bincount(
+            self.measured.victim, trust * left**2 * own / variance, len(self.variances)
+        )
+        counts = self.by_victim.counts
         degrees = _NOISE_WEIGHT + counts
         self.variances = (unexplained + _NOISE_WEIGHT * self.level) / self.rng.chisquare(degrees)
         rate = _NOISE_WEIGHT * (1 / self.variances[counts > 0]).sum() + 2 / _NOISE**2

@@ -1,5 +1,6 @@
 """No study hides a run, or passes off an old one as new."""
 
+import itertools
 import os
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 from counterd.studies.calibration import suite
-from counterd.studies.interference import subjects
+from counterd.studies.interference import subjects, trials
 from counterd.studies.interference.measurement import measure_interference
 from counterd.studies.pwcet import measure
 from counterd.studies.runner import builds
@@ -79,7 +80,13 @@ def test_killed_runs_took_at_least_that_long(counterd, job_file):
 
 def test_a_model_counts_killed_runs_where_they_were_slow(counterd, job_file):
     finished = [run for n in (1, 2, 4, 8) for run in around(n, 3, f"s --n {n}")]
-    job_file("j.db", finished + around(160, 3, "s --n 16", KILLED) + around(0.1, 1, "s --n 32", 1))
+    job_file(
+        "j.db",
+        finished
+        + around(160, 3, "s --n 16", KILLED)
+        + around(0.1, 1, "s --n 32", 1)
+        + around(0.1, 1, "s --help", 2),
+    )
     found = counterd("model j.db --x n --at n=16 --json")
     assert found["predictions"][0]["value"] >= 160
     assert "3 runs failed or were killed after longer" in " ".join(found["warnings"])
@@ -199,3 +206,21 @@ def test_the_handshake_round_a_short_region_is_not_the_job(monkeypatch):
     monkeypatch.setattr(suite, "_REGION_OVER_HANDSHAKE", 2)
     (run,) = suite.run_npb("ep", "S", threads=1)
     assert run.verified and float(commands[1][-1]) >= 0.1 and np.isfinite(run.mops)
+
+
+@pytest.mark.parametrize(("disturbed", "slowdown"), [(2, 1), (6, 2)])
+def test_rounds_that_other_work_disturbed_are_counted(monkeypatch, disturbed, slowdown):
+    calls = itertools.count()
+
+    def with_a_third_party(run):
+        is_beside = next(calls) % 2 != run.repeat % 2
+        wait_s = 1.0 if is_beside and run.repeat < disturbed else 0.0
+        return Result(run, "ok", 0, 0, 1 + wait_s, cpu_wait_s=wait_s)
+
+    monkeypatch.setattr(trials, "execute", with_a_third_party)
+    job = subjects.Subject("job", ("true",), ("sleep", "999"))
+    with Experiment() as experiment:
+        ratio = trials.Bench(experiment, [CPU[0] + 1], CPU, 0.03, 6, None).slowdown(job, job, 0)
+    assert (ratio.slowdown, ratio.disturbed) == (pytest.approx(slowdown), disturbed)
+    assert not trials.beyond_chance(ratio, 1)
+    assert f"in {disturbed} rounds" in trials.disturbance_notes([ratio])[0]

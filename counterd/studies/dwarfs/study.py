@@ -50,6 +50,7 @@ class DwarfRun:
     repeats: int = 0
     label: str | None = None  # None: not asked for, or launching took too much of the time
     problem: str | None = None  # why there is no result
+    slowdown: float | None = None  # by a neighbour, where one was detected
 
 
 def run_dwarfs(
@@ -123,6 +124,8 @@ def _measure(
     writer.set_fact(SOLUTION_TIMES_S, found.kernel_s)
     _store_launches(GpuTables(writer), run, found)
     verdict = store_verdict(writer)
+    if verdict.interference["detected"]:
+        run = replace(run, slowdown=verdict.interference["slowdown"])
     if label and sum(found.kernel_s) >= _LABEL_NEEDS_SHARE * result.elapsed_s:
         return replace(run, label=verdict.label)
     return run

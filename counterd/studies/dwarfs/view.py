@@ -57,7 +57,10 @@ def by_device(runs: Sequence[DwarfRun]) -> dict[str, list[DwarfRun]]:
 def row(run: DwarfRun) -> tuple[str | None, ...]:
     times = ((run.seconds, 1e3), (run.transfer_s, 1e3), (run.build_s, 1))
     numbers = (None if seconds is None else f"{seconds * scale:,.3f}" for seconds, scale in times)
-    return run.dwarf, *numbers, rate(run), "yes" if run.verified else "NO", run.label
+    label = run.label
+    if run.slowdown:
+        label = f"{label or 'unknown'}; a neighbour slowed it {run.slowdown:.2g} times"
+    return run.dwarf, *numbers, rate(run), "yes" if run.verified else "NO", label
 
 
 def rate(run: DwarfRun) -> str | None:

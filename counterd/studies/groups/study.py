@@ -23,6 +23,7 @@ from counterd.studies.interference.trials import (
     Bench,
     Ratio,
     beyond_chance,
+    disturbance_notes,
     portable_key,
 )
 from counterd.studies.runner.experiment import Experiment
@@ -105,7 +106,7 @@ def study_groups(
             _choose(bench, grouped.runnable(number), per_group, notes)
             for number in range(len(grouped.members))
         ]
-        slowdowns = _measure(bench, chosen, progress)
+        slowdowns = _measure(bench, chosen, progress, notes)
         notes += experiment.notes()
     return GroupStudy(
         grouped.clustering,
@@ -148,7 +149,7 @@ def _choose(
 
 
 def _measure(
-    bench: Bench, chosen: Sequence[dict[Subject, float]], progress: Progress
+    bench: Bench, chosen: Sequence[dict[Subject, float]], progress: Progress, notes: list[str]
 ) -> list[GroupSlowdown]:
     """Every job of a group takes part in each of its cells, though not in every pair."""
     sides = [(number, list(own)) for number, own in enumerate(chosen, 1) if own]
@@ -161,6 +162,7 @@ def _measure(
     for done, (row, column, victim, neighbour) in enumerate(trials):
         progress(done, len(trials), f"{victim.name} beside {neighbour.name}")
         cells[row, column].append(bench.slowdown(victim, neighbour, chosen[column - 1][neighbour]))
+    notes += disturbance_notes([ratio for ratios in cells.values() for ratio in ratios])
     return [
         GroupSlowdown(
             *cell,

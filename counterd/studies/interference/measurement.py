@@ -27,6 +27,7 @@ from counterd.studies.interference.trials import (
     Bench,
     Ratio,
     beyond_chance,
+    disturbance_notes,
     portable_key,
 )
 from counterd.studies.runner.experiment import Experiment
@@ -171,9 +172,9 @@ def _solo(job: Character) -> Solo:
 
 
 def _notes(jobs: list[Character], ratios: list[Ratio], precision: float) -> list[str]:
-    notes = []
+    notes = disturbance_notes(ratios)
     if not any(beyond_chance(ratio, len(ratios)) for ratio in ratios):
-        notes.append("No slowdown can be shown: chance explains all that was measured.")
+        notes.append("No slowdown can be shown: noise may explain all that was measured.")
     if loose := sum(not ratio.tight for ratio in ratios):
         notes.append(
             f"{loose} of {plural(len(ratios), 'interval')} stayed wider than {percent(precision)}. "

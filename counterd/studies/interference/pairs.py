@@ -34,7 +34,9 @@ def names_in(table: pd.DataFrame, column: str) -> list[str]:
     if (empty := cells.isna().to_numpy()).any():
         place = locate(table, np.argmax(empty))
         raise CounterdError(f"{place}: {column} is empty; name the job or remove the row")
-    return [without_spreadsheet_escapes(str(cell)) for cell in cells.tolist()]
+    codes, distinct = pd.factorize(cells)
+    names = [without_spreadsheet_escapes(str(cell)) for cell in distinct.tolist()]
+    return [names[code] for code in codes.tolist()]
 
 
 def read_pairs(source: Table, column: str | None = None) -> pd.DataFrame:

@@ -69,7 +69,7 @@ def group_recorded(jobs: Iterable[Job], threads: int, seed: int = 0) -> Grouped:
     counts = {
         "left out, as from before their program changed": replaced,
         "left out, as they failed or did not finish": len(profiled) - len(sound),
-        "recorded while a neighbour slowed them, which may have moved them to another group": sum(
+        "slowed by a neighbour when recorded, which may have changed their group": sum(
             job.was_slowed for job in by_path.values()
         ),
         "grouped but not run: only your own recordings of a whole command are": sum(

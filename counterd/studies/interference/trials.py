@@ -13,7 +13,9 @@ from typing import NamedTuple
 from scipy.special import stdtrit
 
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 from counterd.studies.interference.subjects import Subject
+from counterd.studies.measurements import DISTURBED
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import Launch, execute
 from counterd.studies.runner.reaper import signal_session
@@ -21,6 +23,7 @@ from counterd.studies.runner.runs import Result, Run
 
 LEAST_ROUNDS = 4
 _FALSE_SLOWDOWNS = 0.04  # the chance of any in a whole study
+_DISTURBING_WAIT = 0.05  # of a run's time
 _READY_WITHIN_S = 60
 _SHELL_WORDS = 4  # at most, in `sh -c SCRIPT [COMMAND]`; our own programs' commands are longer
 # A large slowdown need not be known to the last percent.
@@ -35,6 +38,8 @@ class Ratio(NamedTuple):
     high: float
     rounds: int
     tight: bool
+    disturbed: int = 0  # rounds in which other work took the victim's CPUs
+    is_tainted: bool = False  # too few rounds were quiet, so those count too
 
     @property
     def figures(self) -> tuple[float, float, float]:
@@ -73,19 +78,28 @@ class Bench:
 
     def slowdown(self, victim: Subject, neighbour: Subject, setup_s: float | None) -> Ratio:
         """`setup_s` is how long the neighbour takes to get going; None if it says when it has."""
-        logs: list[float] = []
+        logs, quiet = list[float](), list[float]()
         with contextlib.ExitStack() as stack:
             launch = None
             while True:
                 run = replace(self._run(victim, neighbour), repeat=len(logs))
                 if not (result := self.experiment.find(run)):
                     launch = launch or stack.enter_context(self._start(neighbour, setup_s))
-                    result = self.experiment.add(_round(run, victim, launch))
+                    result = self.experiment.add(_round(run, victim, launch, self._is_apart))
                 logs.append(math.log(result.values["beside_s"] / result.values["alone_s"]))
-                if len(logs) >= LEAST_ROUNDS:
-                    ratio = summarise(logs, self.precision)
-                    if ratio.tight or len(logs) >= self.most_rounds:
-                        return ratio
+                if not result.values.get(DISTURBED):
+                    quiet.append(logs[-1])
+                is_tainted, is_last = len(quiet) < LEAST_ROUNDS, len(logs) >= self.most_rounds
+                if is_last or not is_tainted:
+                    ratio = summarise(logs if is_tainted else quiet, self.precision)
+                    if ratio.tight or is_last:
+                        return ratio._replace(
+                            disturbed=len(logs) - len(quiet), is_tainted=is_tainted
+                        )
+
+    @property
+    def _is_apart(self) -> bool:
+        return set(self.cpus).isdisjoint(self.neighbour_cpus)
 
     def _run(self, victim: Subject, neighbour: Subject | None = None) -> Run:
         # Whatever would change the result is a parameter, so that resuming never mixes set-ups.
@@ -140,10 +154,22 @@ def beyond_chance(ratio: Ratio, among: int) -> bool:
     """Whether it is a slowdown, allowing for the number of ratios that were measured."""
     error = math.log(ratio.high / ratio.slowdown) / stdtrit(ratio.rounds - 1, 0.95)
     needed = stdtrit(ratio.rounds - 1, 1 - _FALSE_SLOWDOWNS / among)
-    return bool(math.log(ratio.slowdown) > needed * error)
+    return not ratio.is_tainted and bool(math.log(ratio.slowdown) > needed * error)
 
 
-def _round(run: Run, victim: Subject, neighbour: Launch) -> Result:
+def disturbance_notes(ratios: Sequence[Ratio]) -> list[str]:
+    if not (rounds := sum(ratio.disturbed for ratio in ratios)):
+        return []
+    fate = "Those are left out."
+    if tainted := sum(ratio.is_tainted for ratio in ratios):
+        fate = (
+            f"For want of quiet ones, they count in {plural(tainted, 'pair')}, which may show that "
+            "work and not the neighbour. Run this again with more --rounds on a quiet node."
+        )
+    return [f"Other work took the victim's CPUs in {plural(rounds, 'round')}. {fate}"]
+
+
+def _round(run: Run, victim: Subject, neighbour: Launch, is_apart: bool) -> Result:
     """One run with the neighbour paused and one with it running, in turns of either order."""
     results = {}
     for key in ("beside_s", "alone_s") if run.repeat % 2 else ("alone_s", "beside_s"):
@@ -156,6 +182,10 @@ def _round(run: Run, victim: Subject, neighbour: Launch) -> Result:
             "a job must be able to run again and again, also beside a copy of itself"
         )
     values = {key: victim.seconds(result) for key, result in results.items()}
+    # On CPUs of its own, only a third party makes the victim wait more in one run than the other.
+    first, second = ((one.cpu_wait_s or 0) / one.elapsed_s for one in results.values())
+    if is_apart and abs(first - second) > _DISTURBING_WAIT:
+        values[DISTURBED] = True
     return replace(results["beside_s"], values=values)
 
 

@@ -32,7 +32,7 @@ _WRITES_OF_AN_OUTPUT = 2
 
 
 def stamps_of(run: Run) -> dict[str, FileStamp]:
-    return {name: stamp for name in _names(run) if (stamp := stamp_of(name))}
+    return {name: stamp for name in _names(run) if (stamp := stamp_of(name, run.cwd))}
 
 
 def stamps_after(run: Run, before: Stamps) -> dict[str, FileStamp]:
@@ -77,9 +77,10 @@ def outdated(results: Sequence[Result], stamps: Stamps) -> list[Result]:
     return list(filter(is_outdated, results))
 
 
-def stamp_of(name: str) -> FileStamp | None:
+def stamp_of(name: str, folder: str | None = None) -> FileStamp | None:
     """None unless the name is that of a file, or of a program on PATH, that can be read."""
-    path = name if os.path.isfile(name) else shutil.which(name)  # noqa: PTH113 (it may be too long)
+    place = os.path.join(folder or "", name)  # noqa: PTH118
+    path = place if os.path.isfile(place) else shutil.which(name)  # noqa: PTH113 (too long for Path)
     if not path or os.path.realpath(path).startswith(_KERNEL_FOLDERS):
         return None
     try:
