@@ -262,8 +262,13 @@ class CgroupAccounting(Source):
         self._next_survey_s = tick.end_s + min(age_s * 0.9, _LONGEST_SURVEY_PERIOD_S)
         if tree is None:
             return (None,) * 5
-        traffic = tree.used[4:] if tree.traffic_known else (None, None, None)
-        return *traffic, tree.used.minor_faults, tree.used.major_faults
+        used = tree.used
+        traffic = used.read_bytes, used.write_bytes, used.moved_bytes
+        return (
+            *(traffic if tree.traffic_known else (None,) * 3),
+            used.minor_faults,
+            used.major_faults,
+        )
 
 
 def _weights(parts: Parts, row: Usage) -> dict[str, Weights]:
