@@ -147,12 +147,15 @@ class _Thread:
 
     def _on_any(self, descriptors: Iterable[int]) -> Wait:
         links: dict[Kind | None, list[str]] = {}
+        wakes_itself = False
         for descriptor in islice(descriptors, _MOST_WATCHED):
             link = self._link(descriptor)
             kind = _kind_of(link)
             if kind == "file" and link[0] == "/":  # a regular file is always ready
                 kind = "pipe"
-            if not self._holds_both_ends(descriptor, link):
+            if not wakes_itself and self._holds_both_ends(descriptor, link):
+                wakes_itself = True  # and needs only one for that
+            else:
                 links.setdefault(kind, []).append(link)
         kind = next((kind for kind in _AWAITED if kind in links), "sleep")
         return Wait(kind, self._target(links.get(kind, [])))

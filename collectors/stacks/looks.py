@@ -142,6 +142,7 @@ def deciding(sleepers: Iterable[Sleeper]) -> Sleeper | None:
     is.
     """
     known = [each for each in sleepers if each.wait.kind]
+    known = [each for each in known if not _is_heartbeat(each, known)]
     leading = {s.thread[0] for s in known if s.thread[0] == s.thread[1] and s.wait.kind != "lock"}
     ranked = sorted(
         (s for s in known if s.wait.kind == "file" or s.thread[0] not in leading - {s.thread[1]}),
@@ -151,6 +152,15 @@ def deciding(sleepers: Iterable[Sleeper]) -> Sleeper | None:
         return None
     own = next((each for each in reversed(ranked) if each.has_own_code), ranked[-1])
     return ranked[-1]._replace(stack=own.stack)
+
+
+def _is_heartbeat(sleeper: Sleeper, known: Sequence[Sleeper]) -> bool:
+    """A further thread that sleeps, while one beside it waits for another process."""
+    pid, tid = sleeper.thread
+    if sleeper.wait.kind != "sleep" or pid == tid:
+        return False
+    kinds = {each.wait.kind for each in known if each.thread[0] == pid and each.has_own_code}
+    return "child" in kinds or ("pipe" in kinds and any(each.thread[0] != pid for each in known))
 
 
 def _rank(sleeper: Sleeper) -> tuple[bool, bool, bool, int, bool, int]:

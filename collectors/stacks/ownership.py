@@ -20,6 +20,7 @@ _INSTALLED_MODULE = re.compile(
 _LIBRARY_FUNCTION = re.compile(
     r"<?(std|core|alloc|__gnu_cxx|boost|Eigen)::|_[_a-zA-Z]|operator (new|delete)"
 )
+_COPIES_AN_OBJECT = re.compile(r"_ZN.*(C[1-5]|aS)E(RK|O)S\d*_$")
 _MARKS_OF_A_MANAGER = ("conda-meta", ".spack", "easybuild")
 _PARTS_OF_A_PREFIX = re.compile(r"/(bin|lib|lib64|libexec|include)/")
 
@@ -42,6 +43,11 @@ def is_own_module(path: str) -> bool:
 def is_own_function(name: str) -> bool:
     """For a program without debug information, into which templates and libraries are linked."""
     return not _LIBRARY_FUNCTION.match(name)
+
+
+def copies_an_object(symbol: str) -> bool:
+    """C++ mostly writes these itself, on the line of the class. The line that copies says more."""
+    return bool(_COPIES_AN_OBJECT.match(symbol))
 
 
 def is_managed(path: str) -> bool:

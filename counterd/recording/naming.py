@@ -41,6 +41,7 @@ class _Source(NamedTuple):
 class _WithLines(NamedTuple):
     addresses: dict[int, int]  # by frame, from the load address
     built_ns: int
+    program: str
 
 
 def name_frames(writer: JobWriter) -> None:
@@ -102,14 +103,19 @@ class _Namer:
         self._add_from_table(debug, addresses, is_own=is_own)
         if has_lines:
             relative = {frame: at - program.load_address for frame, at in addresses.items()}
-            self._with_lines[str(debug.path)] = _WithLines(relative, program.changed_ns)
+            self._with_lines[str(debug.path)] = _WithLines(
+                relative, program.changed_ns, module.path
+            )
         elif is_own:
             self.without_lines.add(module.path)
 
     def add_lines(self) -> None:
         wanted = {path: list(each.addresses.values()) for path, each in self._with_lines.items()}
         for path, found in lines_of(wanted).items() if wanted else ():
-            addresses, built_ns = self._with_lines[path]
+            addresses, built_ns, program = self._with_lines[path]
+            if not any(each.file for lines in found for each in lines):  # as with -gsplit-dwarf
+                self.without_lines.add(program)
+                continue
             for frame, lines in zip(addresses, found, strict=True):
                 if any(each.file for each in lines):
                     self.sources[frame] = sources = list(map(_source, lines))
@@ -142,6 +148,7 @@ class _Namer:
 def _source(found: SourceLine) -> _Source:
     file = found.file and os.path.normpath(found.file)
     is_own = bool(file and ownership.is_own_source(file) and not ownership.is_managed(file))
+    is_own = is_own and not ownership.copies_an_object(found.symbol)
     return _Source(readable(found.symbol), file, found.line, is_own)
 
 

@@ -78,11 +78,13 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     hottest = verdict.hotspots[:_MOST_HOTSPOTS]
     hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
     functions = " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)
-    lines = words.line_sentences(verdict.lines, verdict.waits)
+    lines = words.line_sentences(verdict.lines)
     is_running = verdict.time.running is None or verdict.time.running >= _LEAST_RUNNING
     interpreter = verdict.interpreter
     if interpreter and interpreter.share >= _LEAST_HOT:
         functions += f"; {percent(interpreter.share)} in the {interpreter.language} interpreter"
+    if functions and belongs_to(verdict.label, Family.OUTSIDE_OWN_CODE, Family.UNCLEAR):
+        functions += "; these are shares of its time outside the kernel and waits"
     if lines and verdict.lines[0].file is None:
         lines.append("compile it with -g to get lines")
     return [

@@ -58,6 +58,11 @@ class CallTree:
         except KeyError as error:
             raise damaged(job.path, ValueError(f"a stack refers to {error}")) from error
 
+    @property
+    def has_python(self) -> bool:
+        firsts = (each.inlined[0] for each in self._frames.values())
+        return any(frame.file and frame.library is None for frame in firsts)
+
     def frames(self, stack: int) -> tuple[Frame, ...]:
         """Outermost first."""
         found: list[Frame] = []

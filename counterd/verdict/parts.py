@@ -28,6 +28,7 @@ class Line(NamedTuple):
     share: float  # of the job's time, with the libraries that it called and the waits that it began
     label: Label
     interpreter: float | None = None  # of a Python line's samples, those in the interpreter
+    waits_for: WaitKind | None = None  # if most of its time is a wait
 
 
 class Wait(NamedTuple):

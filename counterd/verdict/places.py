@@ -75,12 +75,18 @@ class Places:
     def wait_label(self, wait: int) -> Label:
         return _WAIT_LABELS[self.waits[wait].kind]
 
+    def main_wait(self, place: Place) -> WaitKind | None:
+        """If it mostly waits."""
+        if sum(place.by_wait.values()) <= _MAJORITY * place.seconds:
+            return None
+        return self.waits[max(place.by_wait, key=place.by_wait.__getitem__)].kind
+
     def label(self, place: Place) -> Label:
+        if kind := self.main_wait(place):
+            return _WAIT_LABELS[kind]
         state = max(place.by_state, key=place.by_state.__getitem__, default=None)
         if state is None or place.by_state[state] <= _MAJORITY * place.seconds:
             return "mixed"
-        if state == "waiting":
-            return self.wait_label(max(place.by_wait, key=place.by_wait.__getitem__))
         phase = max(place.by_phase, key=place.by_phase.__getitem__)
         label = self._phases[phase].label
         if place.by_phase[phase] > _MOST_OF_A_PHASE * max(self._phase_s[phase], place.seconds):

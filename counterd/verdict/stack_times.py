@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from counterd.classifiers.core import limits
+from counterd.classifiers.core.runtimes import serves_any_code
 from counterd.classifiers.core.tally import Hit
 from counterd.store.queries.stacks import StackStep, stacks_by_step
 from counterd.store.reader import Job
@@ -20,6 +21,7 @@ State = Literal["user", "kernel", "waiting"]
 
 _FULL_POOL, _SCANT_POOL, _FEWEST_AT_CALLS = 16, 8, 3
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
+_MANY_PAGES_BYTES = 1 << 17
 # The kernel's share of the running time. So little of it can be divided as the rest is; and
 # beside so much, the little code that runs is what makes the calls.
 _MINOR_SHARE, _NEARLY_ALL = 0.2, 0.75
@@ -99,8 +101,16 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
     if sum(row.samples for row in at_calls) >= _FEWEST_AT_CALLS:
         yield from _divide(time.system * (1 - in_faults), at_calls, "kernel", counts=False)
     elif not _MINOR_SHARE < time.system / (time.user + time.system or 1) < _NEARLY_ALL:
-        in_faults = 1.0
-    yield from _divide(time.system * in_faults, samples, "kernel", counts=False)
+        yield from _divide(time.system * (1 - in_faults), samples, "kernel", counts=False)
+    touching = [row for row in samples if row.site in hits and _may_fault(hits[row.site])]
+    yield from _divide(time.system * in_faults, touching, "kernel", counts=False)
+
+
+def _may_fault(hit: Hit) -> bool:
+    """Only code that moves through much memory meets new pages. A reach takes several samples."""
+    if hit.code.kind is None or (hit.reach or 0) >= _MANY_PAGES_BYTES:
+        return True
+    return hit.reach is None and (hit.code.kind == "move" or serves_any_code(hit.code.library))
 
 
 def _beyond_samples(

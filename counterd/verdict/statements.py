@@ -169,6 +169,7 @@ Gap = (
 
 class Caveat(Enum):
     GPU_REPLAYED = auto()
+    PYTHON_UNREAD = auto()
 
 
 class GpuState(NamedTuple):

@@ -30,6 +30,10 @@ def test_a_line_is_judged_by_its_seconds_not_its_share():
     )
 
 
+def test_a_line_that_moved_and_got_faster_is_one_change():
+    assert changes([run({10: 6, 12: 2})], [run({12: 1, 14: 2}, size=140)]) == [(12, 6, 1)]
+
+
 def test_an_edit_that_moves_lines_names_only_the_new_one():
     after = run({10: 3, 14: 5, 24: 1}, file="/elsewhere/b.c", size=140)
     assert changes([run({10: 3, 20: 1})], [after]) == [(14, None, 5)]

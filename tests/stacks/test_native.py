@@ -145,8 +145,55 @@ def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marke
     assert (first.line, first.label) == (marked(source, " hot"), "kernel") and first.share > 0.5
 
 
-def test_without_debug_information_the_function_is_named(program, recorded):
-    verdict = recorded(program("a.cpp", TEMPLATES, "-O2")[1])
+def test_page_faults_do_not_go_to_a_line_that_only_computes(program, recorded, marked):
+    source, command = program(
+        "a.c",
+        """
+        #include <stdlib.h>
+        #include <sys/prctl.h>
+        #include <time.h>
+        int main(void) {
+            double x = clock(), computing = 0;
+            prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
+            while (clock() < 1.5 * CLOCKS_PER_SEC) {
+                clock_t began = clock();
+                volatile char *fresh = malloc(1 << 26);
+                for (int i = 0; i < 1 << 26; i += 64) fresh[i] = 1;
+                free((char *)fresh);
+                for (clock_t until = 2 * clock() - began; clock() < until;)
+                    for (int i = 0; i < 99999; i++) x = x / 1.0001 + 1;  // half
+            }
+            return x < 0;
+        }""",
+        "-O2",
+        "-g",
+    )
+    shares = {each.line: each.share for each in recorded(command).lines}
+    assert shares[marked(source, " half")] == pytest.approx(0.5, abs=0.2)
+
+
+def test_a_copy_goes_to_the_line_that_copies_not_to_the_class(program, recorded, marked):
+    source, command = program(
+        "a.cpp",
+        """
+        #include <ctime>
+        #include <vector>
+        struct Grid { std::vector<double> cells, edges; };
+        __attribute__((noipa)) double first(Grid grid) { return grid.cells[0]; }
+        int main() {
+            Grid grid{std::vector<double>(9999), {}};
+            while (clock() < CLOCKS_PER_SEC / 2)
+                for (int i = 0; i < 999; i++) first(grid);  // hot
+        }""",
+        "-O2",
+        "-g",
+    )
+    assert recorded(command).lines[0].line == marked(source, " hot")
+
+
+@pytest.mark.parametrize("flags", [(), ("-g", "-gsplit-dwarf")], ids=["none", "split"])
+def test_without_debug_information_the_function_is_named(program, recorded, flags):
+    verdict = recorded(program("a.cpp", TEMPLATES, "-O2", *flags)[1])
     assert verdict.lines[0][:3] == (None, None, "grid::order<unsigned int>")
     assert "compile it with -g" in verdict_text(verdict)
 

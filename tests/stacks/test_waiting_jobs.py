@@ -67,6 +67,15 @@ def test_a_wait_does_not_count_while_a_thread_runs(program, recorded):
     assert sum(wait.share for wait in recorded(command).waits) < 0.2
 
 
+def test_a_wait_at_several_lines_is_put_on_none(program, recorded):
+    verdict = recorded(program("a.py", "import time\ntime.sleep(0.6)\ntime.sleep(0.5)")[1])
+    assert {(each.line, each.waits_for) for each in verdict.lines[:2]} == {
+        (2, "sleep"),
+        (3, "sleep"),
+    }
+    assert (verdict.waits[0].kind, verdict.waits[0].line) == ("sleep", None)
+
+
 def sleeper(pid, tid, kind, *, own=True, run_ns=1, since=0):
     stack = Stack(f"{pid}/{tid}", ())
     return Sleeper((pid, tid), Wait(kind), stack, own, Scheduling(run_ns, 0, 1), since)
@@ -85,8 +94,9 @@ def sleeper(pid, tid, kind, *, own=True, run_ns=1, since=0):
             "socket",
             "1/3",
         ),
+        ([sleeper(1, 1, "lock"), sleeper(1, 2, "sleep"), sleeper(1, 3, "child")], "child", "1/3"),
     ],
-    ids=["join", "heartbeat", "own child", "a tool's file", "pipeline", "the busier one"],
+    ids=["join", "heartbeat", "own child", "a tool's file", "pipeline", "busier", "beats beside"],
 )
 def test_which_thread_decides(sleepers, kind, stack):
     for order in (sleepers, sleepers[::-1]):

@@ -6,7 +6,7 @@ from counterd.classifiers.findings.found import Found
 from counterd.classifiers.findings.profile import Profile, main_place
 
 _FEWEST, _LONGEST_S = 20, 0.25  # of the job's time for each
-_SHORT_S = 0.012  # so short a life is all start, whatever the samples say
+_START_S = 0.0015  # what even a small program takes to start, whatever the samples say
 _STARTING = re.compile(r"importlib|^_dl_|^\[ld-|Py_Initialize|Py_Finalize|pymain_init")
 _STARTER = re.compile(r"subprocess\.py|fork|posix_spawn|system$|popen|wait(4|pid)")
 _LEAST_SHARE = 0.5
@@ -17,11 +17,7 @@ def find(job: Profile) -> Found | None:
         return None
     starting = [s for s in job.spots if s.state == "user" and s.calls.any_function(_STARTING)]
     share = job.share(starting) + job.time.system / job.time.own
-    if job.cpu_s < _SHORT_S * job.starts:
-        share = job.running_s / job.time.own + job.share(
-            s for s in job.spots if s.wait_kind == "child"
-        )
-        share *= min(1.0, _SHORT_S * job.starts / job.time.own)
+    share = max(share, _START_S * job.starts / max(job.time.own, job.cpu_s))
     if share < _LEAST_SHARE:
         return None
     starters = job.own_spots(lambda s: s.calls.any_function(_STARTER) or s.wait_kind == "child")

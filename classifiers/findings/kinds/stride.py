@@ -12,7 +12,9 @@ def find(job: Profile) -> Found | None:
             spot.instruction.stride >= _LONG_STRIDE and spot.instruction.reach > job.private_cache
         )
 
-    spots = job.own_spots(lambda s: jumps(s) and "blas" not in (s.calls.library or ""))
+    spots = job.own_spots(
+        lambda s: s.state == "user" and jumps(s) and "blas" not in (s.calls.library or "")
+    )
     if not spots:
         return None
     stride = max(spots, key=lambda spot: spot.seconds).instruction.stride

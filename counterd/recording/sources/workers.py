@@ -14,7 +14,7 @@ AFTER = ("accounting", "sampling")
 
 _INTERPRETER = r"(python|perl|ruby|node|julia|bash|sh|dash)[\d.]*"
 _MOST_KEPT, _MOST_STORED = 512, 64
-_WORTH_A_NAME_NS = 1_000_000
+_WORTH_A_NAME_NS, _FULL_POOL = 1_000_000, 20
 
 Thread = tuple[int, int]  # the pid and the tid
 
@@ -28,7 +28,8 @@ class WorkerSource(Source):
         self._accounting, self._sampling = accounting, sampling
         self._programs, self._threads = Counter[str](), Counter[Thread]()
         self._names: dict[Thread, tuple[str, str, int]] = {}  # and its time when they were read
-        self._of_ended = Counter[tuple[Thread, str]]()  # the latest samples of ended threads
+        # Samples of ended threads: the last full pool of them, and those since.
+        self._of_ended, self._lately = (Counter[tuple[Thread, str]]() for _ in range(2))
         self._unseen_ns = self._estimated_ns = 0
         self._age_s = 0.0
 
@@ -44,9 +45,10 @@ class WorkerSource(Source):
                 self._unseen_ns -= each.run_ns
                 self._add(thread, self._program(thread, each.run_ns), each.run_ns)
         sampled = self._sampling.latest_threads.items() if self._sampling else ()
-        if of_ended := {key: count for key, count in sampled if key[0] not in living}:
-            self._of_ended = Counter(of_ended)
+        self._lately.update({key: count for key, count in sampled if key[0] not in living})
+        if self._lately.total() >= _FULL_POOL:
             self._divide_unseen()
+            self._of_ended, self._lately = self._lately, Counter()
         if len(self._threads) > 2 * _MOST_KEPT or len(self._programs) > 2 * _MOST_KEPT:
             self._threads = Counter(dict(self._threads.most_common(_MOST_KEPT)))
             self._programs = Counter(dict(self._programs.most_common(_MOST_KEPT)))
@@ -67,9 +69,14 @@ class WorkerSource(Source):
             writer.set_fact(WORKERS, Workers(programs, threads, self._estimated_ns / 1e9, *counts))
 
     def _divide_unseen(self) -> None:
-        if self._unseen_ns > 0 and (samples := self._of_ended.total()):
-            for (thread, name), count in self._of_ended.items():
-                names = self._names.setdefault(thread, (storable(name), storable(name), 0))
+        is_full = self._lately.total() >= _FULL_POOL
+        pool = self._lately if is_full else self._lately + self._of_ended
+        if self._unseen_ns > 0 and (samples := pool.total()):
+            programs = {pid: names[0] for (pid, _), names in self._names.items()}
+            for (thread, name), count in pool.items():
+                program = programs.get(thread[0], "")
+                program = program if program.startswith(name) else storable(name)
+                names = self._names.setdefault(thread, (program, storable(name), 0))
                 self._add(thread, names[0], self._unseen_ns * count // samples)
             self._estimated_ns, self._unseen_ns = self._estimated_ns + self._unseen_ns, 0
 

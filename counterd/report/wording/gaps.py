@@ -31,6 +31,9 @@ _TOPICS = {
     Topic.BANDWIDTH: "memory bandwidth",
 }
 _CAVEATS = {
+    said.Caveat.PYTHON_UNREAD: (
+        "for Python's lines, start it with `counterd run`, in CPython 3.9 to 3.14 with its GIL"
+    ),
     Caveat.GPU_REPLAYED: (
         "ncu replayed launches 1, 3, 10, 30... of each kernel, which slowed the job;"
         " launch counts, totals and shares are estimates, good to a factor of two"
@@ -47,7 +50,7 @@ def gap_sentence(gap: said.Gap) -> str:
         case said.WithoutLines(program, has_changed):
             if has_changed:
                 return f"lines in {program}: it was rebuilt or removed before the job ended"
-            return f"lines in {program}: compile it with -g, which does not slow it"
+            return f"lines in {program}: compile it with -g, and without -gsplit-dwarf"
         case said.AbsentEvents(state, events):
             named = events if len(events) <= _MOST_EVENTS else events[: _MOST_EVENTS - 1]
             more = f" and {len(events) - len(named)} more" if named != events else ""

@@ -35,18 +35,17 @@ def source_place(file: str | None, line: int | None) -> str | None:
     return file and f"{file.rpartition('/')[2]}:{line or '?'}"
 
 
-def line_sentences(lines: Sequence[Line], waits: Sequence[Wait]) -> list[str]:
+def line_sentences(lines: Sequence[Line]) -> list[str]:
     shown = [line for line in lines[:_MOST_SHOWN] if line.share >= _LEAST_SHOWN]
-    return [_line_sentence(line, waits) for line in shown]
+    return [_line_sentence(line) for line in shown]
 
 
-def _line_sentence(line: Line, waits: Sequence[Wait]) -> str:
+def _line_sentence(line: Line) -> str:
     function = None if line.function == "<module>" else shortened(line.function)
     words = filter(None, [source_place(line.file, line.line), function, percent(line.share)])
     parts = [" ".join(words)]
-    own_waits = (w for w in waits if w.file and w[-2:] == line[:2] and 2 * w.share > line.share)
-    if wait := next(own_waits, None):
-        parts.append(_WAITING[wait.kind])
+    if line.waits_for:
+        parts.append(_WAITING[line.waits_for])
     elif not belongs_to(line.label, Family.UNCLEAR):
         parts.append(line.label)
     if line.interpreter is not None and not belongs_to(line.label, Family.OUTSIDE_OWN_CODE):

@@ -15,7 +15,7 @@ from counterd.store.reader import Job
 from counterd.store.stacks import SOURCE_FILES
 
 _LEAST_OF_THE_RUN, _LEAST_OF_THE_LINE, _STANDARD_ERRORS = 0.03, 0.15, 3
-_MOST_FACTOR_IF_MOVED, _FAVOUR_IF_UNMOVED = 1.5, 1.25
+_MOST_FACTOR_IF_MOVED, _FAVOUR_IF_UNMOVED, _IF_ALSO_CHANGED = 1.5, 1.25, 0.01
 _MOST_SHOWN = 6
 
 
@@ -134,7 +134,9 @@ def _aligned(
         less, more = sorted((one.seconds, other.seconds))
         if one.place.line == other.place.line:
             return _FAVOUR_IF_UNMOVED * less**2 / more
-        return less**2 / more if is_edited and more < _MOST_FACTOR_IF_MOVED * less else 0.0
+        if not is_edited:
+            return 0.0
+        return less**2 / more * (1 if more < _MOST_FACTOR_IF_MOVED * less else _IF_ALSO_CHANGED)
 
     @cache
     def best(first_a: int, first_b: int) -> tuple[float, tuple[tuple[int, int], ...]]:

@@ -12,11 +12,11 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import MOST_LINES, Interpreted, Line, MpiCall, Wait
 from counterd.verdict.places import Place, Places
-from counterd.verdict.statements import WithoutLines
+from counterd.verdict.statements import Caveat, WithoutLines
 from counterd.verdict.step import Stage, Step
 
 _FEWEST_OF_ITS_OWN, _FEWEST_FOR_A_SPLIT = 5, 15  # samples, for a share to be given
-_LEAST_SHARE, _WORTH_TELLING = 0.005, 0.1
+_LEAST_SHARE, _WORTH_TELLING, _NEARLY_ALL = 0.005, 0.1, 0.8
 
 
 def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
@@ -34,12 +34,15 @@ def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
     ]
     own.sort(key=lambda place: -place.seconds)
     lines = tuple(_line(place, places, own_s) for place in own[:MOST_LINES])
+    interpreter = _interpreted(places)
+    is_unread = interpreter and interpreter.language == "Python" and not places.tree.has_python
     return replace(
         judgement,
+        remarks=(*judgement.remarks, *([Caveat.PYTHON_UNREAD] if is_unread else [])),
         lines=lines,
         waits=waits or judgement.waits,
         mpi_calls=tuple(_mpi_calls(places, own_s)),
-        interpreter=_interpreted(places),
+        interpreter=interpreter,
         not_measured=(*judgement.not_measured, *_gaps(measured, places, own_s)),
     )
 
@@ -55,6 +58,7 @@ def _line(place: Place, places: Places, own_s: float) -> Line:
         place.seconds / own_s,
         label,
         interpreter=place.interpreted_s / place.sampled_s if is_known else None,
+        waits_for=places.main_wait(place),
     )
 
 
@@ -74,7 +78,8 @@ def _waits(places: Places, own_s: float) -> Iterator[Wait]:
     for key, rows in sorted(by_target.items(), key=lambda item: -sum(item[1].values())):
         share, main = sum(rows.values()) / own_s, max(rows, key=rows.__getitem__)
         if looks[key] >= _FEWEST_OF_ITS_OWN and share >= _LEAST_SHARE:
-            frame = max(lines[key], key=lines[key].__getitem__).frame
+            place = max(lines[key], key=lines[key].__getitem__)
+            is_placed = place.frame.is_own and lines[key][place] >= _NEARLY_ALL * share * own_s
             calls, moved = (
                 sum(getattr(row, name) or 0 for row in rows) for name in ("calls", "bytes")
             )
@@ -86,8 +91,8 @@ def _waits(places: Places, own_s: float) -> Iterator[Wait]:
                 main.call,
                 calls or None,
                 moved / calls if calls else None,
-                frame.file if frame.is_own else None,
-                frame.line if frame.is_own else None,
+                place.frame.file if is_placed else None,
+                place.frame.line if is_placed else None,
             )
 
 

@@ -1,0 +1,89 @@
+"""Real programs with one fault get its finding, at its line, and their mended twins do not."""
+
+import os
+
+import pytest
+
+from counterd.report.terminal import verdict_text
+
+pytestmark = [
+    pytest.mark.usefixtures("perf_events"),
+    pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 is decoded"),
+]
+
+IN_C = """
+    #include <fcntl.h>
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    #include <time.h>
+    #include <unistd.h>
+    volatile double sink;
+    float x[2048], y[2048], grid[3000][3000];
+    char text[1 << 16];
+    int main(void) {{
+        int null = open("/dev/null", O_WRONLY);
+        memset(grid, 1, sizeof grid);
+        for (int i = 0; i < 2048; i++) x[i] = i;
+        while (clock() < CLOCKS_PER_SEC) {{
+            {}  // hot
+            __asm__ volatile("" : : "r"(x), "r"(y), "r"(grid), "r"(text) : "memory");
+        }}
+    }}"""
+IN_PYTHON = """
+import os, subprocess, time
+import numpy as np
+a, kept, end = np.ones(200_000), [], time.process_time() + 1
+while time.process_time() < end:
+    {}  # hot
+"""
+AXPY = "for (int r = 0; r < 999; r++) for (int i = 0; i < 2048; i++) y[i] = y[i] * 0.5f + x[i];"
+SWEEP = "for (int i = 0; i < 3000; i++) for (int j = 0; j < 3000; j++) sink = grid[{}][{}];"
+FRESH = "{ char *p = malloc(1 << 26); for (int i = 0; i < 1 << 26; i += 64) ((volatile char *)p)[i] = 1; free(p); }"
+FAULTS = {
+    "unoptimised": ("a.c", AXPY, "-O0"),
+    "scalar": ("a.c", AXPY, "-O1"),
+    "stride": ("a.c", SWEEP.format("j", "i"), "-O1"),
+    "copying": ("a.c", "for (int i = 0; i < 999; i++) memmove(text, text + 1, 65000);", "-O2"),
+    "small-io": ("a.c", "for (int i = 0; i < 9999; i++) sink = write(null, text, 8);", "-O2"),
+    "allocation": ("a.c", FRESH, "-O2"),
+    "interpreter": ("a.py", "for i in range(99_999): a[i] = a[i + 1] * 0.5 + 1"),
+    "many-files": ("a.py", "for i in range(99): open(f'{i}', 'w').close(); os.remove(f'{i}')"),
+    "polling": ("a.py", "for i in range(999): os.path.exists('done')"),
+}
+HEALTHY = {
+    "vectors": ("a.c", AXPY, "-O3", "-march=native"),
+    "rows": ("a.c", SWEEP.format("i", "j"), "-O1"),
+    "arrays": ("a.py", "np.sin(a, out=a)"),
+}
+
+
+@pytest.fixture
+def judged(program, recorded):
+    def judge(name, body, *flags):
+        text = (IN_C if name == "a.c" else IN_PYTHON).format(body)
+        source, command = program(name, text, "-g", *flags)
+        return source, recorded(command)
+
+    return judge
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_a_fault_is_found_at_its_line(judged, marked, kind):
+    source, verdict = judged(*FAULTS[kind])
+    found = {each.id: each for each in verdict.findings[:2]}
+    assert (found[kind].file, found[kind].line) == (str(source), marked(source, " hot"))
+    assert found[kind].fix in verdict.advice
+    assert f"{source.name}:{found[kind].line} " in verdict_text(verdict).partition("Fix")[2]
+
+
+@pytest.mark.parametrize("name", HEALTHY)
+def test_a_healthy_program_gets_none(judged, name):
+    verdict = judged(*HEALTHY[name])[1]
+    assert verdict.was_examined and not verdict.findings
+
+
+def test_recompiling_gets_facts_and_no_forecast(judged):
+    verdict = judged(*FAULTS["scalar"])[1]
+    assert verdict.vectors.scalar_share > 0.9 and verdict.vectors.width_available >= 128
+    assert [each.gain_at_most for each in verdict.findings] == [None]

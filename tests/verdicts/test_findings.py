@@ -1,0 +1,107 @@
+"""Findings that need several free CPUs or a scheduler, on profiles made to order; and all words."""
+
+import math
+from string import Formatter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from counterd.classifiers.core.limits import Time
+from counterd.classifiers.findings.detect import detectors, findings_of
+from counterd.classifiers.findings.found import Found, gain
+from counterd.classifiers.findings.profile import Calls, Instruction, Profile, Spot, Where
+from counterd.report.wording.findings import finding_in_words, sentences
+
+GIB = 1 << 30
+
+
+def spot(line, seconds, cpu_s=None, *below, state="user", parallel=False, python=False, **more):
+    library = "libpython3.12.so" if python else None
+    where = Where("a.py" if python else "a.c", line, f"f{line}")
+    calls = Calls(where, below, (), library, not (below or python), python, parallel)
+    return Spot(calls, seconds, cpu_s or seconds, round(50 * seconds), state, **more)
+
+
+def job(*spots, threads=None, **more):
+    running = [each for each in spots if each.state != "waiting"]
+    wall_s, cpu_s = (sum(each[n] for each in running) for n in (1, 2))
+    asleep = sum(each.seconds for each in spots) - wall_s
+    time = Time(user=wall_s, asleep=asleep, user_cpu_s=cpu_s, storage_bytes=1e6)
+    return Profile("compute", time, spots, cpus=4, thread_seconds=[threads or [cpu_s]], **more)
+
+
+EVEN = job(spot(10, 10, 40, parallel=True), threads=[10] * 4)
+SHARING = Instruction(sharing="false")
+CASES = {
+    "imbalance": job(spot(10, 10, 16, parallel=True), threads=[10, 3, 2, 1]),
+    "serial": job(spot(10, 7), spot(50, 3, 12, parallel=True), threads=[10, 3, 3, 3]),
+    "lock": job(spot(10, 10, 40, "pthread_mutex_lock", parallel=True), threads=[10] * 4),
+    "false-sharing": job(spot(10, 10, 40, parallel=True, instruction=SHARING), threads=[10] * 4),
+    "gil": job(spot(10, 10, parallel=True, python=True), threads=[2.5] * 4, switches=4000),
+    "oversubscribed": EVEN._replace(ready_threads=32),
+    "reference-blas": job(
+        spot(10, 9)._replace(calls=Calls(Where("a.c", 10, "f"), ("dgemm_",), (), "libblas.so.3"))
+    ),
+    "fsync": job(spot(10, 9, state="waiting", wait_kind="file", wait_call="fsync"), switches=5000),
+    "round-trips": job(spot(10, 9, state="waiting", wait_kind="socket"), switches=5000),
+    "process-starts": job(spot(10, 9, state="waiting", wait_kind="child"), starts=6000),
+    "growth": job(spot(10, 10), memory=[(at, at * GIB) for at in range(1, 11)]),
+    "unused-cpus": job(spot(10, 10), cpus_reserved=4, cpus_wanted=1),
+    "unused-memory": job(spot(10, 10), peak_memory=GIB, memory_reserved=32 * GIB),
+    "unused-gpu": job(spot(10, 10), gpus_unused=1),
+}
+
+
+@pytest.mark.parametrize("kind", CASES)
+def test_each_fault_gets_its_finding_alone(kind):
+    (found,) = findings_of(CASES[kind])
+    assert finding_in_words(found).id == kind
+
+
+@pytest.mark.parametrize(
+    "healthy",
+    [
+        EVEN._replace(cpus_reserved=4, cpus_wanted=4, peak_memory=GIB, memory_reserved=2 * GIB),
+        EVEN._replace(ready_threads=5),
+        job(spot(10, 10), memory=[(at, min(at, 3) * GIB) for at in range(1, 11)]),
+        job(spot(10, 9, state="waiting", wait_kind="socket"), switches=9),
+        job(spot(10, 9), starts=300),
+    ],
+    ids=["even", "one too many", "fills its arrays", "a few requests", "children that work"],
+)
+def test_a_healthy_profile_gets_none(healthy):
+    assert findings_of(healthy) == []
+
+
+def test_the_finding_that_concerns_most_time_comes_first():
+    jumping = spot(10, 6, instruction=Instruction(stride=4096, reach=GIB))
+    allocating = spot(50, 4, None, "malloc")
+    assert [each.id for each in findings_of(job(jumping, allocating))] == ["stride", "allocation"]
+    both = job(jumping._replace(seconds=4), allocating._replace(seconds=6))
+    assert [each.id for each in findings_of(both)] == ["allocation", "stride"]
+
+
+@given(st.floats(0, 0.999))
+def test_the_bound_is_never_below_amdahls(share):
+    assert (gain(EVEN, share) or math.inf) > 1 / (1 - share)
+
+
+def test_every_id_has_words_in_every_language():
+    assert sentences().keys() == detectors().keys()
+    for name, forms in sentences().items():
+        for form, words in forms.items():
+            assert words.keys() <= {"text", "fix", "python", "fortran", "cpp", "rust"}
+            fields = {field for each in words.values() for _, field, *_ in Formatter().parse(each)}
+            figures = dict.fromkeys(fields - {None, "share"}, "x")
+            for file in ("a.c", "a.py", "a.F90", "a.cc", "a.rs"):
+                said = finding_in_words(Found(form, 0.5, Where(file, 3, "f"), 2, figures, name))
+                assert said.text.startswith(f"{file}:3 ") and said.fix.endswith(".")
+
+
+def test_the_fix_is_in_the_jobs_own_language():
+    def fix(file):
+        found = Found("", 0.5, Where(file, 3, "f"), None, {"stride": 4096}, "stride")
+        return finding_in_words(found).fix
+
+    assert "first index" in fix("heat.f90") and "last index" in fix("heat.c")
