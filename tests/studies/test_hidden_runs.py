@@ -189,6 +189,12 @@ def test_pwcet_marks_runs_that_waited_for_a_cpu(counterd, busy_cpu):
     assert found["disturbed"] and "A neighbour slowed" in " ".join(found["warnings"])
 
 
+def test_a_wait_for_a_cpu_is_seen_behind_a_shell(busy_cpu):
+    script = f"{sys.executable} -S -c 'sum(range(3 * 10**7))'; true"
+    result = execute(Run(["sh", "-c", script], record=False))
+    assert result.cpu_wait_s > result.cpu_use.user_s > 0  # two spinners take twice its share
+
+
 def test_npb_marks_a_run_that_a_neighbour_slowed(counterd, busy_cpu):
     assert "a neighbour slowed it" in counterd("npb run ep --class S --threads 1 --at-least 1")
 

@@ -40,7 +40,12 @@ def save_study(found: GroupStudy, output: Output) -> None:
         page.note(note)
     page.heading("The groups").table(*_groups(found))
     page.figure(clusters.draw(found.clustering), "On the map, jobs that behave alike lie close.")
-    page.heading("Against NASA's categories").text(_agreement(found)).table(*_categories(found))
+    page.heading("Against NASA's categories").text(_agreement(found))
+    header, rows = _categories(found)
+    if rows:
+        page.table(header, rows)
+    else:
+        page.text("No group was found to resemble one of them.")
     page.heading("Side by side").text(_KEY if found.slowdowns else _worst(found))
     if found.slowdowns:
         numbers = sorted({one.victim for one in found.slowdowns})
@@ -94,7 +99,8 @@ def _worst(found: GroupStudy) -> str:
         return "No group can be shown to slow another."
     worst = max(shown, key=lambda one: one.slowdown)
     figures = interval(worst.slowdown, worst.low, worst.high)
-    return f"The worst pair is group {worst.victim} beside group {worst.neighbour}: {figures}."
+    pair = f"group {worst.victim} beside group {worst.neighbour}"
+    return f"The largest slowdown beyond chance is that of {pair}: {figures}."
 
 
 def _slowdowns(found: GroupStudy) -> Table:

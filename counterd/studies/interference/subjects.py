@@ -87,7 +87,7 @@ def choose_cpus(
 
 def split_cores(allowed: set[int], each: int | None = None) -> tuple[list[int], list[int]]:
     """Two equal sets of whole cores, under one last-level cache if that has room for them."""
-    cores = sorted({min(_cpus(cpu, "topology/thread_siblings_list") & allowed) for cpu in allowed})
+    cores = cores_among(allowed)
     caches = [
         [c for c in cores if c in _cpus(core, "cache/index3/shared_cpu_list")] for core in cores
     ]
@@ -101,6 +101,11 @@ def split_cores(allowed: set[int], each: int | None = None) -> tuple[list[int], 
             "name hardware threads with --cpus and --neighbour-cpus"
         )
     return cores[:each], cores[each : 2 * each]
+
+
+def cores_among(allowed: set[int]) -> list[int]:
+    """One CPU of each core."""
+    return sorted({min(_cpus(cpu, "topology/thread_siblings_list") & allowed) for cpu in allowed})
 
 
 def _cpus(cpu: int, name: str) -> set[int]:

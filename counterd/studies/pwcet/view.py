@@ -80,7 +80,8 @@ def lines(found: FittedTail, unit: str = "") -> list[tuple[str, str | list[str]]
         ("Grade", f"{found.grade}. {found.explanation}"),
         (
             "Measured",
-            f"{found.runs:,} runs; median {found.median:.5g}, slowest {found.largest:.5g}{span}",
+            f"{found.runs:,} runs; median {found.median:.5g}{unit}, "
+            f"slowest {found.largest:.5g}{unit}{span}",
         ),
         ("Later runs", _back_test(found, unit)),
         ("Checks", checks),

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from counterd.base.errors import CounterdError
 from counterd.bootstrap import python_command
 from counterd.store.experiments import Status
 from counterd.studies.runner import builds, reaper
+from counterd.studies.runner.cpu_use import CpuUse, Meter
 from counterd.studies.runner.journal import recorded_time
 from counterd.studies.runner.region import GATE_VARIABLE, Region
 from counterd.studies.runner.runs import Result, Run
@@ -37,7 +39,7 @@ class Launch:
         self._ended = threading.Event()
         _check_program(run)
         self._stamps = builds.stamps_of(run)
-        self._cpu_wait_s: float | None = None
+        self._first_wait_s = 0.0
         reaper.start()
         with contextlib.ExitStack() as files:
             # Files, not pipes: a talkative job never waits for us.
@@ -55,6 +57,7 @@ class Launch:
                     env[GATE_VARIABLE] = str(passed[0])
                 else:
                     command = [*_recorder(run, self._job_file), "--", *command]
+            self._meter = Meter(run.cpus or os.sched_getaffinity(0))
             with _pinned(run.cpus):
                 self._started_at, self._start = time.time(), time.perf_counter()
                 self._process = subprocess.Popen(
@@ -104,8 +107,8 @@ class Launch:
         with contextlib.suppress(ChildProcessError):
             os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
         self._elapsed_s = time.perf_counter() - self._start
-        if not self.run.record:
-            self._cpu_wait_s = _cpu_wait_s(self.pid)
+        self._first_wait_s = _cpu_wait_s(self.pid)
+        self._meter.stop()
         self._ended.set()
 
     def _finish(self, if_running: Status) -> Result:
@@ -117,10 +120,12 @@ class Launch:
             self._ended.wait()
             reaper.forget(self.pid)
             with self._files:
+                children = resource.getrusage(resource.RUSAGE_CHILDREN)
                 exit_code = self._process.wait()
+                use = self._meter.read(children)
                 if self._region:
                     self._region.finish()
-                self._result = self._collect(exit_code)
+                self._result = self._collect(exit_code, use)
         return self._result
 
     def _terminate(self) -> None:
@@ -131,13 +136,17 @@ class Launch:
             with contextlib.suppress(psutil.Error):
                 process.kill()
 
-    def _collect(self, exit_code: int) -> Result:
+    def _collect(self, exit_code: int, use: CpuUse) -> Result:
         started_at, elapsed_s, recording = self._started_at, self._elapsed_s, None
         ending = self._ending
         if self._job_file and (recorded := recorded_time(self._job_file)):
             (started_at, elapsed_s), recording = recorded, self._job_file.read_bytes()
             if ending == "timeout" and exit_code == 0 and elapsed_s < (self.run.timeout_s or 0):
                 ending = None  # only the recorder was late
+        if self._ending:  # the time of the children that were killed would pass for others'
+            use = use._replace(others_s=0.0)
+        # Its first thread may be a shell that only sleeps, and a brief run is below the ticks.
+        wait_s = max(self._first_wait_s, use.lost_s(elapsed_s, len(self._meter.cpus)))
         return Result(
             self.run,
             ending or ("ok" if exit_code == 0 else "failed"),
@@ -149,7 +158,8 @@ class Launch:
             socket.gethostname(),
             recording=recording,
             files=builds.stamps_after(self.run, self._stamps),
-            cpu_wait_s=self._cpu_wait_s,
+            cpu_wait_s=None if self.run.record else wait_s,
+            cpu_use=use,
         )
 
 
@@ -168,11 +178,11 @@ def together(runs: Sequence[Run]) -> list[Result]:
         return [launch.wait() for launch in launches]
 
 
-def _cpu_wait_s(pid: int) -> float | None:
+def _cpu_wait_s(pid: int) -> float:
     try:
         _running_ns, waiting_ns, _slices = Path(f"/proc/{pid}/schedstat").read_text().split()
     except OSError:  # a kernel without CONFIG_SCHED_INFO
-        return None
+        return 0.0
     return int(waiting_ns) / 1e9
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from counterd.base.plain import plain
 from counterd.store.experiments import FileStamp, Status
+from counterd.studies.runner.cpu_use import CpuUse
 
 _LONGEST_COMPLAINT = 300  # characters
 
@@ -52,8 +53,9 @@ class Result:
     # without a shared disk.
     recording: bytes | None = field(default=None, repr=False)
     files: Mapping[str, FileStamp] | None = None  # see builds.py
-    # How long its first thread waited for a CPU. Known only for a run that was not recorded.
+    # How long it waited for a CPU, at least. Known only for a run that was not recorded.
     cpu_wait_s: float | None = field(default=None, compare=False)
+    cpu_use: CpuUse | None = field(default=None, compare=False)  # never stored
 
     @property
     def ok(self) -> bool:
