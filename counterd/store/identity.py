@@ -1,7 +1,7 @@
 """The daemon's own facts. A restarted or upgraded daemon reads them to carry on."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from counterd.store.facts import Count, Fact
 
@@ -19,6 +19,10 @@ class JobIdentity:
     origin: float = 0.0  # this and `paused_until` are monotonic, so clock steps do not touch them
     paused_until: float = 0.0
     gaps: list[tuple[float, float]] = field(default_factory=list)
+    borrowers: list[tuple[int, int]] = field(default_factory=list)  # pids, and when each started
+    cpu_mask: str = ""  # in hexadecimal, once it has ended
+    # Only its epilog told of it. It is untouched if no prolog ran here either.
+    unseen: Literal["untouched", "missed"] | None = None
 
 
 class Pause(NamedTuple):

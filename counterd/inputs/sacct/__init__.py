@@ -1,0 +1,1 @@
+"""Slurm's accounting as a source of jobs: what sacct prints, saved or asked for now."""
