@@ -49,6 +49,12 @@ def _errors_in_one_line() -> Iterator[None]:
         raise
     except (CounterdError, OSError, MemoryError) as error:
         raise click.ClickException(terminal_safe(_cause(error))) from error
+    except ModuleNotFoundError as error:
+        package = (error.name or "counterd").partition(".")[0]
+        lacking = f"this needs {package}, which is not installed; `pip install .` adds it"
+        raise click.ClickException(
+            internal_error(error) if package == "counterd" else lacking
+        ) from error
     except Exception as error:
         raise click.ClickException(internal_error(error)) from error
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+if TYPE_CHECKING:
+    from counterd.base.daemon.config import Config
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,8 +20,21 @@ def service_options(command: Command) -> Command:
     return click.option("--config", type=path, metavar="FILE", help=config)(command)
 
 
+def user_settings(config: Path | None, state_dir: Path | None) -> "Config":
+    from counterd.base.daemon.config import load_for_user
+    from counterd.cli.output import warn
+
+    return load_for_user(config, state_dir, warn)
+
+
+def publish_folder(settings: "Config") -> Path:
+    if settings.publish_dir is None:
+        raise click.UsageError("the settings name no `publish_dir`; give others with --config")
+    return settings.publish_dir
+
+
 def ask_daemon(config: Path | None, state_dir: Path | None, **request: object) -> dict[str, Any]:
     from counterd.base.daemon.client import ask
-    from counterd.base.daemon.config import load_config, socket_of
+    from counterd.base.daemon.config import socket_of
 
-    return ask(socket_of(load_config(config, state_dir=state_dir)), request)
+    return ask(socket_of(user_settings(config, state_dir)), request)

@@ -36,6 +36,7 @@ class ActivitySource(Source):
         self._monitor, self._tables, self._owns = monitor, tables, owns
         self._read_until = time.monotonic()
         self._noted: set[Problem] = set()
+        self.latest: list[SampleRow] = []  # of the last tick
         self._ours: set[int] = set()
         self._in_container = Path("/proc/self/ns/pid").stat().st_ino != _HOST_PID_NAMESPACE
         monitor.join()
@@ -59,7 +60,9 @@ class ActivitySource(Source):
                 if self._is_used(device, writer):
                     span_s = min(sample.span_s, sample.at - start)
                     seen.setdefault(self._tables.device(device.device), []).append((span_s, device))
-        writer.append("gpu_samples", [self._row(tick, *pair) for pair in seen.items()])
+        if self._read_until > start:
+            self.latest = [self._row(tick, *pair) for pair in seen.items()]
+            writer.append("gpu_samples", self.latest)
         # A process that has just ended is no longer in the job, but may be in the next sample.
         if seen:
             self._ours &= {pid for got in seen.values() for _, one in got for pid in one.processes}

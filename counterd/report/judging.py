@@ -25,6 +25,7 @@ from counterd.verdict.judgement import Assessment, Judgement
 from counterd.verdict.ranks import judged, merge_parts
 from counterd.verdict.resemblance import add_resemblance
 from counterd.verdict.use import use_over_time
+from counterd.verdict.whole_jobs import joined
 
 # Its shape is that of the counterd that wrote it, so it is decoded only if the rules are ours.
 VERDICT = Fact[object]("verdict")
@@ -49,9 +50,9 @@ def judge_files(
 ) -> list[Verdict]:
     """Among several files, or with `merge`, the parts of a parallel job get one verdict."""
     found = judge_each(paths, skipped, progress)
-    if merge or len(paths) > 1 or any(path.is_dir() for path in paths):
-        return list(map(verdict_of, merge_parts(found)))
-    return [verdict_of(each.judgement) for each in found]
+    merges = merge or len(paths) > 1 or any(path.is_dir() for path in paths)
+    judgements = merge_parts(found) if merges else [each.judgement for each in found]
+    return [verdict_of(each) for each in joined(judgements) if each]
 
 
 def saved_verdict(job: Job) -> Verdict:

@@ -3,14 +3,17 @@
 import re
 
 from counterd.report.verdict import Verdict
+from counterd.verdict.requests import Efficiency
 
 
 def one_line(verdict: Verdict, job: str | None = None) -> str:
     """No value needs quoting, and what is not known is left out."""
     interference, memory = verdict.interference, verdict.peak_memory
     limit = verdict.memory_limit if verdict.ended == "out-of-memory" else None
+    request = verdict.request
+    efficiency = request.efficiency if request else Efficiency()
     words = {
-        "job": job or verdict.name,
+        "job": job or (request and request.allocation.spoken_id) or verdict.name,
         "ended": None if verdict.ended in ("exit", "signal") else verdict.ended,
         "limit_mib": limit and round(limit / 2**20),
         "label": verdict.label,
@@ -19,6 +22,9 @@ def one_line(verdict: Verdict, job: str | None = None) -> str:
         "cpus_used": verdict.cpus_used,
         "cpus": verdict.cpus_allotted,
         "peak_mib": memory and round(memory / 2**20),
+        "cpu_efficiency": efficiency.cpus,
+        "memory_efficiency": efficiency.memory,
+        "gpu_efficiency": efficiency.gpus,
         "slowed_by": interference["cause"],
         "slowdown": interference["slowdown"] if interference["detected"] else None,
         "imbalance": verdict.ranks.imbalance if verdict.ranks else None,

@@ -4,9 +4,10 @@ import json
 import logging
 import os
 import selectors
+import signal
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from sched import scheduler
 from typing import Any, Literal, NamedTuple
@@ -15,10 +16,12 @@ from counterd.base.daemon.config import Config
 from counterd.bootstrap import python_command
 
 # In rising order: each does what those before it do.
-Task = Literal["label", "snapshot", "publish"]
-_TASKS = ("label", "snapshot", "publish")
+Task = Literal["label", "snapshot", "share", "publish"]
+_TASKS = ("label", "snapshot", "share", "publish")
 _GATHER_S, _NICENESS = 1.0, 10
 _FIRST_RETRY_S, _LONGEST_SILENCE_S = 5.0, 600.0
+# Slurm tells how a job ended once every epilog has run, and forgets the job after 300 s.
+_WAITS_FOR_STATE_S = (2.0, 6.0, 20.0, 60.0, 120.0)
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +34,13 @@ class Order(NamedTuple):
     jobs: dict[str, Task]  # by uuid
     tidy: bool
     probe_cache: bool
+    # After an upgrade the old daemon runs on for a while, and sends none of these.
+    delivers: bool = True
+    ask_slurm: bool = False
+    wants_allocations: bool = False  # of running jobs that are only labelled
+    impatient: Sequence[str] = ()  # the jobs whose state is waited for no longer
+    staff_group: str = ""
+    summary_user: str = ""
 
 
 class Batches:
@@ -45,22 +55,26 @@ class Batches:
         done: Callable[[dict[str, Any]], None],
     ) -> None:
         self.config = config
-        self.unpublished: dict[str, None] = {}
+        self.unpublished: dict[str, int] = {}  # with how often each has waited for its state
+        self.lost_records = 0
         self.problems: dict[str, str] = {}
         self._selector, self._timers, self._prepare, self._done = selector, timers, prepare, done
         self._asked: dict[str, Task] = {}
         self._chores: set[str] = set()
         self._worker: subprocess.Popen[bytes] | None = None
         self._output, self._heard_at = b"", 0.0
-        self._is_gathering = False
+        self._is_gathering = self._is_server_silent = False
         self._room = config.retention_megabytes * 1e6
 
     def ask(self, uuid: str, task: Task) -> None:
         self._asked[uuid] = max(task, self._asked.get(uuid, task), key=_TASKS.index)
 
     def publish(self, uuid: str) -> None:
-        self.unpublished[uuid] = None
-        self.ask(uuid, "publish")
+        self.unpublished.setdefault(uuid, 0)
+        self.ask_soon(uuid, "publish")
+
+    def ask_soon(self, uuid: str, task: Task) -> None:
+        self.ask(uuid, task)
         self._gather()
 
     def chore(self, name: Literal["tidy", "deliver", "probe_cache"]) -> None:
@@ -74,8 +88,10 @@ class Batches:
         elif not self._worker:
             for uuid in list(self.unpublished):
                 self.publish(uuid)
-            if self.problems:
-                self.chore("deliver" if self.problems.keys() == {"delivery"} else "tidy")
+            if "delivery" in self.problems:
+                self.chore("deliver")
+            if self.problems.keys() & {"files", "worker"}:
+                self.chore("tidy")
 
     def start(self) -> None:
         """Now, or as soon as the present worker has ended."""
@@ -96,6 +112,13 @@ class Batches:
             jobs,
             "tidy" in chores,
             "probe_cache" in chores,
+            # While the server hangs, trying it with every batch would hold up every verdict.
+            delivers="deliver" in chores or not self._is_server_silent,
+            ask_slurm=config.ask_slurm,
+            wants_allocations=config.prometheus_enabled and config.prometheus_per_job,
+            impatient=[u for u in jobs if self.unpublished.get(u, 0) >= len(_WAITS_FOR_STATE_S)],
+            staff_group=config.staff_group,
+            summary_user=config.summary_user,
         )
         try:
             self._spawn(order)
@@ -153,6 +176,10 @@ class Batches:
             self._selector.unregister(worker.stdout)
             worker.stdout.close()
             self._worker, self._output, status = None, b"", worker.wait()
+            if status == -signal.SIGALRM:
+                self._is_server_silent, status = True, 0
+                text = f"cannot publish to {self.config.publish_dir}: it does not answer"
+                self._set_problem("delivery", text)
             self._set_problem(
                 "worker", f"the worker ended with status {status}" if status else None
             )
@@ -163,9 +190,16 @@ class Batches:
 
     def _take(self, result: dict[str, Any]) -> None:
         if "delivery" in result:
+            self._is_server_silent = False
+            if "access" in result:
+                self._set_problem("access", result["access"], is_retried=False)
             return self._set_problem("delivery", result["delivery"])
+        if "scheduler" in result:
+            return self._set_problem("scheduler", result["scheduler"], is_retried=False)
         if "room" in result:
-            self._room = result["room"]
+            self._room, self.lost_records = result["room"], result["lost_records"]
+            for name in result["lost"]:
+                log.error("%s was dropped unpublished, to keep within retention.megabytes", name)
             return None
         if "unjudged" in result:
             log.error("%s", result["unjudged"])
@@ -174,15 +208,26 @@ class Batches:
             if self._room < 0:
                 self._chores.add("tidy")
             self._set_problem("files", result.get("error"))
-            result["is_published"] = "error" not in result and result["uuid"] in self.unpublished
+            uuid = result["uuid"]
+            result["is_written"] = "error" not in result and uuid in self.unpublished
+            result["is_published"] = result["is_written"] and not result.get("awaits_state")
             if result["is_published"]:
-                del self.unpublished[result["uuid"]]
+                del self.unpublished[uuid]
+            elif result["is_written"]:
+                waits = min(self.unpublished[uuid], len(_WAITS_FOR_STATE_S) - 1)
+                self.unpublished[uuid] = waits + 1
+                self._timers.enter(_WAITS_FOR_STATE_S[waits], 0, self._ask_again, (uuid,))
         return self._done(result)
 
-    def _set_problem(self, topic: str, text: str | None) -> None:
+    def _ask_again(self, uuid: str) -> None:
+        if uuid in self.unpublished:
+            self.publish(uuid)
+
+    def _set_problem(self, topic: str, text: str | None, *, is_retried: bool = True) -> None:
         if not text:
             self.problems.pop(topic, None)
         elif self.problems.get(topic) != text:
             self.problems[topic] = text
-            log.error("%s; it will be tried again", text)
-            self._timers.enter(_FIRST_RETRY_S, 0, self.retry)
+            log.error("%s; it will be tried again" if is_retried else "%s", text)
+            if is_retried:
+                self._timers.enter(_FIRST_RETRY_S, 0, self.retry)

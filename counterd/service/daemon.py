@@ -1,6 +1,7 @@
 """The daemon: one thread that ticks all jobs, and between ticks does whatever has come up."""
 
 import gc
+import grp
 import logging
 import os
 import selectors
@@ -8,12 +9,14 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from sched import scheduler
 from typing import TYPE_CHECKING, Any
 
 from counterd.base.daemon.config import Config
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 from counterd.collectors import machine
 from counterd.collectors.cgroup import Gauge, locate
 from counterd.collectors.counters.names import parse_events
@@ -32,6 +35,7 @@ from counterd.service.job import BOOT, Instruments
 from counterd.service.layouts import patterns
 from counterd.service.live import LONGEST_COMMIT_PERIOD_S, LiveStore
 from counterd.service.node_record import NodeRecord
+from counterd.service.previews import Previews
 from counterd.service.requests import Requests
 from counterd.service.sampling import NodeSampler
 from counterd.service.tracker import Tracker
@@ -76,6 +80,7 @@ class Daemon(Collection[Recording]):
         self.sampler = NodeSampler(self.tracker.jobs, self.store, self.timers)
         self.tracker.after_early_tick = self.sampler.consider
         self.requests = Requests(self)
+        self._previews = Previews(self.tracker.jobs, self.batches)
         self.node = NodeRecord(self.store.file, self.instruments)
         self.closing: dict[str, JobIdentity] = {}  # finished jobs that have no file yet, by uuid
         self.labels = Counter[str]()
@@ -136,6 +141,8 @@ class Daemon(Collection[Recording]):
         found = [self.store.problem, *self.batches.problems.values()]
         if status.state not in ("working", "absent"):
             found.append(f"{status.reason}; see `counterd doctor`")
+        if lost := self.batches.lost_records:
+            found.append(f"{plural(lost, 'record')} dropped unpublished; the journal names them")
         if for_admin:
             found += [f"{path} is named like no job" for path in sorted(self.discovery.strangers)]
         return list(filter(None, found))
@@ -197,6 +204,7 @@ class Daemon(Collection[Recording]):
         self._housekeeping.run_due()
         self.server.sweep()
         self.sampler.consider()
+        self._previews.consider(self.config)
 
     def _changed(self) -> None:
         changed = self.discovery.watches.drain()
@@ -254,15 +262,18 @@ class Daemon(Collection[Recording]):
             self._apply_pauses()
 
     def _done(self, result: dict[str, Any]) -> None:
+        if result.get("is_written"):
+            self.closing.pop(result["uuid"], None)
         if result.get("is_published"):
             self.store.forget(result["uuid"])
-            if self.closing.pop(result["uuid"], None) and "label" in result:
+            if "label" in result:
                 self.labels[result["label"]] += 1
                 log.info("%s", result["line"])
         elif "label" in result:
             for job in self.tracker.jobs.values():
                 if job.writer.info.uuid == result["uuid"]:
                     job.label, job.confidence = result["label"], result["confidence"]
+                    job.take_allocation(result["allocation"])
         self.requests.take(result)
 
     def _take_over(self) -> None:
@@ -276,11 +287,14 @@ class Daemon(Collection[Recording]):
             elif old.info.finished:
                 self._finished(old.info.uuid, identity)
             else:
-                self.tracker.adopt(old, identity)
-                interim = archive.job_path(identity.uid or 0, identity.job, old.info)
-                (self.state.jobs / interim).unlink(missing_ok=True)
+                job = self.tracker.adopt(old, identity)
+                self.requests.lending.resume(job)
+                name = archive.job_path(0, identity.job, old.info).name
+                for path in archive.find_files(self.state.jobs, identity.job, identity.uid or 0):
+                    if path.name == name:  # of what there was when the last daemon stopped
+                        archive.remove(path, self.state.jobs)
         self._apply_pauses()
-        if any(self.state.jobs.iterdir()):
+        if any(self.state.jobs.iterdir()) or self.state.lost.exists():
             self.batches.chore("tidy")
 
     def _stop(self) -> None:
@@ -330,10 +344,23 @@ class Daemon(Collection[Recording]):
             self._endpoint = Endpoint(*place)
         self.config = self.batches.config = self._gpus.config = config
         self.instruments.options = options
+        self.requests.staff_gid = _staff_gid(config)
         self.discovery.patterns = patterns(config)
         self.sampler.configure(config)
         if self._endpoint:
             self._endpoint.update(self)
+
+
+def check_settings(config: Config) -> None:
+    """Raises what a daemon would, on reading them."""
+    _options(config)
+
+
+def _staff_gid(config: Config) -> int | None:
+    """The worker reports a group that does not exist."""
+    with suppress(KeyError):
+        return grp.getgrnam(config.staff_group).gr_gid if config.staff_group else None
+    return None
 
 
 def _options(config: Config) -> Options:

@@ -24,6 +24,7 @@ from counterd.recording.sources.counters import CounterSource
 from counterd.recording.sources.machine import record_limits
 from counterd.recording.subjects import CgroupSubject, open_sources
 from counterd.service.job_recording import JobRecording
+from counterd.store.allocation import ALLOCATION, Allocation, from_details
 from counterd.store.identity import IDENTITY, JobIdentity
 from counterd.store.service import PART, Part
 from counterd.store.writer import JobWriter
@@ -54,19 +55,34 @@ class LiveJob:
         self.cgroup: Cgroup | None = None
         self.inode = 0
         self.cpus: list[int] = []
+        self.cpu_mask = 0
         self._subject: CgroupSubject | None = None
         self.usage: CgroupAccounting | None = None
         self.is_paused = self.expects_epilog = False
         self._kept: Role | None = None  # while its counters are lent
         self.label: str | None = None
         self.confidence: float | None = None
-        self.judged_at_s = 0.0
+        self.judged_at_s = self.shared_at_s = 0.0
+        self._asked: Allocation | None = None  # what the scheduler answered the worker
+        self.neighbours = self.neighbours_on_its_cpus = self.overlaps = 0
         self._counted_pids: set[int] = set()
         self.ticks, self.recorded_s = 0, 0.0  # as of when it was last detached
 
     @property
     def age_s(self) -> float:
         return time.monotonic() - self.identity.origin if self.cgroup else self.recorded_s
+
+    @property
+    def allocation(self) -> Allocation:
+        identity = self.identity
+        told = from_details(identity.scheduler or "", identity.job, identity.details)
+        return self._asked.completed_by(told) if self._asked else told
+
+    def take_allocation(self, answer: object) -> None:
+        """Kept in the record, in case the scheduler does not answer at the job's end."""
+        if answer:
+            self._asked = ALLOCATION.decode(answer)
+            self.writer.set_fact(ALLOCATION, self._asked)
 
     def attach(self, cgroup: Cgroup, inode: int, since: tuple[int, int] | None, why: str) -> None:
         """Start the sources. `why` explains the gap, if the job has been recorded before."""
@@ -81,6 +97,7 @@ class LiveJob:
             self.recording.start(self.ticks, self.recorded_s, gap_s)
         self.recording.origin = self.identity.origin
         self.cpus, shared = self._allowed_cpus(cgroup), self._instruments
+        self.cpu_mask = _mask(self.cpus)
         self._subject = CgroupSubject(
             self.recording,
             shared.options,
@@ -116,7 +133,7 @@ class LiveJob:
             return
         with suppress(FileNotFoundError):  # it has just gone, and the next scan will say so
             before, self.cpus = self.cpus, self._allowed_cpus(self.cgroup)
-            self._subject.cpus = self.cpus
+            self._subject.cpus, self.cpu_mask = self.cpus, _mask(self.cpus)
             self.follow_members()
             if limits_too or self.cpus != before:
                 record_limits(self._subject)
@@ -155,6 +172,11 @@ class LiveJob:
         """Lend the other counters, or with None take all back. Timer samples go on."""
         self._kept = only
         self._switch_counters()
+
+    def note_borrowers(self, borrowers: dict[int, int]) -> None:
+        """So that a daemon after us goes on lending."""
+        self.identity.borrowers = list(borrowers.items())
+        self.writer.set_fact(IDENTITY, self.identity)
 
     def _switch_counters(self) -> None:
         if counters := self.recording.find(CounterSource):
@@ -232,6 +254,10 @@ def _describe(pids: Iterable[int]) -> Iterator[_Member]:
             process = psutil.Process(pid)
             uids = process.uids()
             yield _Member(uids, "" if any(uids) else " ".join(process.cmdline()))
+
+
+def _mask(cpus: list[int]) -> int:
+    return sum(1 << cpu for cpu in cpus)
 
 
 def _user_name(uid: int) -> str:

@@ -25,11 +25,20 @@ class Lending:
     def lend(self, job: LiveJob, pid: int) -> None:
         """From now until that process has ended."""
         if status := processes.status(pid):
-            if job not in self._borrowers:
-                self._hand_over(job, _FIRST_WAIT_S)
-            self._borrowers.setdefault(job, {})[pid] = status.started
-            self._asked_at[job] = time.monotonic()
-            job.keep_counting("software")
+            self._add(job, {pid: status.started})
+            job.note_borrowers(self._borrowers[job])
+
+    def resume(self, job: LiveJob) -> None:
+        """What the daemon before us had lent."""
+        if borrowers := dict(each for each in job.identity.borrowers if _still_runs(*each)):
+            self._add(job, borrowers)
+
+    def _add(self, job: LiveJob, borrowers: dict[int, int]) -> None:
+        if job not in self._borrowers:
+            self._hand_over(job, _FIRST_WAIT_S)
+        self._borrowers.setdefault(job, {}).update(borrowers)
+        self._asked_at[job] = time.monotonic()
+        job.keep_counting("software")
 
     def _hand_over(self, job: LiveJob, wait_s: float) -> None:
         job.keep_counting("software")

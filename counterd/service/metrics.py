@@ -3,15 +3,33 @@
 import socket
 import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
 
 from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from counterd.base.errors import CounterdError
+from counterd.service.job import LiveJob
 from counterd.service.parts import DaemonParts
+from counterd.store.allocation import Allocation
 from counterd.store.writer import storable
+
+if TYPE_CHECKING:
+    from counterd.recording.gpu import ActivitySource
+
+# Each is of this node alone, so that a sum over the nodes is the whole job's.
+_JOB_GAUGES = {
+    "cpus_used": "CPUs kept busy.",
+    "peak_bytes": "Peak memory.",
+    "elapsed_seconds": "How long it has run.",
+    "cpus_allotted": "CPUs that it was given.",
+    "memory_allotted_bytes": "Memory that it was given.",
+    "gpus_allotted": "GPUs that it was given.",
+    "time_limit_seconds": "Its time limit.",
+    "gpus_used": "GPUs kept busy.",
+    "gpu_memory_bytes": "Memory that it holds on GPUs.",
+}
 
 
 class _Handler(WSGIRequestHandler):
@@ -73,6 +91,8 @@ def _node(daemon: DaemonParts) -> Iterator[Metric]:
         ("descriptors", "The daemon's open files.", cost["descriptors"]),
     ):
         yield GaugeMetricFamily(f"counterd_{name}", text, value)
+    lost = daemon.batches.lost_records
+    yield CounterMetricFamily("counterd_records_lost", "Records dropped unpublished.", lost)
     stalls = zip(("cpu", "memory", "io"), daemon.instruments.node.totals().pressure_us, strict=True)
     pressure = {resource: us / 1e6 for resource, us in stalls if us is not None}
     own = {"daemon": cost["cpu_seconds"], "worker": cost["worker_cpu_seconds"]}
@@ -89,13 +109,44 @@ def _node(daemon: DaemonParts) -> Iterator[Metric]:
 
 
 def _jobs(daemon: DaemonParts) -> Iterator[Metric]:
-    if daemon.config.prometheus_per_job:
-        keys = ["job_id", "user"]  # `job` is Prometheus's own label
-        used = GaugeMetricFamily("counterd_job_cpus_used", "CPUs kept busy.", labels=keys)
-        memory = GaugeMetricFamily("counterd_job_peak_bytes", "Peak memory.", labels=keys)
-        for job in daemon.tracker.jobs.values():
-            labels, info = [storable(job.identity.job), job.writer.info.user or ""], job.writer.info
-            if job.usage and info.peak_memory is not None:
-                used.add_metric(labels, job.usage.cpus_used)
-                memory.add_metric(labels, info.peak_memory)
-        yield from (used, memory)
+    """Numbers and kinds alone: no job's name, and nothing of its code, files or peers."""
+    if not daemon.config.prometheus_per_job:
+        return
+    keys = ["job_id", "user"]  # `job` is Prometheus's own label
+    gauges = {
+        name: GaugeMetricFamily(f"counterd_job_{name}", text, labels=keys)
+        for name, text in _JOB_GAUGES.items()
+    }
+    described = GaugeMetricFamily(
+        "counterd_job_info",
+        "Always 1. `label` says what limits the job so far.",
+        labels=[*keys, "account", "partition", "label"],
+    )
+    for job in daemon.tracker.jobs.values():
+        if job.usage:
+            allocation = job.allocation
+            labels = [storable(job.identity.job), job.writer.info.user or ""]
+            kinds = allocation.account, allocation.partition, job.label or "unknown"
+            described.add_metric([*labels, *(storable(kind or "") for kind in kinds)], 1)
+            for name, value in _figures(job, allocation).items():
+                if value is not None:
+                    gauges[name].add_metric(labels, value)
+    yield from (*gauges.values(), described)
+
+
+def _figures(job: LiveJob, allocation: Allocation) -> dict[str, float | None]:
+    info, nodes = job.writer.info, allocation.nodes or 1
+    sources = (source for source in job.recording.sources if source.name == "gpu")
+    cards = next((cast("ActivitySource", source).latest for source in sources), None)
+    is_busy_known = cards is not None and all(card.busy is not None for card in cards)
+    return {
+        "cpus_used": job.usage.cpus_used if job.usage else None,
+        "peak_bytes": info.peak_memory,
+        "elapsed_seconds": job.age_s,
+        "cpus_allotted": allocation.share_of_node(info.cpus),
+        "memory_allotted_bytes": allocation.memory and allocation.memory / nodes,
+        "gpus_allotted": allocation.gpus and allocation.gpus / nodes,
+        "time_limit_seconds": allocation.time_limit_s,
+        "gpus_used": sum(card.busy or 0 for card in cards or ()) if is_busy_known else None,
+        "gpu_memory_bytes": None if cards is None else sum(c.memory_bytes or 0 for c in cards),
+    }

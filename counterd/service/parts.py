@@ -8,6 +8,7 @@ from counterd.base.daemon.config import Config
 from counterd.service.archive import State
 from counterd.service.batches import Batches
 from counterd.service.job import Instruments
+from counterd.service.live import LiveStore
 from counterd.service.node_record import NodeRecord
 from counterd.service.process import OwnCost
 from counterd.service.tracker import Tracker
@@ -17,6 +18,7 @@ from counterd.store.identity import JobIdentity
 class DaemonParts(Protocol):
     config: Config
     state: State
+    store: LiveStore
     timers: scheduler
     instruments: Instruments
     tracker: Tracker

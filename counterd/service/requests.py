@@ -7,24 +7,25 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 from counterd.base.daemon.client import MOST_FILES
 from counterd.base.errors import CounterdError
+from counterd.base.schedulers import LONGEST_TEXT
 from counterd.base.words import duration
 from counterd.service import archive
-from counterd.service.hooks import LONGEST_TEXT
 from counterd.service.job import LiveJob
 from counterd.service.lending import Lending
 from counterd.service.parts import DaemonParts
+from counterd.service.previews import has_stale_label
 from counterd.service.server import Call
 from counterd.service.tracker import Announcement
 
 _STATUS_PATIENCE_S, _SNAPSHOT_PATIENCE_S, _HOOK_PATIENCE_S = 3.0, 12.0, 15.0
-_LABEL_LASTS_SHARE = 0.1  # of the job's age
 _USUAL_PAUSE_S = 3600.0
 _REQUESTS_PER_S, _REQUEST_BURST = 2.0, 60.0
 _LENDING_WEIGHT = 0.1  # of a request: every rank of a job asks
-_MOST_LINES = 256
+_MOST_LINES, _MOST_LISTED = 256, 50
 
 Value = TypeVar("Value")
 Results = dict[str, dict[str, Any]]
@@ -34,9 +35,10 @@ class Requests:
     def __init__(self, daemon: DaemonParts) -> None:
         self._daemon, self._tracker = daemon, daemon.tracker
         self._waiting: dict[Call, tuple[set[str], Results, Callable[[Results], None]]] = {}
-        self._lending = Lending(daemon.timers)
+        self.lending = Lending(daemon.timers)
+        self.staff_gid: int | None = None
         self._free_at: dict[int, float] = {}
-        self._lines: dict[str, str] = {}  # of the latest jobs, for an epilog that comes late
+        self._lines: dict[str, str | None] = {}  # of the latest jobs, for an epilog that comes late
 
     def handle(self, call: Call) -> None:
         steps = {
@@ -45,6 +47,7 @@ class Requests:
             "resume": self._pause,
             "lend": self._lend,
             "fetch": self._fetch,
+            "list": self._list,
             "begin": self._hook,
             "end": self._hook,
         }
@@ -53,12 +56,14 @@ class Requests:
             self._ration(call.uid, _LENDING_WEIGHT if step == self._lend else 1.0)
         if step is None:
             raise CounterdError("the daemon does not know that request; are the versions the same?")
+        if self.staff_gid is not None and step in (self._status, self._fetch, self._list):
+            call.reads_all = call.is_admin or call.is_in_group(self.staff_gid)
         step(call)
 
     def take(self, result: dict[str, Any]) -> None:
         """A result of the worker."""
-        if result.get("is_published") and "line" in result:
-            self._lines[result["job"]] = result["line"]
+        if result.get("is_written") and "job" in result:
+            self._lines[result["job"]] = result.get("line")
             if len(self._lines) > _MOST_LINES:
                 del self._lines[next(iter(self._lines))]
         for call, (awaited, results, _) in list(self._waiting.items()):
@@ -77,12 +82,19 @@ class Requests:
 
     def _visible(self, call: Call, name: str | None = None) -> list[LiveJob]:
         jobs = [
-            j for j in self._tracker.jobs.values() if call.is_admin or j.identity.uid == call.uid
+            j for j in self._tracker.jobs.values() if call.reads_all or j.identity.uid == call.uid
         ]
         if name is None:
             return jobs
         names = archive.spellings(name)
-        return [j for j in jobs if j.identity.job in names or j.identity.job.startswith(f"{name}.")]
+        return [
+            job
+            for job in jobs
+            if job.identity.job.startswith(f"{name}.")
+            or {job.identity.job, job.allocation.spoken_id, job.allocation.array}.intersection(
+                names
+            )
+        ]
 
     def _wait(
         self, call: Call, uuids: Iterable[str], patience_s: float, then: Callable[[Results], None]
@@ -100,11 +112,7 @@ class Requests:
             call.attempt(lambda _: waiting[2](waiting[1]))
 
     def _status(self, call: Call) -> None:
-        stale = [
-            job
-            for job in self._visible(call)
-            if job.age_s - job.judged_at_s > max(1.0, _LABEL_LASTS_SHARE * job.age_s)
-        ]
+        stale = list(filter(has_stale_label, self._visible(call)))
         for job in stale:
             job.judged_at_s = job.age_s
             self._daemon.batches.ask(job.writer.info.uuid, "label")
@@ -116,6 +124,7 @@ class Requests:
                 "other_jobs": len(self._tracker.jobs) - len(jobs),
                 "paused_s": max(0.0, self._tracker.paused_until - now),
                 "daemon": self._daemon.cost(),
+                "lost_records": self._daemon.batches.lost_records,
                 "problems": self._daemon.problems(for_admin=call.is_admin),
             }
             call.answer(document)
@@ -162,8 +171,10 @@ class Requests:
                 continue
             pids = job.cgroup.pids() if job.cgroup else []
             if call.pid in pids or (followed in pids and job in own):
-                self._lending.lend(job, call.pid)
+                self.lending.lend(job, call.pid)
                 lent.append(job.identity.job)
+        if lent:
+            self._daemon.store.commit_if_due()
         call.answer({"jobs": lent})
 
     def _fetch(self, call: Call) -> None:
@@ -175,11 +186,11 @@ class Requests:
             uuid
             for uuid, identity in self._daemon.closing.items()
             if identity.job in archive.spellings(name)
-            and (call.is_admin or identity.uid == call.uid)
+            and (call.reads_all or identity.uid == call.uid)
         ]
 
         def answer(results: Results) -> None:
-            owner = None if call.is_admin else call.uid
+            owner = None if call.reads_all else call.uid
             paths = archive.find_files(self._daemon.state.jobs, name, owner)
             paths += [Path(result["path"]) for result in results.values() if "path" in result]
             if not paths and uuids:
@@ -192,6 +203,17 @@ class Requests:
                 call.answer({"names": [path.name for path in paths]}, fds)
 
         self._wait(call, uuids, _SNAPSHOT_PATIENCE_S, answer)
+
+    def _list(self, call: Call) -> None:
+        """A user's latest jobs, as many as may be fetched at once."""
+        uid = _field(call, "uid", int) if call.reads_all else call.uid
+        since, state = _field(call, "since", float) or 0.0, self._daemon.state
+        owners = archive.owner_folders(state.jobs, uid or 0)
+        folders = [folder for owner in owners for folder in archive.changed_since(owner, since)]
+        folders.sort(key=lambda folder: folder.stat().st_mtime)
+        names = [unquote(folder.name.partition(".")[0]) for folder in folders]
+        names += [job.identity.job for job in self._visible(call) if job.identity.uid == uid]
+        call.answer({"jobs": list(dict.fromkeys(names))[-_MOST_LISTED:]})
 
     def _hook(self, call: Call) -> None:
         if not call.is_admin:
@@ -206,8 +228,10 @@ class Requests:
             self._lines.pop(name, None)
             self._tracker.announce(scheduler, told)
             return call.answer({})
-        self._tracker.end(scheduler, told, _field(call, "exit_code", int))
-        uuids = [uuid for uuid, identity in self._daemon.closing.items() if identity.job == name]
+        closing, code = self._daemon.closing, _field(call, "exit_code", int)
+        has_record = name in self._lines or any(each.job == name for each in closing.values())
+        self._tracker.end(scheduler, told, code, has_record=has_record)
+        uuids = [uuid for uuid, identity in closing.items() if identity.job == name]
         patience_s = (_field(call, "deadline", float) or 0.0) - time.monotonic()
         return self._wait(
             call,
@@ -250,7 +274,7 @@ def _describe(job: LiveJob, now: float) -> dict[str, object]:
         "user": info.user,
         "state": "paused" if job.is_paused else "running" if job.cgroup else "ending",
         "elapsed_s": job.age_s,
-        "cpus": info.cpus,
+        "cpus": job.allocation.share_of_node(info.cpus),
         "cpus_used": job.usage.cpus_used if job.usage and job.recording.position[0] else None,
         "label": job.label,
         "confidence": job.confidence,

@@ -1,5 +1,6 @@
 """The daemon's socket. No client, however slow or greedy, can hold up the loop."""
 
+import ctypes
 import json
 import logging
 import os
@@ -18,6 +19,7 @@ from counterd.base.errors import CounterdError
 _LONGEST_REQUEST = 16_384
 _MOST_CALLS_PER_USER, _MOST_CALLS = 8, 128
 _PATIENCE_S = 20.0
+_SO_PEERGROUPS = 59
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +30,23 @@ class Call:
     def __init__(self, connection: socket.socket, server: "Server") -> None:
         self._connection, self._server = connection, server
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
-        self.pid, self.uid, _ = struct.unpack("iII", credentials)
+        self.pid, self.uid, self._gid = struct.unpack("iII", credentials)
         self.is_admin = self.uid in (0, os.geteuid())
+        self.reads_all = self.is_admin  # so do the staff
         self.expires = time.monotonic() + _PATIENCE_S
         self.request: dict[str, Any] = {}
         self._buffer = b""
         self._waits = False
         connection.setblocking(False)
+
+    def is_in_group(self, gid: int) -> bool:
+        """As the kernel knows it, so that no directory server is waited for."""
+        groups = ctypes.create_string_buffer(4 * os.sysconf("SC_NGROUPS_MAX"))
+        size = ctypes.c_uint32(len(groups))  # Python's own getsockopt takes only 256 groups
+        arguments = self._connection.fileno(), socket.SOL_SOCKET, _SO_PEERGROUPS
+        has_failed = ctypes.CDLL(None).getsockopt(*arguments, groups, ctypes.byref(size))
+        others = memoryview(groups.raw[: 0 if has_failed else size.value]).cast("I")
+        return gid in (self._gid, *others)
 
     def answer(self, document: dict[str, Any], files: Sequence[int] = ()) -> None:
         self._buffer = json.dumps(document).encode() + b"\n"

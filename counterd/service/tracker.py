@@ -16,10 +16,10 @@ from counterd.service.exits import Exits
 from counterd.service.job import BOOT, Instruments, LiveJob
 from counterd.service.layouts import CgroupName
 from counterd.service.live import LiveStore
-from counterd.store.identity import JobIdentity
+from counterd.service.overlaps import note_neighbours
+from counterd.store.identity import IDENTITY, JobIdentity
 from counterd.store.reader import Job
 from counterd.store.rows import JobInfo, ending_of
-from counterd.store.service import Overlap
 
 # A young job is also read at these ages, so that a short one has phases and all event groups.
 _EARLY_TICKS_S = (0.4, 1.0, 2.0, 4.0, 7.0)
@@ -39,6 +39,11 @@ class Announcement(NamedTuple):
     job: str
     uid: int | None
     details: dict[str, str]
+
+
+class _Prolog(NamedTuple):
+    told: Announcement
+    at: float  # Unix time
 
 
 class _Dormant(NamedTuple):
@@ -69,7 +74,8 @@ class Tracker:
         self._timers, self._exits, self._finished = timers, exits, finished
         self._found: dict[str, tuple[str, int, CgroupName]] = {}
         self._dormant: dict[str, _Dormant] = {}
-        self._announced: dict[tuple[str, str], Announcement] = {}
+        self._announced: dict[tuple[str, str], _Prolog] = {}
+        self._watching_since = time.time()
         self._ends: dict[LiveJob, float] = {}
         self._interrupted: set[LiveJob] = set()
         self._unwatched: set[str] = set()
@@ -150,23 +156,27 @@ class Tracker:
             job.learn(*told)
             job.expects_epilog = True
             return
-        self._announced[scheduler, told.details.get("sluid", told.job)] = told
-        self._announced[scheduler, told.job] = told
+        for name in (told.details.get("sluid", told.job), told.job):
+            self._announced[scheduler, name] = _Prolog(told, time.time())
         while len(self._announced) > _MOST_ANNOUNCED:
             del self._announced[next(iter(self._announced))]
 
-    def end(self, scheduler: str, told: Announcement, exit_code: int | None) -> LiveJob | None:
-        """An epilog has run."""
-        for name in (told.job, told.details.get("sluid", "")):
-            self._announced.pop((scheduler, name), None)
-        if job := self.find(scheduler, told):
+    def end(
+        self, scheduler: str, told: Announcement, exit_code: int | None, *, has_record: bool
+    ) -> None:
+        """An epilog has run. `has_record`: that of the job has been finished already."""
+        prolog = self._announced.pop((scheduler, told.job), None)
+        self._announced.pop((scheduler, told.details.get("sluid", "")), None)
+        job = self.find(scheduler, told)
+        if job is None and scheduler == "slurm" and not has_record:
+            job = self._admit_unseen(told, prolog)
+        if job:
             job.learn(*told)
             ended = job.writer.info.ended or ending_of(exit_code)  # out of memory stays
             job.writer.update(exit_code=exit_code, ended=ended)
             if job.identity.cgroup in self._found:
                 self._dormant[job.identity.cgroup] = _Dormant(job.inode, None, is_over=True)
             self.finish(job)
-        return job
 
     def find(self, scheduler: str, told: Announcement) -> LiveJob | None:
         names = told.job, told.details.get("sluid")
@@ -177,9 +187,9 @@ class Tracker:
         self._release(job)
         self._ends.pop(job, None)
         del self.jobs[job.identity.cgroup]
-        for other in self.jobs.values():
-            _note_overlap(job, other)
-            _note_overlap(other, job)
+        note_neighbours(job, self.jobs.values())
+        job.identity.cpu_mask = f"{job.cpu_mask:x}" if job.cpu_mask else ""
+        job.writer.set_fact(IDENTITY, job.identity)
         if job in self._interrupted:
             self._interrupted.remove(job)
             job.writer.note("daemon", "failed", "the end of the job: the daemon was not running")
@@ -229,9 +239,25 @@ class Tracker:
         identity.origin = time.monotonic() - age_s
         job = LiveJob(self._store.file.add_job(info), identity, self._instruments)
         self.jobs[cgroup.place] = job
-        if told := self._announced.pop((match.scheduler or "slurm", match.job), None):
-            job.learn(*told)
+        if prolog := self._announced.pop((match.scheduler or "slurm", match.job), None):
+            job.learn(*prolog.told)
             job.expects_epilog = True
+        return job
+
+    def _admit_unseen(self, told: Announcement, prolog: _Prolog | None) -> LiveJob:
+        """Slurm ran nothing on this node, or a cgroup came and went before we got a CPU.
+
+        The worker finds out when it began, and drops it if that was before `started_at`.
+        """
+        started_at = prolog.at if prolog else self._watching_since
+        info = JobInfo(told.job, "daemon", host=os.uname().nodename, started_at=started_at)
+        identity = JobIdentity("slurm", told.job, f"unseen {told.job}", boot=BOOT)
+        identity.unseen = "missed" if prolog else "untouched"
+        job = LiveJob(self._store.file.add_job(info), identity, self._instruments)
+        self.jobs[identity.cgroup] = job
+        if prolog:
+            job.learn(*prolog.told)
+            job.recorded_s = max(0.0, time.time() - started_at)
         return job
 
     def _look_early(self, place: str, cgroup: Cgroup, count: int) -> None:
@@ -294,14 +320,3 @@ class Tracker:
 
     def _later(self, delay_s: float, action: Callable[..., None], *arguments: object) -> None:
         self._timers.enter(delay_s, 0, action, arguments)
-
-
-def _note_overlap(job: LiveJob, other: LiveJob) -> None:
-    offset_s = other.identity.origin - job.identity.origin
-    start_s, end_s = max(0.0, offset_s), min(job.age_s, offset_s + other.age_s)
-    if end_s > start_s and job.identity.boot == other.identity.boot:
-        shared = len(set(job.cpus).intersection(other.cpus))
-        span = round(start_s * 1e6), round(end_s * 1e6)
-        same_user = job.identity.uid == other.identity.uid
-        row = Overlap(other.writer.info.uuid, *span, len(other.cpus), shared, same_user)
-        job.writer.append("overlaps", [row])

@@ -15,6 +15,13 @@ class Overlap(NamedTuple):
     same_user: bool
 
 
+class NeighbourCount(NamedTuple):
+    """Of a job that had more neighbours than its `overlaps` name."""
+
+    on_the_node: Count
+    on_its_cpus: Count
+
+
 class Part(NamedTuple):
     """This record is one rank, or one node, of a larger job."""
 
@@ -32,6 +39,7 @@ class Segment(NamedTuple):
     proportional: Count  # the same, with each page divided among those who have
 
 
+NEIGHBOUR_COUNT = Fact[NeighbourCount]("neighbour_count")
 PART = Fact[Part]("part")
 RANK = Fact[Count]("rank")
 LOCAL_RANKS = Fact[Count]("local_ranks")  # of the job, on this node

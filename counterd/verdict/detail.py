@@ -7,12 +7,12 @@ from typing import NamedTuple
 from counterd.inputs.jobs import Skipped, open_file
 from counterd.store.facts import MACHINE, Machine
 from counterd.store.queries.coverage import ticks_by_source
-from counterd.store.queries.node import OtherJobs, other_jobs
+from counterd.store.queries.node import other_jobs
 from counterd.store.queries.samples import sample_count
 from counterd.store.queries.stacks import has_stacks
 from counterd.store.reader import Job
 from counterd.store.rows import JobInfo
-from counterd.store.service import PART
+from counterd.store.service import PART, NeighbourCount
 from counterd.store.stacks import SOURCE_FILES
 from counterd.verdict.batch import judge_each
 from counterd.verdict.curves import Curve, curves_of
@@ -26,6 +26,7 @@ from counterd.verdict.parts import Member
 from counterd.verdict.ranks import merge_parts
 from counterd.verdict.roofline import Roofline, rooflines
 from counterd.verdict.stacks import TimedStack, timed_stacks
+from counterd.verdict.whole_jobs import joined
 
 MOST_DETAILED = 40
 
@@ -51,7 +52,7 @@ class Detail(NamedTuple):
     events: list[Event]
     covered: dict[str, float]  # for each source that gave data, its share of the run time
     samples: int
-    other_jobs: OtherJobs
+    other_jobs: NeighbourCount
     stacks: list[TimedStack]
     source_files: Mapping[str, tuple[int, int]]
 
@@ -83,9 +84,11 @@ def judge_in_detail(
         job = next(job for job in open_file(Path(own.judgement.path)) if job.id == own.number)
         return _detail(named(job), own.judgement, member)
 
+    merged = merge_parts(found)
+    kept = [(own, whole) for own, whole in zip(merged, joined(merged), strict=True) if whole]
     return [
-        (each, detail_of(each) if place < MOST_DETAILED else None)
-        for place, each in enumerate(merge_parts(found))
+        (whole, detail_of(own) if place < MOST_DETAILED else None)
+        for place, (own, whole) in enumerate(kept)
     ]
 
 

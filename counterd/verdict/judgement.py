@@ -28,6 +28,7 @@ from counterd.verdict.parts import (
     Vectors,
     Wait,
 )
+from counterd.verdict.requests import Request
 
 
 # Only its subclasses are made, and each generated method would slow the start of `classify`.
@@ -79,6 +80,7 @@ class Assessment:
     interference: Slowdown
     gpu: GpuSummary | None = None
     ranks: Ranks | None = None
+    request: Request | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -6,8 +6,10 @@ from dataclasses import replace
 from os.path import commonpath, isabs
 from typing import NamedTuple, TypeVar
 
+from counterd.base.daemon.places import is_one_nodes
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.findings.found import Found
+from counterd.store.allocation import Allocation
 from counterd.store.reader import Job
 from counterd.store.rows import Ending, JobInfo
 from counterd.store.service import PART, Part
@@ -24,6 +26,8 @@ from counterd.verdict.parts import (
     Wait,
 )
 from counterd.verdict.rank_memory import first_killed, summed_peak
+from counterd.verdict.requests import of_parts, was_touched
+from counterd.verdict.reservations import with_unused
 from counterd.verdict.statements import Experiment, Rebalance, UnseenSpinning, UsualFor
 
 Shared = TypeVar("Shared", Line, Wait, MpiCall)
@@ -60,6 +64,8 @@ def judged(job: Job, judgement: Judgement) -> Judged:
     if time.running is not None and judgement.elapsed_s:
         ready, spinning = time.running + (time.cpu_wait or 0.0), judgement.spinning_share or 0.0
         work_s = judgement.elapsed_s * (ready * (1 - spinning) + (time.io or 0.0))
+    if part and judgement.request:
+        part = part_of_attempt(part, judgement.request.allocation)
     member = Member(
         part.rank if part else None,
         job.info.host,
@@ -70,6 +76,12 @@ def judged(job: Job, judgement: Judgement) -> Judged:
         judgement.finished,
     )
     return Judged(judgement, job.id, job.info, part, member)
+
+
+def part_of_attempt(part: Part, allocation: Allocation) -> Part:
+    """Two clusters may use one id, and so do the attempts of a job that was requeued."""
+    size = part.size or (allocation.nodes if part.kind == "node" else None)
+    return part._replace(of=f"{part.of} {allocation.cluster} {allocation.attempt}", size=size)
 
 
 class _Piece(NamedTuple):
@@ -123,9 +135,13 @@ def _merge(pieces: list[_Piece]) -> Judgement:
     present = {member.rank for member in members if member.rank is not None}
     missing = sorted(set(range(size or max(present) + 1)) - present) if present else []
     may_spin = any(map(_may_spin_unseen, parts))
-    imbalance, straggler = _balance(members, max(part.time.cpu_wait or 0.0 for part in parts))
+    # A node that the job never used is a fault of its request, and tells nothing of its work.
+    working = [at for at, part in enumerate(parts) if kind == "rank" or _was_touched(part)]
+    working = working or list(range(len(parts)))
+    cpu_wait = max(part.time.cpu_wait or 0.0 for part in parts)
+    imbalance, straggler = _balance([members[at] for at in working], cpu_wait)
     efficiencies = (None, None) if may_spin else _efficiencies(members, imbalance)
-    label, agreement = _leading_label(parts)
+    label, agreement = _leading_label([parts[at] for at in working])
     alike = [piece for piece in pieces if piece.member.label == label]
     typical = sorted(alike, key=lambda piece: piece.judgement.confidence)[len(alike) // 2]
     slowed = max(parts, key=lambda part: part.interference["slowdown"] or 0)
@@ -141,8 +157,9 @@ def _merge(pieces: list[_Piece]) -> Judgement:
         findings, straggler_key = [_uneven(straggler, imbalance or 1), *findings], straggler.key
     if killed := first_killed(named_parts):
         advice = (killed, *advice)
-    return replace(
-        _totals(typical.judgement, parts, shares_cpus=kind == "rank"),
+    totals = _totals(typical.judgement, parts, shares_cpus=kind == "rank")
+    whole = replace(
+        _with_request(totals, pieces, size),
         label=label if agreement > _MAJORITY or label == "unknown" else "mixed",
         confidence=round(typical.judgement.confidence * agreement, 2),
         typical_part=typical.member,
@@ -163,6 +180,7 @@ def _merge(pieces: list[_Piece]) -> Judgement:
             kind, size, len(members), missing, imbalance, straggler_key, members, *efficiencies
         ),
     )
+    return with_unused(whole)
 
 
 def _uneven(straggler: Member, imbalance: float) -> Found:
@@ -170,6 +188,23 @@ def _uneven(straggler: Member, imbalance: float) -> Found:
     return Found(
         "ranks", 1 - 1 / imbalance, None, round(imbalance + _SLACK, 1), figures, "imbalance"
     )
+
+
+def _was_touched(node: Judgement) -> bool:
+    if node.request is None or node.label not in ("idle", "unknown"):
+        return True
+    return was_touched(node.cpu_seconds or 0.0, node.elapsed_s or 0.0)
+
+
+def _with_request(whole: Judgement, pieces: Sequence[_Piece], size: int | None) -> Judgement:
+    requests = [piece.judgement.request for piece in pieces if piece.judgement.request]
+    if len(requests) < len(pieces):
+        return replace(whole, request=None)
+    is_of_nodes, first = pieces[0].part.kind == "node", pieces[0].member
+    has_all = not is_one_nodes(first.path) if is_of_nodes else len(pieces) == size
+    request = of_parts(requests, [piece.member.host for piece in pieces], has_all=has_all)
+    cpus = request.allocation.cpus if is_of_nodes and request.is_whole else None
+    return replace(whole, request=request, cpus_allotted=cpus or whole.cpus_allotted)
 
 
 def _with_sleep_as_work(pieces: Sequence[_Piece]) -> list[Member]:

@@ -25,6 +25,9 @@ class Job:
     def sleep(self, seconds):
         self.now += seconds
 
+    def note_borrowers(self, borrowers):
+        pass
+
     def keep_counting(self, only):
         self.changes.append((self.now, only))
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from counterd.base.daemon.config import KEYS, Config, load_config
 from counterd.base.errors import CounterdError
 from counterd.collectors.samples.maps import parse_maps
-from counterd.service import archive, hooks, install, layouts
+from counterd.service import archive, hooks, install, layouts, publishing, retention
 from counterd.service.code_unit import CodeAccess
 from counterd.service.discovery import Discovery
 
@@ -53,7 +53,12 @@ def test_the_sample_settings_are_the_defaults_and_name_every_key(tmp_path):
     sample = install.template("counterd.toml")
     (tmp_path / "a.toml").write_text(re.sub(r"(?m)^#(?=\w)", "", sample))
     assert load_config(tmp_path / "a.toml") == Config()
-    assert all(re.search(rf"# ?{key.rpartition('.')[2]} = ", sample) for key in KEYS)
+    assert all(
+        re.search(rf"# ?{key.rpartition('.')[2]} = ", sample) for key in KEYS.keys() - {"rules"}
+    )
+    example = sample[sample.index("# [[rules]]") :].replace("# ", "")
+    (tmp_path / "a.toml").write_text(example)
+    assert load_config(tmp_path / "a.toml").rules[0].least_hours == 500
 
 
 @pytest.mark.parametrize(
@@ -91,9 +96,9 @@ def test_retention_by_age_then_size(tmp_path):
         path.parent.mkdir(parents=True)
         path.write_bytes(bytes(100_000))
         os.utime(path, (0, path.stat().st_mtime - days * 86400))
-    archive.expire(state, 30, 10)
+    retention.expire(state, 30, 10)
     assert sorted(path.name for path in state.jobs.glob("5/*")) == ["a", "b", "c"]
-    assert archive.expire(state, 30, 0.25) == 50_000
+    assert retention.expire(state, 30, 0.25).room == 50_000
     assert sorted(path.name for path in state.jobs.glob("5/*")) == ["b", "c"]
 
 
@@ -103,8 +108,8 @@ def test_delivery_follows_no_link_in_the_publish_folder(tmp_path):
         folder.mkdir(parents=True)
     (state.outbox / "5/1/x.db").touch()
     (shared / "5").symlink_to(other)
-    with pytest.raises(NotADirectoryError):
-        archive.deliver(state, shared)
+    error, _ = publishing.deliver(state, shared, publishing.Audience(), lambda: None)
+    assert isinstance(error, NotADirectoryError)
     assert not list(other.iterdir()) and (state.outbox / "5/1/x.db").exists()
 
 

@@ -24,7 +24,7 @@ def root(tmp_path, monkeypatch):
 
 
 def set_up(root, code_reader=True, cap_sys_admin=None):
-    plan = install.plan(root, code_reader, cap_sys_admin)
+    plan = install.plan(root, install.Choices(code_reader, cap_sys_admin))
     install.carry_out(plan, root)
     return plan
 
@@ -45,17 +45,19 @@ def test_setup_follows_the_settings_keeps_them_and_can_be_undone(root):
     settings = root / "etc/counterd/counterd.toml"
     settings.write_text('publish_dir = "/shared/jobs"')
     set_up(root, code_reader=False)
-    assert (
-        "ReadWritePaths=-/shared/jobs"
-        in (root / UNITS / "counterd.service.d/site.conf").read_text()
-    )
+    site = (root / UNITS / "counterd.service.d/site.conf").read_text()
+    assert "ProtectSystem=full" in site and "/shared" not in site  # or systemd would wait for it
     assert (root / UNITS / "counterd.service.d/sys-admin.conf").exists()
     assert not list(root.rglob("counterd-code*"))
 
     (root / "etc/slurm").mkdir()
     install.carry_out(install.plan_undo(root), root)
     left = {path.name for path in (root / "etc/counterd").rglob("*")}
-    assert left == {"counterd.toml", "hooks", "slurm-prolog", "slurm-epilog"}
+    assert left == {
+        "counterd.toml",
+        "hooks",
+        *(f"slurm-{n}" for n in ("prolog", "epilog", "mail", "comment")),
+    }
     assert subprocess.run([root / "etc/counterd/hooks/slurm-prolog"]).returncode == 0
     assert not list((root / UNITS).rglob("counterd*"))
 
@@ -67,8 +69,8 @@ def test_a_dry_run_writes_nothing(tmp_path, cli):
 
 
 def test_debians_level_is_explained_and_left_alone(root, monkeypatch):
-    monkeypatch.setattr(install, "_paranoia", lambda: 3)
-    plan = install.plan(root, None, None)
+    monkeypatch.setattr(install, "_kernel_number", {"perf_event_paranoid": 3}.get)
+    plan = install.plan(root, install.Choices())
     assert "--cap-sys-admin" in " ".join(plan.notes) and "sysctl" not in " ".join(plan.steps())
 
 
@@ -80,7 +82,7 @@ def test_an_installation_that_a_user_can_change_is_refused(root, monkeypatch, fl
         (folder / "a.py").touch()
     (package / "b.py").symlink_to(outside / "a.py")
     monkeypatch.setattr(trust, "installation", lambda: [package.parent])
-    assert install.plan(root, None, None).refusal is None
+    assert install.plan(root, install.Choices()).refusal is None
     culprit = {"above": root / "opt", "link": outside}.get(flaw, package / "a.py")
     if flaw == "owner":
         os.chown(culprit, 61001, 0)

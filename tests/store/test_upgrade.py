@@ -27,6 +27,12 @@ def left_by_the_old_daemon(state):
     return live, job
 
 
+def usage_rows(live, old):
+    """Under load there may be many ticks before the first reading of the accounting."""
+    (job,) = [job for job in read_jobs(live) if job.info.uuid == old.info.uuid]
+    return len(list(job.table("usage")))
+
+
 def test_a_new_daemon_goes_on_with_the_old_ones_job(tmp_path, perf_events):
     if os.geteuid() or not os.access(hierarchies().get("") or "", os.W_OK):
         pytest.skip("needs root and writable cgroups (v2)")
@@ -43,7 +49,7 @@ def test_a_new_daemon_goes_on_with_the_old_ones_job(tmp_path, perf_events):
         execute(live, change, identity, old.id)
         rig.start("interval = 0.1")
         assert "pandas" not in Path(f"/proc/{rig.daemon.pid}/maps").read_text()
-        until(lambda: max(len(job.tick_ends) for job in read_jobs(live)) > len(old.tick_ends) + 5)
+        until(lambda: usage_rows(live, old) > len(list(old.table("usage"))))
         rig.remove("long")
         ((whole,),) = map(read_jobs, until(lambda: rig.files("long")))
     assert (whole.info.uuid, whole.info.finished) == (old.info.uuid, True)
@@ -67,7 +73,7 @@ def test_the_new_worker_serves_a_daemon_that_is_still_the_old_one(tmp_path):
     command = [sys.executable, "-P", "-m", "counterd.service.worker"]
     output = subprocess.check_output(command, input=json.dumps(order), text=True)
     room, result = map(json.loads, output.splitlines())
-    assert room.keys() == {"room"}
+    assert room["room"] > 0
     assert result.keys() >= {"uuid", "task", "job", "line", "label", "confidence", "bytes"}
     assert result["line"].startswith("job=long label=")
     ((copy,),) = map(read_jobs, tmp_path.glob("jobs/*/long/*.db"))

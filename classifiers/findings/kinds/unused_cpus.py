@@ -14,9 +14,13 @@ def find(job: Profile) -> Found | None:
     if not job.cpus_reserved or job.cpus_wanted is None or job.label == "unknown":
         return None
     needed = max(1, math.ceil(job.cpus_wanted - _SPARE))
-    if needed > _WASTEFUL * job.cpus_reserved:
+    return idle(job.cpus_reserved, needed, job.cpu_s / job.time.own, job.running_s / job.time.own)
+
+
+def idle(reserved: float, needed: int, used: float, running: float) -> Found | None:
+    """`running` is the share of the time in which any of them worked."""
+    if needed > _WASTEFUL * reserved:
         return None
-    figures = {"needed": needed, "reserved": job.cpus_reserved, "used": job.cpu_s / job.time.own}
-    running = job.running_s / job.time.own
-    gain_at_most = job.cpus_reserved if running else None
-    return Found("", (1 - needed / job.cpus_reserved) * running, None, gain_at_most, figures)
+    figures = {"needed": needed, "reserved": reserved, "used": used}
+    gain_at_most = reserved if running else None
+    return Found("", (1 - needed / reserved) * running, None, gain_at_most, figures)

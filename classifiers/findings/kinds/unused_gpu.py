@@ -7,8 +7,15 @@ _MOSTLY_IDLE = 0.8
 
 
 def find(job: Profile) -> Found | None:
-    if job.gpus_unused:
-        return Found("untouched", 1.0, figures={"count": job.gpus_unused})
-    if job.gpu_idle is None or job.gpu_idle < _MOSTLY_IDLE:
-        return None
-    return Found("idle", job.gpu_idle, main_place(job.spots), gain(job, job.gpu_idle))
+    if found := mostly_idle(job.gpu_idle or 0.0):
+        found = Found("idle", found.share, main_place(job.spots), gain(job, found.share))
+    return untouched(job.gpus_unused) or found
+
+
+def untouched(count: int) -> Found | None:
+    return Found("untouched", 1.0, figures={"count": count}) if count > 0 else None
+
+
+def mostly_idle(share: float) -> Found | None:
+    """For all that is known of them, its GPUs may never have been touched."""
+    return Found("accounted", share) if share >= _MOSTLY_IDLE else None

@@ -1,12 +1,16 @@
 """The service's settings: one TOML file, in which every key is optional and none is unknown."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from counterd.base.daemon.client import DEFAULT_SOCKET
 from counterd.base.errors import CounterdError
+
+if TYPE_CHECKING:
+    from counterd.base.daemon.rules import Rule
 
 DEFAULT_CONFIG = Path("/etc/counterd/counterd.toml")
 
@@ -25,6 +29,10 @@ class Config(NamedTuple):
     publish_dir: Path | None = None
     socket: Path = Path(DEFAULT_SOCKET)
     longest_pause_minutes: float = 240.0
+    ask_slurm: bool = True
+    running_minutes: float = 1.0
+    staff_group: str = ""
+    summary_user: str = ""
     retention_days: float = 30.0
     retention_megabytes: float = 1024.0
     sampling_mode: str = "auto"
@@ -34,13 +42,18 @@ class Config(NamedTuple):
     prometheus_address: str = "127.0.0.1"
     prometheus_port: int = 9956
     prometheus_per_job: bool = False
+    mail_program: Path = Path("/usr/bin/mail")
+    mail_domain: str = ""
+    mail_subject: str = "Your jobs could ask for less"
+    rules: tuple["Rule", ...] = ()
 
 
-_TABLES = ("retention", "sampling", "prometheus")
+_TABLES = ("retention", "sampling", "prometheus", "mail")
 _RANGES = {
     "interval": (0.05, 3600),
     "free_counters": (0, 32),
     "longest_pause_minutes": (0.001, 7 * 24 * 60),
+    "running_minutes": (0, 7 * 24 * 60),
     "retention_days": (0.00001, 36500),
     "retention_megabytes": (0.01, 10**9),
     "sampling_per_second": (0.01, 10_000),
@@ -70,6 +83,26 @@ def load_config(path: Path | None = None, **options: Any) -> Config:
         if value not in (None, ()):
             value = str(value.absolute()) if isinstance(value, Path) else value
             settings[field] = _checked(field, value, f"--{field.replace('_', '-')}")
+    return Config(**settings)
+
+
+def load_for_user(path: Path | None, state_dir: Path | None, warn: Callable[[str], None]) -> Config:
+    """An admin's slip must not break users' commands, so they take the lines that are valid."""
+    try:
+        return load_config(path, state_dir=state_dir)
+    except CounterdError as error:
+        if path and not path.is_file():
+            raise
+        warn(f"{error}. The other settings are used.")
+    settings = {}
+    with suppress(OSError):
+        text = (path or DEFAULT_CONFIG).read_text(encoding="utf-8-sig", errors="replace")
+        for line in text.partition("\n[")[0].splitlines():  # users need nothing of the tables
+            with suppress(ValueError, KeyError, CounterdError):
+                for key, value in tomllib.loads(line).items():
+                    settings[KEYS[key]] = _checked(KEYS[key], value, key)
+    if state_dir:
+        settings["state_dir"] = state_dir.absolute()
     return Config(**settings)
 
 
@@ -107,6 +140,10 @@ def _suggestion(key: str) -> str:
 
 
 def _checked(field: str, value: Any, place: str) -> Any:
+    if field == "rules":
+        from counterd.base.daemon.rules import checked_rules  # most nodes have none
+
+        return checked_rules(value, place)
     default = Config._field_defaults[field]
 
     def require(holds: bool, wanted: str) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from counterd.cli.output import json_option, print_json, verbose_option, warn
-from counterd.cli.service_options import service_options
+from counterd.cli.service_options import service_options, user_settings
 
 _SLOW_BYTES = 20_000_000
 
@@ -17,7 +17,7 @@ _SLOW_BYTES = 20_000_000
 @json_option
 @verbose_option
 @click.option("--one-line", is_flag=True, help="One short line a job, for accounting or mail.")
-@click.option("--job", metavar="ID", help="A scheduler job of yours that the daemon recorded.")
+@click.option("--job", metavar="ID", help="A scheduler's job or array, running or finished.")
 @click.option(
     "--save",
     metavar="DIR",
@@ -37,8 +37,9 @@ def command(
 ) -> None:
     """Say what limits each job.
 
-    JOB is a job file, a folder of them, or the output of perf stat, LIKWID, toplev, ncu or nvprof.
-    The ranks or nodes of one parallel job get one verdict.
+    JOB is a job file, a folder of them, or the output of perf stat, LIKWID, toplev, ncu, nvprof or
+    sacct. The ranks or nodes of one parallel job get one verdict. --job takes what the daemon
+    recorded, and what sacct knows.
 
     \b
     Example:
@@ -58,10 +59,9 @@ def command(
     problems: list[str] = []
     with ExitStack() as stack:
         if job:
-            from counterd.base.daemon.config import load_config
             from counterd.service.fetch import job_files
 
-            settings = load_config(config, state_dir=state_dir)
+            settings = user_settings(config, state_dir)
             paths = tuple(stack.enter_context(job_files(job, settings, save)))
         is_slow = any(path.is_file() and path.stat().st_size > _SLOW_BYTES for path in paths)
         update = stack.enter_context(progress("Reading (bytes)", quiet=not is_slow))
@@ -72,6 +72,10 @@ def command(
         print_json({"jobs": verdicts})
     elif one_line:
         click.echo("\n".join(as_one_line(verdict) for verdict in verdicts))
+    elif job and sum(bool(v.request and v.request.array_tasks) for v in verdicts) > 1:
+        from counterd.report.job_lists import array_text
+
+        click.echo(array_text(verdicts))
     else:
         click.echo("\n\n".join(verdict_text(each, verbose=verbose) for each in verdicts))
     if problems and not any(path.is_dir() for path in paths):

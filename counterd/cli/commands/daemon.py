@@ -12,7 +12,8 @@ from counterd.cli.service_options import service_options
 )
 @click.option("--interval", type=float, metavar="SECONDS", help="Between readings. [default: 10]")
 @click.option("--events", metavar="LIST", help="Count these, by perf's names or raw codes.")
-def command(config: Path | None, **options: object) -> None:
+@click.option("--check", is_flag=True, help="Only check the settings. Exit 1 if they are wrong.")
+def command(config: Path | None, check: bool, **options: object) -> None:
     """Record every job on this node, each into a file of its own.
 
     It finds the jobs of Slurm, OpenPBS and LSF by their cgroups. SIGHUP reloads the settings.
@@ -25,8 +26,10 @@ def command(config: Path | None, **options: object) -> None:
     import logging
 
     from counterd.base.daemon.config import load_config
-    from counterd.service.daemon import Daemon
+    from counterd.service.daemon import Daemon, check_settings
 
+    if check:
+        return check_settings(load_config(config, **options))
     logging.basicConfig(format="counterd: %(message)s", level=logging.INFO)
     logging.raiseExceptions = False  # the log may be on the full disk too
-    Daemon(lambda: load_config(config, **options)).run()
+    return Daemon(lambda: load_config(config, **options)).run()

@@ -23,11 +23,12 @@ def command(verifies: bool, as_json: bool) -> None:
       counterd doctor --verify
     """
     from counterd.collectors.machine import describe
-    from counterd.doctor import checks
+    from counterd.doctor import Check, checks
     from counterd.report.text import fields
+    from counterd.service.checks import site_checks
 
     verification, text = _verify() if verifies else ({}, "")
-    machine, found = describe(), checks()
+    machine, found = describe(), [*checks(), *(Check(*check) for check in site_checks())]
     if as_json:
         print_json({"machine": machine, "checks": found, **verification})
         return

@@ -25,8 +25,8 @@ def command(
       counterd hook slurm-epilog | logger -t counterd
     """
     with suppress(Exception):  # a failed hook would drain the node
-        from counterd.base.daemon.config import load_config, socket_of
+        from counterd.base.daemon.config import load_for_user, socket_of
 
-        socket = socket_of(load_config(config, state_dir=state_dir))
+        socket = socket_of(load_for_user(config, state_dir, warn=lambda _: None))
         if line := run_hook(socket, _PATIENCE_S, hook, arguments):
             click.echo(line)

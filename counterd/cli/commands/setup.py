@@ -8,6 +8,10 @@ from counterd.cli.output import json_option, print_json
 @click.command("setup")
 @click.option("--dry-run", is_flag=True, help="Say what would be done, and do nothing.")
 @click.option("--undo", is_flag=True, help="Remove what setup installed. Job files stay.")
+@click.option("--login", is_flag=True, help="For a login node or the controller: no service.")
+@click.option(
+    "--uid", type=click.IntRange(1, 2**31), help="Of the user counterd, the same on every node."
+)
 @click.option(
     "--code-reader/--no-code-reader",
     default=None,
@@ -29,12 +33,14 @@ from counterd.cli.output import json_option, print_json
 def command(
     dry_run: bool,
     undo: bool,
+    login: bool,
+    uid: int | None,
     code_reader: bool | None,
     cap_sys_admin: bool | None,
     root: Path,
     as_json: bool,
 ) -> None:
-    """Install the node service: its units, user, settings and scheduler hooks.
+    """Install the node service: its units, user, settings, scheduler hooks and the command.
 
     Run it again after an upgrade, or after changing folders or addresses in the settings. It
     changes no sysctl and none of the scheduler's files.
@@ -42,14 +48,15 @@ def command(
     \b
     Example:
       sudo counterd setup --dry-run
-      sudo counterd setup
+      sudo counterd setup --uid 961
     """
     from counterd.base.errors import CounterdError
     from counterd.service import install
     from counterd.service.view import setup_text
 
     root = root.resolve()
-    plan = install.plan_undo(root) if undo else install.plan(root, code_reader, cap_sys_admin)
+    choices = install.Choices(code_reader, cap_sys_admin, uid, is_login_node=login)
+    plan = install.plan_undo(root) if undo else install.plan(root, choices)
     if not dry_run:
         plan = plan._replace(notes=[*install.carry_out(plan, root), *plan.notes])
     if as_json:

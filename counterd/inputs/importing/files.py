@@ -8,13 +8,15 @@ from counterd.base.errors import CounterdError
 from counterd.collectors.formats import likwid, perf, perf_syntax, toplev
 from counterd.collectors.formats.result import FormatError, Result
 from counterd.collectors.formats.source import Source, open_source
-from counterd.inputs.importing import gpu, table
+from counterd.inputs.importing import gpu, sacct, table
 from counterd.inputs.importing.jobs import ImportedJobs
+from counterd.inputs.sacct.table import is_accounting
 from counterd.store.writer import JobWriter, Store
 
 WHAT_IS_READ = (
     "counterd reads its own job files; the output of perf stat (text, -x or -j), likwid-perfctr, "
-    "toplev, ncu and nvprof; and tables of job, event and value, or with a column for each event"
+    "toplev, ncu, nvprof and sacct; and tables of job, event and value, or with a column for each "
+    "event"
 )
 
 Importer = Callable[[Source, ImportedJobs], None]
@@ -49,6 +51,8 @@ def import_file(
 def _choose(source: Source, path: Path) -> Importer:
     problem = "it is empty"
     for index, piece in enumerate(source.preview()):
+        if index == 0 and is_accounting(piece):
+            return sacct.import_accounting
         if importer := _tool(piece):
             return importer
         if index == 0 and "\0" in piece:

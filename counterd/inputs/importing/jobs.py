@@ -25,6 +25,7 @@ class ImportedJobs:
         self.writers: list[JobWriter] = []
         self._groups: dict[JobWriter, str] = {}
         self._place = path.resolve()
+        self.keeps_names = False  # where something else tells its jobs apart
 
     def new(self, info: JobInfo, kind: str, content: bytes = b"") -> JobWriter:
         """Its identity comes from the file and what it holds, so importing twice adds nothing."""
@@ -69,7 +70,7 @@ class ImportedJobs:
         for writer in self.writers:
             name = writer.info.name
             seen[name] += 1
-            if totals[name] > 1:
+            if totals[name] > 1 and not self.keeps_names:
                 writer.update(name=f"{name} #{seen[name]}")
         self.store.commit()
 

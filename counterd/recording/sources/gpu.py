@@ -12,8 +12,10 @@ def open_source(job: Subject) -> Source | None:
     if job.options.gpu in ("off", "counters") or not gpu.present():
         return None
     from counterd.recording.gpu import ActivitySource, Profiler
+    from counterd.store.allocation import GPUS_WATCHED
     from counterd.store.gpu import GpuTables
 
+    job.recording.writer.set_fact(GPUS_WATCHED, True)
     profiler = job.recording.find(Profiler)
     tables = profiler.tables if profiler else GpuTables(job.recording.writer)
     return ActivitySource(job.gpu_monitor(), tables, job.owns)

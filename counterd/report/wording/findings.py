@@ -9,6 +9,7 @@ from typing import NamedTuple
 from counterd.base.words import duration, percent, plural, size
 from counterd.classifiers.findings.found import Found
 from counterd.report.wording.lines import shortened, source_place
+from counterd.report.wording.request import memory_option
 
 _LANGUAGES = {
     "python": ("py", "ipynb", "<string>", "<stdin>"),
@@ -16,7 +17,6 @@ _LANGUAGES = {
     "cpp": ("cpp", "cc", "cxx", "hpp", "hh", "c++"),
     "rust": ("rs",),
 }
-_MEMORY_MARGIN, _MEMORY_STEP_MIB = 1.25, 100
 _FORMS: dict[str, Callable[[float], str]] = {
     "percent": percent,
     "size": size,
@@ -25,9 +25,7 @@ _FORMS: dict[str, Callable[[float], str]] = {
     "tenths": lambda value: f"{value:.1f}",
     "factor": lambda value: f"{value:.1f} times",
     "cpus": lambda value: plural(value, "CPU"),
-    "request": lambda peak: (
-        f"{-(-_MEMORY_MARGIN * peak // (_MEMORY_STEP_MIB << 20)) * _MEMORY_STEP_MIB:.0f}M"
-    ),
+    "request": memory_option,
 }
 
 

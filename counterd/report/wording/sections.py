@@ -10,6 +10,7 @@ from counterd.report.wording.gpu import device_lines, kernel_lines
 from counterd.report.wording.memory import killed_sentence
 from counterd.report.wording.neighbours import CAUSES, neighbour_lines, own_delay_sentence
 from counterd.report.wording.ranks import rank_lines, ranks_heading
+from counterd.report.wording.request import request_sections
 from counterd.report.wording.resemblance import recognised_lines, resemblance_lines
 from counterd.verdict import statements as said
 from counterd.verdict.judgement import Judgement
@@ -22,6 +23,8 @@ def sections_of(judgement: Judgement) -> dict[str, tuple[str, ...]]:
         sections["Ended"] = (killed_sentence(judgement.out_of_memory, judgement.exit_code),)
     if judgement.highlights:
         sections["Verdict"] = tuple(map(_highlight, judgement.highlights))
+    if judgement.request:
+        sections |= request_sections(judgement.request)
     if gpu := judgement.gpu:
         sections["GPU"] = tuple(device_lines(gpu.devices))
         sections["Kernels"] = tuple(kernel_lines(gpu.kernels))

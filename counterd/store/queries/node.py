@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from counterd.classifiers.core.contention import DiskUse, Span
 from counterd.store.reader import Job
+from counterd.store.service import NEIGHBOUR_COUNT, NeighbourCount
 
 
 def spans(job: Job, width_us: int, ranks: int) -> Iterator[Span]:
@@ -38,11 +39,6 @@ def disk_spans(job: Job, width_us: int) -> Iterator[DiskSpan]:
     return (DiskSpan(tick, DiskUse._make(use)) for tick, *use in job.query(query, width_us))
 
 
-class OtherJobs(NamedTuple):
-    on_the_node: int
-    on_its_cpus: int
-
-
-def other_jobs(job: Job) -> OtherJobs:
+def other_jobs(job: Job) -> NeighbourCount:
     query = "SELECT count(*), coalesce(sum(shared_cpus > 0), 0) FROM overlaps WHERE job = ?1"
-    return OtherJobs._make(next(job.query(query)))
+    return job.fact(NEIGHBOUR_COUNT) or NeighbourCount._make(next(job.query(query)))

@@ -1,5 +1,5 @@
 -- The other jobs that the daemon saw on the node meanwhile. Nothing here names them: whoever can
--- read their files too joins `neighbour` to jobs.uuid.
+-- read their files too joins `neighbour` to jobs.uuid. Of many, it holds 32.
 CREATE TABLE overlaps (
     job INTEGER NOT NULL,
     neighbour TEXT NOT NULL,
