@@ -1,5 +1,6 @@
 """Debian packages for the guests, from the sources that the host's apt already uses."""
 
+import lzma
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,23 +15,22 @@ def run(*command, **options):
     return done.stdout
 
 
-def sources():
-    """One sources.list line for each suite of this release that the host knows."""
+def sources(suite=SUITE):
+    """One sources.list line for each part of a release, from where the host gets its own."""
     fields = "$(REPO_URI) $(RELEASE) $(COMPONENT)"
     lines = run("apt-get", "indextargets", "--format", fields, "Created-By: Packages").splitlines()
-    return sorted(
-        {f"deb {line}" for line in lines if f" {SUITE}" in line and line.endswith(" main")}
-    )
+    ours = {line for line in lines if f" {SUITE}" in line and line.endswith(" main")}
+    return sorted(f"deb {line}".replace(f" {SUITE}", f" {suite}") for line in ours)
 
 
 class Archive:
     """An apt state of its own, so that the host needs no foreign architecture."""
 
-    def __init__(self, folder, architecture):
+    def __init__(self, folder, architecture, suite=SUITE):
         self.folder = folder
         for name in ("lists/partial", "cache/archives/partial", "empty"):
             (folder / name).mkdir(parents=True)
-        (folder / "sources.list").write_text("\n".join(sources()) + "\n")
+        (folder / "sources.list").write_text("\n".join(sources(suite)) + "\n")
         (folder / "status").touch()
         settings = {
             "Dir::State::Lists": folder / "lists",
@@ -60,11 +60,13 @@ class Archive:
         tree = self.folder / "kernel"
         self.unpack([package], tree)
         shutil.copy(next(tree.glob("boot/vmlinuz-*")), image)
-        found = {path.stem: path for path in tree.rglob("*.ko")}
+        found = {path.name.partition(".")[0]: path for path in tree.rglob("*.ko*")}
         module_folder.mkdir(parents=True)
         for order, name in enumerate(modules):
             if name in found:
-                shutil.copy(found[name], module_folder / f"{order:02}-{name}.ko")
+                code = found[name].read_bytes()
+                code = lzma.decompress(code) if found[name].suffix == ".xz" else code
+                (module_folder / f"{order:02}-{name}.ko").write_bytes(code)
 
 
 def write_files(root, files):

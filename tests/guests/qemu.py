@@ -20,7 +20,7 @@ class Outcome(NamedTuple):
     output: str  # its stdout and stderr
 
 
-def cached_image(cache, name, build):
+def cached_image(cache, name, build, *arguments):
     """The folder that `build(image, scratch)` fills; it is built again when its recipe changes."""
     recipe = inspect.getsource(inspect.getmodule(build)) + inspect.getsource(debian)
     image = cache / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
@@ -33,7 +33,7 @@ def cached_image(cache, name, build):
             with tempfile.TemporaryDirectory(dir=cache) as scratch:
                 fresh = Path(scratch, "image")
                 fresh.mkdir()
-                build(fresh, Path(scratch))
+                build(fresh, Path(scratch), *arguments)
                 fresh.rename(image)
     return image
 
@@ -47,8 +47,8 @@ def export(tag, folder, bus, writable=False):
     ]
 
 
-def boot(command, image, kernel_options, share, script, timeout):
-    """Boot with no network. The guest runs share/run.sh and leaves `log` and `status` beside it."""
+def boot(command, image, kernel_options, share, script, timeout, pass_fds=()):
+    """The guest reaches no network. It runs share/run.sh, and leaves `log` and `status` there."""
     (share / "run.sh").write_text(script)
     log, status, console = share / "log", share / "status", share / "console"
     for leftover in (log, status):
@@ -61,7 +61,7 @@ def boot(command, image, kernel_options, share, script, timeout):
         *("-append", f"quiet panic=-1 mitigations=off cryptomgr.notests {kernel_options}"),
     ]
     try:
-        debian.run(*command, stdin=subprocess.DEVNULL, timeout=timeout)
+        debian.run(*command, stdin=subprocess.DEVNULL, timeout=timeout, pass_fds=pass_fds)
     except subprocess.TimeoutExpired:
         ending = f"was still running after {timeout} s"
     else:

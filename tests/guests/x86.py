@@ -1,4 +1,7 @@
-"""An x86-64 Debian guest with systemd as pid 1, a one-node Slurm, NFS, and two ordinary users."""
+"""An x86-64 Debian guest with systemd as pid 1, a one-node Slurm, NFS, and ordinary users.
+
+It also holds slurmdbd and MariaDB, which `cluster.py` starts.
+"""
 
 import tempfile
 from pathlib import Path
@@ -8,18 +11,20 @@ from tests.guests import debian, qemu
 PROGRAMS = ("qemu-system-x86_64", "mmdebstrap", "unshare", "mke2fs", "cpio")
 PACKAGES = (
     "systemd,systemd-sysv,dbus,kmod,procps,python3,munge,slurmctld,slurmd,slurm-client,"
-    "nfs-kernel-server,iproute2"
+    "nfs-kernel-server,iproute2,slurmdbd,mariadb-server-core,mariadb-client-core"
 )
-USERS = {"first": 1501, "second": 1502}
+USERS = {"first": 1501, "second": 1502, "helper": 1503}
 MODULES = (
     *("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci"),
+    *("failover", "net_failover", "virtio_net"),
     *("virtio_blk", "crc16", "crc32c_generic", "mbcache", "jbd2", "ext4"),
     *("netfs", "fscache", "9pnet", "9pnet_virtio", "9p"),
     *("sunrpc", "grace", "lockd", "nfs_acl", "auth_rpcgss", "dns_resolver"),
     *("nfs", "nfsv4", "nfsd", "sch_netem"),
 )
-INIT = f"""#!/bin/busybox sh
-/bin/busybox --install -s /bin
+INIT = f"""#!/busybox sh
+/busybox mkdir -p /bin
+/busybox --install -s /bin
 mkdir -p /dev /new
 mount -t devtmpfs dev /dev
 for module in /modules/*; do insmod $module; done
@@ -31,6 +36,7 @@ mount -t ext4 /dev/vda /new
 [ -e /dev/vdb ] && mount -t ext4 /dev/vdb /new/opt
 mkdir /new/share
 {qemu.MOUNT_9P} share /new/share
+[ -d /new/share/overlay ] && cp -a /new/share/overlay/* /new
 exec switch_root /new /sbin/init
 """
 FILES = {
@@ -72,17 +78,20 @@ WorkingDirectory=/share
 ExecStart=/bin/bash -c 'bash run.sh > log 2>&1; echo $$? > status; sync'
 """,
 }
+DATABASE_OPTIONS = ("--datadir=/var/lib/database", "--innodb-log-file-size=8M")
 MASKED = (
     *("serial-getty@ttyS0", "getty@tty1", "getty-static", "systemd-logind", "e2scrub_reap"),
     *("nfs-server", "nfs-blkmap", "rpcbind", "rpc-statd-notify"),  # a script starts what it needs
+    "slurmdbd",
 )
 
 
-def build(image, scratch):
+def build(image, scratch, suite=debian.SUITE):
     initramfs = scratch / "initramfs"
-    archive = debian.Archive(scratch / "apt", "amd64")
+    archive = debian.Archive(scratch / "apt", "amd64", suite)
     archive.take_kernel(image / "vmlinuz", MODULES, initramfs / "modules")
     archive.unpack(["busybox-static"], initramfs)
+    next(initramfs.glob("**/bin/busybox")).rename(initramfs / "busybox")
     debian.write_files(initramfs, {"init": INIT})
     debian.pack_initramfs(initramfs, image / "initrd")
 
@@ -90,11 +99,12 @@ def build(image, scratch):
     debian.run(
         *("unshare", "--mount", "mmdebstrap", "--mode=root", "--variant=essential"),
         *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "locale", "man")),
-        *(f"--include={PACKAGES}", debian.SUITE, root, *debian.sources()),
+        *(f"--include={PACKAGES}", suite, root, *debian.sources(suite)),
     )
     debian.write_files(root, FILES)
     for name, uid in USERS.items():
         debian.run("chroot", root, "useradd", "--create-home", "--uid", uid, name)
+    debian.run("chroot", root, "mariadb-install-db", "--force", "--user=root", *DATABASE_OPTIONS)
     units = root / "etc/systemd/system"
     (units / "multi-user.target.wants/guest-script.service").symlink_to("../guest-script.service")
     (units / "rpcbind.socket").symlink_to("/dev/null")
@@ -103,19 +113,28 @@ def build(image, scratch):
     _make_disk(root, image / "disk")
 
 
-def run(image, share, script, *, opt=None, kernel_options="", timeout=600):
-    """Run a bash script as root in /share. A copy of the folder `opt` is mounted at /opt."""
+def run(image, share, script, *, opt=None, kernel_options="", timeout=600, link=None, disks=()):
+    """Run a bash script as root in /share. A copy of the folder `opt` is mounted at /opt.
+
+    What `share/overlay` holds is copied over the root before systemd starts. `link` is a socket,
+    which becomes eth0, and its hardware address. `disks` come after that of `opt`.
+    """
     with tempfile.TemporaryDirectory() as scratch:
-        disks = [image / "disk"]
-        if opt:
-            disks.append(_make_disk(opt, Path(scratch, "opt")))
+        disks = [image / "disk", *([_make_disk(opt, Path(scratch, "opt"))] if opt else []), *disks]
         command = [
             *("qemu-system-x86_64", "-cpu", "Nehalem", "-smp", "2,cores=2", "-m", 2048),
             *qemu.export("share", share, "pci", writable=True),
         ]
         for disk in disks:
             command += ["-drive", f"file={disk},format=raw,if=virtio,snapshot=on"]
-        return qemu.boot(command, image, f"console=ttyS0 {kernel_options}", share, script, timeout)
+        if link:
+            command += ["-netdev", f"socket,id=link,fd={link[0].fileno()}"]
+            command += ["-device", f"virtio-net-pci,netdev=link,mac={link[1]},romfile="]
+        options, fds = (
+            f"console=ttyS0 net.ifnames=0 {kernel_options}",
+            [link[0].fileno()] if link else [],
+        )
+        return qemu.boot(command, image, options, share, script, timeout, fds)
 
 
 def _make_disk(folder, disk):

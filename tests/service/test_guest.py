@@ -1,74 +1,198 @@
-"""The wheel under real systemd and Slurm. One boot does it all; see guest_scenario.py."""
+"""The service alone, under real systemd, Slurm and NFS on two nodes. See guest_scenario.py."""
 
-import compileall
+import csv
 import json
+import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from datetime import datetime
 from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import counterd
-from benchmarks.programs import build
+from benchmarks import programs
 from counterd.inputs.jobs import open_jobs
+from counterd.inputs.sacct.table import FORMAT
 from counterd.report.judging import judge_together
+from counterd.service.install import template
 from counterd.store.reader import read_jobs
 from tests.guests import qemu, x86
 
-# The service needs no more of the dependencies than these, which this test thereby shows.
-NEEDED = ("apscheduler", "click", "iced-x86", "psutil", "tzlocal")
 CAP_PERFMON = 38
-SCRIPT = """
+HOSTILE_NAME = "a|b $(touch /tmp/mail/.ran)"
+# The wheel's own files are on the disk already, so this stands in for the manual's venv and pip.
+PREPARE = """
 python3 -m venv --without-pip /opt/counterd
 sed -i '1s,.*,#!/opt/counterd/bin/python,' /opt/counterd/bin/_counterd
-journalctl --follow --lines=all -o short-monotonic > journal &
-python3 guest_scenario.py
 """
 
 
-def install_wheel(prefix, scratch):
-    site = prefix / "lib/python3.11/site-packages"
+def needed(requirements):
+    """The installed distributions behind these lines, with those that they need."""
+    for requirement in map(Requirement, requirements):
+        if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
+            yield requirement.name.lower()
+            yield from needed(distribution(requirement.name).requires or ())
+
+
+def install_service(prefix, scratch, version):
+    site = prefix / f"lib/python{version}/site-packages"
     uv = ["uv", "--quiet"]
     subprocess.run([*uv, "build", "--wheel", "-o", scratch, qemu.CHECKOUT], check=True)
     options = ["--no-deps", "--link-mode=copy", "--python", sys.executable, "--prefix", prefix]
     subprocess.run([*uv, "pip", "install", *options, *scratch.glob("*.whl")], check=True)
-    for file in (file for name in NEEDED for file in distribution(name).files):
-        (site / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(file.locate(), site / file)
-    compileall.compile_dir(site, quiet=2, force=True)
+    (prefix / "lib/python3.11").rename(site.parent)
+    for name in set(needed(template("requirements.txt").splitlines()[1:])):
+        for file in (file for file in distribution(name).files if file.suffix != ".pyc"):
+            (site / file).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(file.locate(), site / file)
+    other = Path(os.environ.get("COUNTERD_PYTHONS", ""), version, "bin/python3")
+    python = other if version != "3.11" and other.exists() else sys.executable
+    subprocess.run([python, "-m", "compileall", "-qq", "-x", "/pip/", site], check=False)
     subprocess.run(["chmod", "-R", "go-w,a+rX", prefix.parent], check=True)
 
 
-def test_a_site_runs_counterd_under_slurm(x86_guest, tmp_path):
+def build_programs(opt):
+    mpich = Path(os.environ.get("COUNTERD_MPIS", ""), "mpich")
+    if not (mpich / "include").exists():
+        pytest.skip("needs mpich in COUNTERD_MPIS")
+    shutil.copytree(mpich / "lib", opt / "mpi", symlinks=True)
+    for name in ("kernels", "long_chase", "network_files"):
+        programs.build(name, opt / name, "-O2", "-static")
+    library = f"-I{mpich}/include", f"-L{opt}/mpi", "-Wl,--no-as-needed,-rpath,/opt/mpi"
+    programs.build("uneven_mpi", opt / "uneven_mpi", "-O1", *library, "-l:libmpi.so.12")
+
+
+def test_a_site_runs_counterd_under_slurm(slurm_cluster, tmp_path):
     if sys.version_info[:2] != (3, 11) or not (shutil.which("uv") and shutil.which("cc")):
         pytest.skip("needs uv, a C compiler, and the guest's Python, 3.11")
-    opt, share = tmp_path / "opt", tmp_path / "share"
+    opt, share = tmp_path / "opt", tmp_path / "node1"
     share.mkdir()
-    install_wheel(opt / "counterd", tmp_path / "wheel")
-    build("kernels", opt / "kernels", "-O2", "-static")
-    build("long_chase", opt / "long_chase", "-O2", "-static")
-    build("network_files", opt / "network_files", "-O2", "-static")
+    build_programs(opt)
+    install_service(opt / "counterd", tmp_path / "wheel", slurm_cluster.python)
     shutil.copy(Path(__file__).with_name("guest_scenario.py"), share)
-    outcome = x86_guest(share, SCRIPT, opt=opt, timeout=1200)
+    (share / "format").write_text(FORMAT)
+    manual = (qemu.CHECKOUT / "docs/service.md").read_text()
+    setup = re.search(r"(?m)^/opt/counterd/bin/counterd setup --uid \d+$", manual)[0]
+    flags = "PrologFlags=Contain" if slurm_cluster.slurm == "24.11" else ""
+    script = (
+        "journalctl --follow --lines=all -o short-monotonic > journal &\n"
+        f"python3 guest_scenario.py {shlex.join([setup, flags])}"
+    )
+    outcome = slurm_cluster(tmp_path, script, both=PREPARE, opt=opt, timeout=1500)
     assert outcome.status == 0, outcome.output[-6000:] + (share / "journal").read_text()[-6000:]
+    check_all(tmp_path, is_contained=bool(flags))
+
+
+def check_all(folder, is_contained):
+    share, archive = folder / "node1", folder / "node2/jobs"
     seen = json.loads((share / "seen.json").read_text())
-    jobs = [*open_jobs([share / "jobs" / str(x86.USERS["first"])])]
+    jobs = [*open_jobs([archive / str(x86.USERS["first"])])]
     by_id = {job.facts["service"]["job"]: job for job in jobs}
-    assert len(by_id) == len(jobs)
-    check_setup(seen)
+    check_setup(seen, is_contained)
     check_jobs(seen, by_id)
     check_faults(seen, by_id[seen["faulty"]])
-    for job in (*jobs, *open_jobs([share / "ranks"])):  # the daemon's, and a user's own
+    for job in (by_id[seen["memory"]], *open_jobs([share / "ranks"])):  # the daemon's, and a user's
         assert job.facts["verified"]["failed"] == ["flops"]
     check_network(share, by_id[seen["on_nfs"]], by_id[seen["beside_nfs"]])
     (ranks,) = judge_together(open_jobs([share / "ranks"]))
     assert (ranks.ranks.found, ranks.ranks.missing) == (2, [])
+    assert (ranks.request.allocation.job, ranks.request.allocation.cpus) == (seen["ranks"], 2)
+    check_against_slurm(seen["ids"], archive, share)
+    check_what_reaches_people(seen)
 
 
-def check_setup(seen):
+def check_against_slurm(ids, archive, share):
+    """The daemons' files alone, beside Slurm's own record."""
+    with (share / "sacct.txt").open() as file:
+        rows = [r for r in csv.DictReader(file, delimiter="|") if "." not in r["JobID"]]
+    verdicts = counterd.classify_all(archive)
+    for row in rows:
+        attempts = [v for v in verdicts if v.request.allocation.job == row["JobIDRaw"]]
+        attempts.sort(key=lambda verdict: verdict.request.allocation.attempt)
+        told = attempts[0 if row["State"] == "REQUEUED" else -1].request.allocation
+        assert len(attempts) == 1 + (row["JobID"] == ids["requeued"])
+        assert (told.spoken_id, told.state) == (row["JobID"], row["State"].split()[0])
+        assert (told.cluster, told.partition) == (row["Cluster"], row["Partition"])
+        assert (told.account or "", told.name) == (
+            row["Account"],
+            "|".join([row["JobName"], *row.get(None, ())]),
+        )
+        assert (told.cpus, told.nodes) == (int(row["AllocCPUS"]), int(row["NNodes"]))
+        assert f"mem={told.memory >> 20}M" in row["AllocTRES"]
+        assert told.time_limit_s is None or told.time_limit_s == 60 * int(row["TimelimitRaw"])
+        if row["State"] != "REQUEUED":
+            assert told.started_at == datetime.fromisoformat(f"{row['Start']}Z").timestamp()
+    last = {verdict.request.allocation.name: verdict for verdict in verdicts}
+    endings = {"timeout": "timeout", "cancelled": "cancelled", "oom": "out-of-memory"}
+    for name, ended in endings.items():
+        assert (last[name].ended, last[name].exit_code) == (ended, None)
+    assert (last[HOSTILE_NAME].ended, last[HOSTILE_NAME].exit_code) == ("exit", 3)
+    assert last["timeout"].request.next.time_s > 60 and last["oom"].request.next.memory == 120 << 20
+    assert last["idle"].request.is_whole and last["idle"].cpu_seconds < 1
+    half, mpi = last["half"].request, last["mpi"].request
+    assert (half.used.nodes, half.next.nodes, half.unrecorded_nodes) == (1, 1, 0)
+    assert half.efficiency.cpus < 0.55 and last["half"].ranks.straggler is None
+    assert (mpi.used.nodes, mpi.next.nodes) == (2, None)
+    for name in ("sacct.txt", "sacct.json"):
+        accounted = {v.name: v for v in counterd.classify_all(share / name)}
+        for job in ("mpi", "half"):  # we count slurmstepd too, which is slow here
+            assert (
+                -1
+                < last[job].cpu_seconds - accounted[job].cpu_seconds
+                < 0.25 * accounted[job].cpu_seconds + 6
+            )
+        assert len(counterd.classify_all(archive, share / name)) == len(verdicts)
+
+
+def check_what_reaches_people(seen):
+    ids = seen["ids"]
+    mails = {
+        re.search(r"Job_id=(\d+)", text)[1]: text.split("\n", 3) for text in seen["mails"].values()
+    }
+    assert len(mails) == len(seen["mails"]) == 8  # and so no name has run as a command
+    for option, subject, address, body in mails.values():
+        assert (option, subject[:6], address) == ("-s", "Slurm ", "first")
+        assert "Asked for" in body and "touch" not in body and "/opt" not in body
+    assert "timed out" in mails[ids["timeout"]][3] and "--nodes=1" in mails[ids["half"]][3]
+    assert "the array's 2 tasks" in mails[seen["array"]][3]
+    assert seen["comments"].pop(ids["cancelled"]) == "ours"
+    assert all(line.startswith(f"job={job} ") for job, line in seen["comments"].items())
+    assert "ended=timeout" in seen["comments"][ids["timeout"]]
+
+    def answer(key):
+        status, _, text = seen[key].partition(" ")
+        assert status == "0", text
+        return text
+
+    (running,) = seen["running"]["jobs"]
+    assert (running["name"], running["finished"], running["request"]["source"]) == (
+        "watched",
+        False,
+        "daemon",
+    )
+    listed = json.loads(answer("listed"))["jobs"]
+    assert len(listed) == len(seen["comments"]) + 2  # the cancelled one, and a first attempt
+    assert len(json.loads(answer("whole_array"))["jobs"]) == 2
+    assert re.fullmatch(rf"job={seen['array']}_1 .*\n", answer("one_task"))
+    assert "label=memory" in answer("by_staff")
+    assert "denied" in seen["by_root"] and "denied" in seen["by_slurm"]
+    assert seen["reload"].startswith("1 ") and "intervall" in answer("despite_slip")
+    assert answer("prolog")
+
+
+def check_setup(seen, is_contained):
+    checks = json.loads(seen["doctor"][2:])["checks"]
+    failed = [
+        c["fix"] for c in checks if c["name"].startswith(("Slurm", "sh")) and c["state"] != "ok"
+    ]
+    assert failed == ([] if is_contained else ["set PrologFlags=Contain"])
     assert seen["refusal"].startswith("1 ") and "/opt/counterd/bin" in seen["refusal"]
     assert "counterd-code" in seen["setup"] and "--cap-sys-admin" in seen["setup"]
     assert "verification-" in seen["setup"] and "verification-" in seen["undo"]
