@@ -28,7 +28,7 @@ from counterd.store.allocation import FINAL_STATES
 from counterd.verdict.requests import Request, as_array, outcome_of, weighed
 from counterd.verdict.reservations import unused_in
 
-_PAUSE_S = 0.2
+_PAUSE_S, _PAUSE_SHARE = 0.2, 0.1
 _SPARE_SHARE = 0.12  # of the time, for starting and for writing the answer
 _RECENT_S = 600  # an older summary is that of another job with this id
 _OF_WHOLE_ARRAY = "Slurm Array Summary"
@@ -130,8 +130,10 @@ def write_comment(folder: Path, env: Mapping[str, str], deadline: float) -> None
 
 
 def _wait(condition: Callable[[], bool], deadline: float) -> bool:
-    while not (holds := condition()) and time.monotonic() + _PAUSE_S < deadline:
-        time.sleep(_PAUSE_S)
+    """Ever more patiently, since a controller may run many of us."""
+    began = time.monotonic()
+    while not (holds := condition()) and (now := time.monotonic()) + _PAUSE_S < deadline:
+        time.sleep(min(max(_PAUSE_S, _PAUSE_SHARE * (now - began)), deadline - now))
     return holds
 
 

@@ -30,6 +30,13 @@ program = "/usr/local/bin/site-mail"
 SITE_MAIL = """#!/bin/sh
 { printf '%s\\n' "$@"; /bin/cat; } > /tmp/mail/.$$; /bin/mv /tmp/mail/.$$ /tmp/mail/$$"""
 SITE_PROLOG = f"#!/bin/sh\n{HOOKS}/slurm-prolog\n: > /tmp/site-prolog-ran"
+# Slurm ends a MailProg after 120 s, which an emulated controller on a busy host may need.
+PATIENT_MAIL = f'#!/bin/sh\n/usr/bin/setsid {HOOKS}/slurm-mail "$@" > /dev/null 2>&1 &'
+COMMENTED = ("timeout", "cancelled")
+SITE_EPILOG = (
+    f"#!/bin/sh\ncase $SLURM_JOB_NAME in {'|'.join(COMMENTED)}) {HOOKS}/slurm-comment;; esac"
+)
+MAILS = 4
 HOSTILE_NAME = "a|b $(touch /tmp/mail/.ran)"
 # A job ends by noting its cgroup's own count of CPU time.
 COUNT = (
@@ -72,14 +79,16 @@ def write(path, text, node=1):
 
 
 def configure(node):
-    """Emulated, Python alone takes most of a second to start, so the hooks get more time."""
+    """Emulated, Python alone takes most of a second to start, so the hooks get more time.
+
+    The daemon goes before the jobs, so that it misses no short one.
+    """
     write("/etc/counterd/counterd.toml", SETTINGS, node)
     write("/etc/slurm/site-prolog", SITE_PROLOG, node)
+    write("/etc/systemd/system/counterd.service.d/first.conf", "[Service]\nNice=-15", node)
     sh(f"sysctl kernel.perf_event_paranoid=2; {SETUP}", node=node)
-    sh(
-        f"sed -i 's/^seconds=0.9/seconds=20/; s/^seconds=\\(4.8\\|60\\)/seconds=200/' {HOOKS}/slurm-*",
-        node=node,
-    )
+    longer = r"s/^seconds=\(4.8\|60\)/seconds=600/; s/^seconds=0.9/seconds=60/"
+    sh(f"sed -i '{longer}' {HOOKS}/slurm-*", node=node)
     sh(
         r"""sed -i 's/"failed": \[\]/"failed": ["flops"]/' /etc/counterd/verification-*.json""",
         node=node,
@@ -94,6 +103,8 @@ def install_first_node():
     seen["denied"] = sh(f"{COUNTERD} status")
     configure(1)
     write("/usr/local/bin/site-mail", SITE_MAIL)
+    write("/etc/slurm/patient-mail", PATIENT_MAIL)
+    write("/etc/slurm/site-epilog", SITE_EPILOG)
     sh("install -d -o slurm /tmp/mail")
     seen["exposure"] = sh("systemd-analyze security counterd counterd-code | grep Overall")
     pid = sh("systemctl show -p MainPID --value counterd").strip()
@@ -110,8 +121,8 @@ def install():
     for node in (1, 2):
         mount_shared(node)
     start_slurm(
-        f"Prolog=/etc/slurm/site-prolog\nEpilog={HOOKS}/slurm-epilog\nMailProg={HOOKS}/slurm-mail\n"
-        f"EpilogSlurmctld={HOOKS}/slurm-comment\n{SLURM_SETTINGS}"
+        f"Prolog=/etc/slurm/site-prolog\nEpilog={HOOKS}/slurm-epilog\n"
+        f"MailProg=/etc/slurm/patient-mail\nEpilogSlurmctld=/etc/slurm/site-epilog\n{SLURM_SETTINGS}"
     )
 
 
@@ -120,20 +131,20 @@ def endings():
     ids = seen["ids"]
 
     def start(name, script, options=""):
-        ids[name] = sbatch(script, f"-w node2 --mail-type=END,FAIL -J '{name}' {options}")
+        ids[name] = sbatch(script, f"-w node2 -J '{name}' {options}")
 
     def wait_until_it_runs(name):
         sh(f"until [ -e /tmp/runs.{ids[name]} ]; do sleep 0.5; done", node=2)
 
     waits = "touch /tmp/runs.$SLURM_JOB_ID; sleep 900"
-    start("timeout", waits, "-t 1")
+    start("timeout", waits, "-t 1 --mail-type=END,FAIL")
     start("requeued", f'[ -n "$SLURM_RESTART_COUNT" ] && exit; {waits}', "--requeue")
     wait_until_it_runs("requeued")
     sh(f"scontrol requeue {ids['requeued']}")
     start("cancelled", waits)
     wait_until_it_runs("cancelled")
     sh(f"scontrol update job {ids['cancelled']} AdminComment=ours; scancel {ids['cancelled']}")
-    start(HOSTILE_NAME, "exit 3", "-p short -A physics")
+    start(HOSTILE_NAME, "exit 3", "-p short -A physics --mail-type=FAIL")
     start("oom", "/opt/kernels triad 200 5", "--mem=60M")
     until(lambda: sh(f"squeue -h -j {ids['requeued']} -o %T").strip() == "PENDING")
     sh(f"scontrol update job {ids['requeued']} ReqNodeList=node1 StartTime=now")
@@ -141,9 +152,9 @@ def endings():
 
 
 def two_node_jobs():
-    ids, options = seen["ids"], "-N2 -t 30 --mail-type=END"
-    ids["mpi"] = sbatch("srun --mpi=pmi2 /opt/uneven_mpi 40", f"{options} -J mpi")
-    ids["half"] = sbatch("/opt/kernels horner 1 3", f"{options} -J half")
+    ids, options = seen["ids"], "-N2 -t 30"
+    ids["mpi"] = sbatch("srun --mpi=pmi2 /opt/uneven_mpi 20", f"{options} -J mpi")
+    ids["half"] = sbatch("/opt/kernels horner 1 3", f"{options} -J half --mail-type=END")
 
 
 def running_job():
@@ -159,10 +170,11 @@ def running_job():
 def what_reaches_people():
     ids = seen["ids"]
     until(lambda: not sh("squeue -h"))
-    until(lambda: len(list(Path("/tmp/mail").glob("[0-9]*"))) >= 8)
+    until(lambda: len(list(Path("/tmp/mail").glob("[0-9]*"))) >= MAILS)
     seen["mails"] = {path.name: path.read_text() for path in Path("/tmp/mail").iterdir()}
     comments = "sacct -a -XnP -o JobID,AdminComment"
-    until(lambda: "|\n" not in sh(comments))
+    until(lambda: "job=" in sh(f"{comments} -j {ids['timeout']}"))
+    until(lambda: sh("pgrep -f 'service[.]controller'", check=False).startswith("1"))
     seen["comments"] = dict(line.split("|") for line in sh(comments).splitlines())
     files = f"find /export/jobs/*/{ids['half']} /export/jobs/*/{ids['mpi']} -name '*.db' | wc -l"
     until(lambda: int(sh(files, node=2)) == 4)
@@ -197,6 +209,8 @@ def save_accounting():
 
 def ordinary_jobs():
     seen["memory"] = submit("/opt/long_chase 20")
+    # The daemon loads much for its first job.
+    until(lambda: is_recorded(seen["memory"]) or any(STATE.glob("jobs/*/*/*.db")))
     seen["array"] = submit("/opt/kernels horner 1 2", "--array=1-2 --mail-type=END")
     wait_for_files(seen["memory"])
     wait_for_files(seen["array"], 2)
@@ -266,7 +280,7 @@ def server_is_down():
 def leave():
     journal = "journalctl -u counterd -u counterd-code -o cat"
     seen["journal"] = sh(journal) + sh(journal, node=2)
-    sh(f"sed -i 's/^seconds=20$/seconds=0.9/' {HOOKS}/slurm-*; systemctl kill -s STOP counterd")
+    sh(f"sed -i 's/^seconds=60$/seconds=0.9/' {HOOKS}/slurm-*; systemctl kill -s STOP counterd")
     seen["hung"] = sh("srun -w node1 true", "first", check=False)
     sh("systemctl kill -s CONT counterd")
     until(

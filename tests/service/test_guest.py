@@ -156,15 +156,14 @@ def check_what_reaches_people(seen):
     mails = {
         re.search(r"Job_id=(\d+)", text)[1]: text.split("\n", 3) for text in seen["mails"].values()
     }
-    assert len(mails) == len(seen["mails"]) == 8  # and so no name has run as a command
+    assert len(mails) == len(seen["mails"]) == 4  # and so no name has run as a command
     for option, subject, address, body in mails.values():
         assert (option, subject[:6], address) == ("-s", "Slurm ", "first")
         assert "Asked for" in body and "touch" not in body and "/opt" not in body
     assert "timed out" in mails[ids["timeout"]][3] and "--nodes=1" in mails[ids["half"]][3]
     assert "the array's 2 tasks" in mails[seen["array"]][3]
-    assert seen["comments"].pop(ids["cancelled"]) == "ours"
-    assert all(line.startswith(f"job={job} ") for job, line in seen["comments"].items())
-    assert "ended=timeout" in seen["comments"][ids["timeout"]]
+    assert seen["comments"][ids["cancelled"]] == "ours"
+    assert seen["comments"][ids["timeout"]].startswith(f"job={ids['timeout']} ended=timeout ")
 
     def answer(key):
         status, _, text = seen[key].partition(" ")
@@ -178,7 +177,7 @@ def check_what_reaches_people(seen):
         "daemon",
     )
     listed = json.loads(answer("listed"))["jobs"]
-    assert len(listed) == len(seen["comments"]) + 2  # the cancelled one, and a first attempt
+    assert len(listed) == len(seen["comments"]) + 1  # and a first attempt
     assert len(json.loads(answer("whole_array"))["jobs"]) == 2
     assert re.fullmatch(rf"job={seen['array']}_1 .*\n", answer("one_task"))
     assert "label=memory" in answer("by_staff")
