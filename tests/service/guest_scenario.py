@@ -31,7 +31,8 @@ SITE_MAIL = """#!/bin/sh
 { printf '%s\\n' "$@"; /bin/cat; } > /tmp/mail/.$$; /bin/mv /tmp/mail/.$$ /tmp/mail/$$"""
 SITE_PROLOG = f"#!/bin/sh\n{HOOKS}/slurm-prolog\n: > /tmp/site-prolog-ran"
 # Slurm ends a MailProg after 120 s, which an emulated controller on a busy host may need.
-PATIENT_MAIL = f'#!/bin/sh\n/usr/bin/setsid {HOOKS}/slurm-mail "$@" > /dev/null 2>&1 &'
+PATIENT_MAIL = f"""#!/bin/sh
+/usr/bin/setsid /bin/sh -c '"$@" &' - {HOOKS}/slurm-mail "$@" > /dev/null 2>&1"""
 COMMENTED = ("timeout", "cancelled")
 SITE_EPILOG = (
     f"#!/bin/sh\ncase $SLURM_JOB_NAME in {'|'.join(COMMENTED)}) {HOOKS}/slurm-comment;; esac"
