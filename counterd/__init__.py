@@ -46,6 +46,8 @@ _MODULES = {
     "plan_interference": "counterd.studies.interference.planning",
     "predict_interference": "counterd.studies.interference.prediction",
     "read_measurements": "counterd.studies.measurements",
+    "Tuning": "counterd.studies.tune.study",
+    "tune": "counterd.studies.tune.study",
     "WorstCase": "counterd.studies.pwcet.study",
     "worst_case": "counterd.studies.pwcet.study",
     "Scaling": "counterd.studies.scaling.study",

@@ -50,7 +50,7 @@ def record(
 
     `recorder` is for a process that does nothing else. Without it, one is started.
     """
-    words = _words(command)
+    words = command_words(command)
     output = None if output is None else os.fspath(output)
     options = checked_options(interval, sample_rate, events, gpu)
     if not words or repeat < 1:
@@ -183,7 +183,7 @@ def _finish_all(
     return replace(verdict, path=str(store.path))
 
 
-def _words(command: str | Sequence[_Word]) -> list[str]:
+def command_words(command: str | Sequence[_Word]) -> list[str]:
     try:
         return shlex.split(command) if isinstance(command, str) else [os.fspath(w) for w in command]
     except ValueError as error:

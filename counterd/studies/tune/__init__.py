@@ -1,0 +1,1 @@
+"""Settings of the environment that make a command faster."""
