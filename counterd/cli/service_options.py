@@ -12,12 +12,19 @@ if TYPE_CHECKING:
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The service's settings. [default: /etc/counterd/counterd.toml]",
+)
+
+
 def service_options(command: Command) -> Command:
     path = click.Path(path_type=Path)
-    config = "The service's settings. [default: /etc/counterd/counterd.toml]"
     state = "The daemon's folder. [default: /var/lib/counterd]"
     command = click.option("--state-dir", type=path, metavar="DIR", help=state)(command)
-    return click.option("--config", type=path, metavar="FILE", help=config)(command)
+    return config_option(command)
 
 
 def user_settings(config: Path | None, state_dir: Path | None) -> "Config":
@@ -31,6 +38,18 @@ def publish_folder(settings: "Config") -> Path:
     if settings.publish_dir is None:
         raise click.UsageError("the settings name no `publish_dir`; give others with --config")
     return settings.publish_dir
+
+
+def fleet_sources(settings: "Config", sacct: bool | None) -> tuple[tuple[Path, ...], bool]:
+    """Where no JOB is named: the site's archive, and whether to ask sacct for all its jobs."""
+    from counterd.inputs.sacct.query import has_sacct
+
+    folder = settings.publish_dir or settings.state_dir / "jobs"
+    paths = (folder,) if settings.publish_dir or folder.exists() else ()
+    sacct = has_sacct() if sacct is None else sacct
+    if not (paths or sacct):
+        raise click.UsageError("name a JOB; this machine has no archive of the service, nor sacct")
+    return paths, sacct
 
 
 def ask_daemon(config: Path | None, state_dir: Path | None, **request: object) -> dict[str, Any]:

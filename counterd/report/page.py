@@ -38,10 +38,35 @@ class Bar(NamedTuple):
     label: str = ""
 
 
+class Pick(NamedTuple):
+    """A cell: a click shows the entries of the page's browser that have `value` under `filter`."""
+
+    text: str
+    filter: str
+    value: str
+
+
+class Prose(NamedTuple):
+    """A cell: sentences, with `commands`."""
+
+    text: str
+
+
+class Entry(NamedTuple):
+    """A row of a browser."""
+
+    values: Sequence[str | float | None]  # to sort by
+    texts: Sequence[str | None]
+    keys: Mapping[str, Sequence[str]]  # for each filter
+    details: Mapping[str, Sequence[str]]  # sentences, by heading
+
+
 class _Cell(NamedTuple):
     text: str
     colour: str | None = None
     share: float | None = None
+    pick: Pick | None = None
+    parts: Sequence[str] = ()
 
 
 class Page:
@@ -124,6 +149,25 @@ class Page:
         self._scripts.add("flame_graph.js")
         return self._add("flame", graph=graph)
 
+    def browser(
+        self, columns: Mapping[str, bool], filters: Sequence[str], entries: Iterable[Entry]
+    ) -> Self:
+        """A table to search, filter and open; `columns` says which hold numbers. One a page.
+
+        With it, every table of the page can be sorted.
+        """
+        self._scripts.add("browse.js")
+        rows = [
+            entry._asdict()
+            | {
+                "texts": list(map(_text, entry.texts)),
+                "details": [(k, list(map(_prose, v))) for k, v in entry.details.items() if v],
+            }
+            for entry in entries
+        ]
+        data = {"columns": list(columns), "entries": rows}
+        return self._add("browser", columns=columns, filters=filters, data=data)
+
     def source(self, title: str, lines: Mapping[int, str], marks: Mapping[int, Bar]) -> Self:
         """Numbered lines of a file, some with a bar."""
         rows = [
@@ -177,6 +221,10 @@ def _prose(sentence: str) -> list[str]:
 
 
 def _cell(value: object) -> _Cell:
+    if isinstance(value, Prose):
+        return _Cell(value.text, parts=_prose(value.text))
+    if isinstance(value, Pick):
+        return _Cell(value.text, pick=value)
     if isinstance(value, Tag):
         return _Cell(value.text, colours([value.text])[0])
     if isinstance(value, Bar):

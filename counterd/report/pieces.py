@@ -18,10 +18,16 @@ def add_skipped(page: Page, skipped: Sequence[str]) -> Page:
 
 def add_table(page: Page, header: list[str], rows: Sequence[Sequence[object]], whole: int) -> Page:
     """Without the columns that hold nothing. `whole` is how many rows there could be."""
-    kept = [at for at in range(len(header)) if any(row[at] is not None for row in rows)]
     if rows:
-        page.table([header[at] for at in kept], [[row[at] for at in kept] for row in rows])
+        page.table(*filled_columns(header, rows))
     return page.aside(f"And {whole - len(rows):,} more.") if whole > len(rows) else page
+
+
+def filled_columns(
+    header: list[str], rows: Sequence[Sequence[object]]
+) -> tuple[list[str], list[list[object]]]:
+    kept = [at for at in range(len(header)) if any(row[at] is not None for row in rows)]
+    return [header[at] for at in kept], [[row[at] for at in kept] for row in rows]
 
 
 def share_bar(share: float | None, label: str = "") -> Bar | None:

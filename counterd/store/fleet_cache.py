@@ -2,19 +2,22 @@
 
 import os
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from counterd.base.paths import cache_folder
 
-_LOCK_WAIT_S = 30
+_LOCK_WAIT_S, _PATHS_AT_ONCE = 30, 500
+_BELOW = "path = ? OR path > ? AND path < ?"
 _SCHEMA = """
 BEGIN IMMEDIATE;
 DROP TABLE IF EXISTS files;
 DROP TABLE IF EXISTS folders;
+DROP TABLE IF EXISTS sealed;
 CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs TEXT);
 CREATE TABLE folders (path BLOB PRIMARY KEY, stamp TEXT, files BLOB, folders BLOB) WITHOUT ROWID;
+CREATE TABLE sealed (path BLOB, day INTEGER, names BLOB, PRIMARY KEY (path, day));
 PRAGMA user_version = {version:d};
 COMMIT;"""
 
@@ -53,11 +56,26 @@ class FleetCache:
         except (OSError, sqlite3.Error) as error:
             self._give_up(error)
 
-    def files_below(self, root: Path) -> Iterator[CachedFile]:
-        return map(CachedFile._make, self._below("files", root))
+    def files(self, paths: Sequence[bytes]) -> Iterator[CachedFile]:
+        return map(CachedFile._make, self._at("files", paths))
 
-    def folders_below(self, root: Path) -> Iterator[CachedFolder]:
-        return map(CachedFolder._make, self._below("folders", root))
+    def folders(self, paths: Sequence[bytes]) -> Iterator[CachedFolder]:
+        return map(CachedFolder._make, self._at("folders", paths))
+
+    def paths_below(self, table: Literal["files", "folders"], root: Path) -> set[bytes]:
+        query = f"SELECT path FROM {table} WHERE {_BELOW}"
+        return {path for (path,) in self._read(query, _ends(os.fsencode(root)))}
+
+    def sealed(self, folder: bytes) -> dict[int, bytes]:
+        """Its folders that will get no further file, by the day of their last."""
+        return dict(self._read("SELECT day, names FROM sealed WHERE path = ?", [folder]))
+
+    def keep_sealed(self, folder: bytes, days: Mapping[int, bytes]) -> None:
+        self._write("REPLACE INTO sealed VALUES (?, ?, ?)", [(folder, *d) for d in days.items()])
+
+    def forget_below(self, folders: Sequence[bytes]) -> None:
+        for table in ("files", "folders"):
+            self._write(f"DELETE FROM {table} WHERE {_BELOW}", map(_ends, folders))
 
     def keep_files(self, files: Iterable[CachedFile]) -> None:
         self._write("REPLACE INTO files VALUES (?, ?, ?, ?)", files)
@@ -84,12 +102,15 @@ class FleetCache:
         if self._database.execute("PRAGMA user_version").fetchone() != (version,):
             self._database.executescript(_SCHEMA.format(version=version))
 
-    def _below(self, table: str, root: Path) -> Iterator[Any]:
-        query = f"SELECT * FROM {table} WHERE path = ? OR path > ? AND path < ?"
-        key = os.fsencode(root)
-        ends = key.rstrip(b"/") + b"/", key.rstrip(b"/") + b"0"  # "0" follows "/"
+    def _at(self, table: str, paths: Sequence[bytes]) -> Iterator[Any]:
+        for first in range(0, len(paths), _PATHS_AT_ONCE):
+            some = paths[first : first + _PATHS_AT_ONCE]
+            marks = ",".join("?" * len(some))
+            yield from self._read(f"SELECT * FROM {table} WHERE path IN ({marks})", some)
+
+    def _read(self, query: str, values: Sequence[object]) -> Iterator[Any]:
         try:
-            yield from self._database.execute(query, (key, *ends)) if self._database else ()
+            yield from self._database.execute(query, values) if self._database else ()
         except sqlite3.Error as error:
             self._give_up(error)
 
@@ -110,3 +131,7 @@ class FleetCache:
             f"cannot keep the index {self._path or 'of jobs'} ({error}), so the next call reads"
             " every file again; XDG_CACHE_HOME names another place"
         )
+
+
+def _ends(folder: bytes) -> tuple[bytes, bytes, bytes]:
+    return folder, folder.rstrip(b"/") + b"/", folder.rstrip(b"/") + b"0"  # "0" follows "/"

@@ -13,12 +13,12 @@ Outcome = Literal["running", "completed", "out-of-memory", "timeout", "cut-short
 Source = Literal["daemon", "run", "sacct"]
 
 _MIB, _HOUR_S = 2**20, 3600
-_CPU_MARGIN, _TIME_MARGIN = 1.1, 1.5
-_SPARE_CPU = 0.2  # of a CPU: a thread and its helpers do not need a second one
+CPU_MARGIN, _TIME_MARGIN = 1.1, 1.5
+SPARE_CPU = 0.2  # of a CPU: a thread and its helpers do not need a second one
 _AFTER_A_KILL = 2  # times the limit that was hit
 _SQUEEZED_TIME_MARGIN = 2.0  # on as many CPUs as it used on average, a job takes at most double
 _WORTH_LOWERING, _NEAR_LIMIT = 0.8, 0.9  # of what was asked for
-_SHORTEST_SAMPLED_S = 60  # Slurm looks at memory every 30 s, and so may miss a short job's
+SHORTEST_SAMPLED_S = 60  # Slurm looks at memory every 30 s, and so may miss a short job's
 _IDLE_CPUS, _SLURMSTEPD_S = 0.01, 1.0  # a node that used no more was not touched
 _LAUNCHER_CPUS = 0.05  # a command that used less has probably started its work elsewhere
 _WORST_FIRST: tuple[Outcome, ...] = (
@@ -163,7 +163,7 @@ def with_accounting(recorded: Request, accounted: Request) -> Request:
     if own.cpus is None or recorded.source == "run" or theirs.cpus is not None:
         time_s = theirs.time_s or own.time_s or 0.0
         own_s, their_s = (_seconds([use], "cpus") or 0.0 for use in (own, theirs))
-        has_missed_work = was_touched(their_s - _CPU_MARGIN * own_s, time_s)
+        has_missed_work = was_touched(their_s - CPU_MARGIN * own_s, time_s)
         if own.cpus is None or recorded.source == "run" or has_missed_work:
             return weighed(accounted._replace(allocation=allocation, outcome=outcome))
         # The accounting bears out that nodes without a record did nothing.
@@ -199,7 +199,7 @@ def next_request(tasks: Sequence[Request]) -> NextRequest | None:
 
 
 def cpus_needed(busy: float) -> int:
-    return max(1, math.ceil(_CPU_MARGIN * busy - _SPARE_CPU))
+    return max(1, math.ceil(CPU_MARGIN * busy - SPARE_CPU))
 
 
 def _processors(tasks: Sequence[Request]) -> NextRequest:
@@ -218,7 +218,7 @@ def _processors(tasks: Sequence[Request]) -> NextRequest:
         count, cpus = math.ceil(count * kept / nodes), math.ceil(cpus * kept / nodes)
         nodes, wanted = kept, wanted._replace(nodes=kept, tasks=count if asked.tasks else None)
     needed = cpus_needed(busy)
-    takes_more = (_most(use.cpus for use in uses) or 0) > _CPU_MARGIN * cpus + _SPARE_CPU
+    takes_more = (_most(use.cpus for use in uses) or 0) > CPU_MARGIN * cpus + SPARE_CPU
     if needed > _WORTH_LOWERING * cpus and not takes_more:
         is_known = asked.tasks or cpus == nodes
         return wanted._replace(cpus_per_task=max(1, cpus // count) if is_known else None)
@@ -239,7 +239,7 @@ def _memory(
     if "out-of-memory" in outcomes:
         return _whole(asked and math.ceil(_AFTER_A_KILL * asked / _MIB) * _MIB)
     measured = [
-        t for t in telling if t.source != "sacct" or (t.used.time_s or 0) >= _SHORTEST_SAMPLED_S
+        t for t in telling if t.source != "sacct" or (t.used.time_s or 0) >= SHORTEST_SAMPLED_S
     ]
     peak = _most(task.used.node_memory for task in measured)
     if not peak or any(task.unrecorded_nodes for task in telling):

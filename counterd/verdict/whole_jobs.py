@@ -35,7 +35,7 @@ def _refound(job: Judged | None) -> Judged | None:
     return cast("Judged", with_unused(job)) if isinstance(job, Judgement) else job
 
 
-def _distance_s(one: Allocation, other: Allocation) -> float | None:
+def distance_s(one: Allocation, other: Allocation) -> float | None:
     """Of two records with one id: how far apart they began, or None if they are not one run."""
     if one.cluster and other.cluster and one.cluster != other.cluster:
         return None
@@ -62,7 +62,7 @@ def _join_accounting(jobs: list[Judged | None]) -> None:
             (apart_s, -place, row, row.request)
             for place in {*rows.get(own.job, ()), *rows.get(own.spoken_id, ())}
             if (row := accounted[place]) and row.request
-            if (apart_s := _distance_s(own, row.request.allocation)) is not None
+            if (apart_s := distance_s(own, row.request.allocation)) is not None
         ]
         if fits:
             _, place, row, told = min(fits, key=lambda fit: fit[:2])

@@ -13,7 +13,7 @@ from counterd.store.files import JobFile
 from counterd.store.reader import read_jobs
 from counterd.store.service import Overlap, Part
 from counterd.studies.fleet import index as index_module
-from counterd.studies.fleet import pairs
+from counterd.studies.fleet import pairs, walk
 from counterd.studies.fleet.period import Period
 from counterd.studies.fleet.summary import fleet
 from counterd.studies.fleet.view import fleet_text
@@ -81,12 +81,12 @@ def test_an_unclear_period_is_refused(period):
 
 
 def test_a_second_call_reads_only_what_changed_and_forgets_what_went(archive, index, monkeypatch):
-    monkeypatch.setattr(index_module, "_CLOCK_STEP_S", 0.02)
+    monkeypatch.setattr(walk, "_CLOCK_STEP_S", 0.02)
     time.sleep(0.03)
     first = fleet(archive)
     with monkeypatch.context() as patch:
         patch.delattr(index_module, "open_file")
-        patch.delattr(index_module, "list_folder")
+        patch.delattr(walk, "list_folder")
         second = fleet(archive)
     assert (first.files_read, second.files_read) == (4, 0)
     assert second.to_dict() == first.to_dict() | {"files_read": 0}

@@ -65,7 +65,8 @@ def test_in_chromium_a_page_asks_for_nothing_and_names_stay_text(browser, tmp_pa
     tab, requests = visit(browser, page)
     assert requests == []
     assert tab.title().endswith("counterd")
-    assert tab.locator("script, iframe, a, img:not([src^='data:'])").count() == 0
+    assert tab.locator("iframe, a, img:not([src^='data:'])").count() == 0
+    assert tab.locator("script").count() == (2 if kind == "fleet" else 0)  # its own, and its data
     assert HOSTILE[: 39 if kind == "fleet" else None] in tab.inner_text("main")
     assert tab.locator(".summary").first.bounding_box()["y"] < 300
     widths = tab.evaluate("[...document.images].map(image => image.naturalWidth)")
@@ -128,7 +129,7 @@ def test_ranks_get_one_page_with_the_stragglers_timeline(tmp_path, monkeypatch):
     assert "none of these figures: rank 3" in page.read_text()
 
     monkeypatch.setattr(report, "_FEW_JOBS", 0)
-    assert "By label" in CliRunner().invoke(report.command, [str(tmp_path / "ranks")]).output
+    assert "By user" in CliRunner().invoke(report.command, [str(tmp_path / "ranks")]).output
 
 
 def test_a_day_of_restless_ticks_gives_a_small_page(tmp_path):

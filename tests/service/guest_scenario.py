@@ -293,11 +293,6 @@ def leave():
     seen["used"] = {p.suffix[1:]: int(p.read_text().split()[1]) for p in Path("/tmp").glob("used*")}
 
 
-def first_nodes_jobs():
-    ordinary_jobs()
-    network_jobs()
-
-
 def second_nodes_jobs():
     endings()
     running_job()
@@ -306,9 +301,10 @@ def second_nodes_jobs():
 if __name__ == "__main__":
     os.umask(0o022)
     install()
-    together(first_nodes_jobs, second_nodes_jobs)
+    together(ordinary_jobs, second_nodes_jobs)
     two_node_jobs()
     what_reaches_people()
+    network_jobs()  # while nothing else competes for the disk
     together(faults, slip_in_the_settings)
     save_accounting()
     server_is_down()

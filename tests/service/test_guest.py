@@ -129,6 +129,9 @@ def check_against_slurm(ids, archive, share):
         assert told.time_limit_s is None or told.time_limit_s == 60 * int(row["TimelimitRaw"])
         if row["State"] != "REQUEUED":
             assert told.started_at == datetime.fromisoformat(f"{row['Start']}Z").timestamp()
+    recorded = counterd.fleet(archive, sacct=False)
+    assert counterd.fleet([archive, share / "sacct.txt"]).jobs == recorded.jobs == len(verdicts)
+    assert not any("slurm" in each.name for each in recorded.by_application)
     last = {verdict.request.allocation.name: verdict for verdict in verdicts}
     endings = {"timeout": "timeout", "cancelled": "cancelled", "oom": "out-of-memory"}
     for name, ended in endings.items():

@@ -7,7 +7,7 @@ from counterd.classifiers.findings.profile import Profile
 
 UNLESS = ("gil", "imbalance", "serial", "lock")
 
-_WASTEFUL, _SPARE = 0.62, 0.2  # of what was reserved; of a CPU, for a thread's helpers
+WASTEFUL, _SPARE = 0.62, 0.2  # of what was reserved; of a CPU, for a thread's helpers
 
 
 def find(job: Profile) -> Found | None:
@@ -19,7 +19,7 @@ def find(job: Profile) -> Found | None:
 
 def idle(reserved: float, needed: int, used: float, running: float) -> Found | None:
     """`running` is the share of the time in which any of them worked."""
-    if needed > _WASTEFUL * reserved:
+    if needed > WASTEFUL * reserved:
         return None
     figures = {"needed": needed, "reserved": reserved, "used": used}
     gain_at_most = reserved if running else None

@@ -3,7 +3,7 @@
 from counterd.classifiers.findings.found import Found, gain
 from counterd.classifiers.findings.profile import Profile, main_place
 
-_MOSTLY_IDLE = 0.8
+MOSTLY_IDLE = 0.8
 
 
 def find(job: Profile) -> Found | None:
@@ -18,4 +18,4 @@ def untouched(count: int) -> Found | None:
 
 def mostly_idle(share: float) -> Found | None:
     """For all that is known of them, its GPUs may never have been touched."""
-    return Found("accounted", share) if share >= _MOSTLY_IDLE else None
+    return Found("accounted", share) if share >= MOSTLY_IDLE else None

@@ -5,7 +5,7 @@ import math
 from counterd.classifiers.findings.found import Found
 from counterd.classifiers.findings.profile import Profile
 
-_WASTEFUL, _LEAST_BYTES = 0.4, 256 << 20
+WASTEFUL, LEAST_BYTES = 0.4, 256 << 20
 _MARGIN, _WHOLE_GIB_FROM = 1.25, 4 << 30
 _RANK = 0.3  # at most: it costs time only in the queue
 
@@ -21,7 +21,7 @@ def enough_for(peak: float) -> int:
 
 
 def spare(peak: float | None, reserved: float | None, enough: int) -> Found | None:
-    if not (peak and reserved) or peak > _WASTEFUL * reserved or reserved - peak < _LEAST_BYTES:
+    if not (peak and reserved) or peak > WASTEFUL * reserved or reserved - peak < LEAST_BYTES:
         return None
     figures = {"bytes": peak, "reserved": reserved, "enough": enough}
     return Found("", _RANK * (1 - peak / reserved), figures=figures)

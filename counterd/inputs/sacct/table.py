@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import accumulate, compress
 from math import ceil, isnan, nan
 from operator import itemgetter, not_
@@ -39,7 +40,7 @@ class Accounting:
     """A row for each attempt of each job. Text that is not known is empty, and a number NaN."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.written_at = path, path.stat().st_mtime
         self.ids: list[str] = []  # as users know them: `5_1`
         self.raw_ids: list[str] = []
         self.names: list[str] = []
@@ -289,6 +290,13 @@ def read_source(path: Path, source: Source) -> Accounting:
         table.add(cells)
     table.finish()
     return table
+
+
+def holds_accounting(path: Path) -> bool:
+    """Of a file that can be read twice."""
+    with suppress(OSError, FormatError), open_source(path) as source:
+        return is_accounting(next(source.preview(), ""))
+    return False
 
 
 def read_accounting(path: Path) -> Accounting | None:

@@ -36,6 +36,7 @@ class Finding(NamedTuple):
     file: str | None
     line: int | None
     gain_at_most: float | None  # a speed-up
+    share: float  # of the job's time that it concerns
 
     @property
     def in_full(self) -> str:
@@ -65,4 +66,4 @@ def finding_in_words(found: Found) -> Finding:
         _Quantities().format(each, share=found.share, **found.figures)
         for each in (words["text"], words.get(language, words["fix"]))
     )
-    return Finding(found.id, f"{subject} {text}", fix, file, line, found.gain_at_most)
+    return Finding(found.id, f"{subject} {text}", fix, file, line, found.gain_at_most, found.share)

@@ -3,34 +3,35 @@
 import gc
 import json
 import os
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from counterd.base.errors import CounterdError
-from counterd.base.folders import Listing, list_folder
-from counterd.inputs.jobs import Progress, find_files, open_file, problem_with
-from counterd.store.fleet_cache import CachedFile, CachedFolder, FleetCache
+from counterd.inputs.jobs import Progress, open_file, problem_with
+from counterd.inputs.sacct.table import holds_accounting
+from counterd.store.fleet_cache import CachedFile, FleetCache
 from counterd.store.format import has_live_log
 from counterd.store.versions import FORMAT_VERSION
 from counterd.studies.fleet.records import JobRecord, record_of
+from counterd.studies.fleet.walk import Walk
 from counterd.studies.runner.executor import Executor
 from counterd.verdict.judge import RULES_VERSION
 
-_RECORD_VERSION = 2  # raise it when the tables or `JobRecord` change, or how one is made
+_RECORD_VERSION = 3  # raise it when the tables or `JobRecord` change, or how one is made
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
 _MOST_FILES_IN_CHUNK = 500
 _AHEAD_BYTES = 128 << 10
-_CLOCK_STEP_S = 2  # of the coarsest file systems
 
 
 class Contents(NamedTuple):
     records: list[JobRecord]
+    accounting: list[Path]  # sacct's output, which is too quickly read to be kept
     skipped: list[str]
     files: int
     files_read: int  # the others came from the index
+    has_older: bool  # jobs from before the period were passed over
 
 
 class _File(NamedTuple):
@@ -38,6 +39,7 @@ class _File(NamedTuple):
     records: list[JobRecord]
     problem: str | None = None
     is_settled: bool = True  # False if reading it again might give something else
+    is_accounting: bool = False
 
 
 class Index:
@@ -52,53 +54,33 @@ class Index:
     def __exit__(self, *_: object) -> None:
         self._cache.close()
 
-    def read(self, paths: Iterable[Path], executor: Executor, progress: Progress) -> Contents:
-        """The jobs in these files and folders, as they are now."""
+    def read(
+        self, paths: Iterable[Path], since: float, executor: Executor, progress: Progress
+    ) -> Contents:
+        """The jobs in these files and folders, as they are now. Older ones may be left out."""
         records: list[JobRecord] = []
         skipped: list[str] = []
+        accounting: list[Path] = []
         named = set(map(Path.resolve, paths))
         roots = sorted(path for path in named if named.isdisjoint(path.parents))
         with without_collection():
-            unread = self._stamps(roots, skipped)
-            files, gone = len(unread), []
-            for cached in (row for root in roots for row in self._cache.files_below(root)):
+            walk = Walk(self._cache, since)
+            unread = walk.stamps(roots, skipped.append)
+            files = len(unread)
+            for cached in self._cache.files(list(map(os.fsencode, unread))):
                 path = os.fsdecode(cached.path)
-                found = _decode(path, cached.jobs) if unread.get(path) == cached.stamp else None
-                if found is None:
-                    gone.append(cached.path)
-                    continue
-                del unread[path]
-                records += found
-                if cached.problem:
-                    skipped.append(os.fsdecode(cached.problem))
-        self._cache.forget_files(gone)
+                found = _decode(path, cached.jobs) if unread[path] == cached.stamp else None
+                if found is not None:
+                    del unread[path]
+                    records += found
+                    if cached.problem:
+                        skipped.append(os.fsdecode(cached.problem))
         for chunk in _read_in_chunks(sorted(unread), executor, progress):
             records += [record for file in chunk for record in file.records]
             skipped += [file.problem for file in chunk if file.problem]
+            accounting += [Path(file.path) for file in chunk if file.is_accounting]
             self._cache.keep_files(_encode(f, unread[f.path]) for f in chunk if f.is_settled)
-        return Contents(records, sorted(skipped), files, len(unread))
-
-    def _stamps(self, roots: list[Path], skipped: list[str]) -> dict[str, str]:
-        """Of every file, by path. Listings are cached too: the daemon gives each job a folder."""
-        known = {row.path: row for root in roots for row in self._cache.folders_below(root)}
-        listed, settled_before = [], time.time() - _CLOCK_STEP_S
-
-        def listing(folder: str) -> Listing:
-            status = os.stat(key := os.fsencode(folder))  # noqa: PTH116
-            if (row := known.get(key)) and row.stamp == _stamp(status):
-                del known[key]
-                return _names(row.files), _names(row.folders)
-            found = list_folder(folder)
-            if status.st_ctime < settled_before:  # or a further change might keep its stamp
-                files, folders = (os.fsencode("/".join(names)) for names in found)
-                listed.append(CachedFolder(key, _stamp(status), files, folders))
-            return found
-
-        found = find_files(roots, skipped.append, listing=listing)
-        stamps = {file.path: _stamp(file.status) for file in found}
-        self._cache.forget_folders(known)
-        self._cache.keep_folders(listed)
-        return stamps
+        return Contents(records, accounting, sorted(skipped), files, len(unread), walk.has_older)
 
 
 def _read_in_chunks(
@@ -124,14 +106,6 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-
-
-def _names(joined: bytes) -> Sequence[str]:
-    return os.fsdecode(joined).split("/") if joined else ()
-
-
 def _read_files(paths: Sequence[str]) -> list[_File]:
     # Asked for together, the files arrive from the disk while the first are being read.
     for path in (path for path in paths if path.endswith(".db")):
@@ -142,6 +116,8 @@ def _read_files(paths: Sequence[str]) -> list[_File]:
 
 def _read_file(name: str) -> _File:
     path = Path(name)
+    if path.suffix != ".db" and holds_accounting(path):
+        return _File(name, [], is_settled=False, is_accounting=True)
     try:
         records = list(map(record_of, open_file(path, quietly=True)))
     except CounterdError as error:

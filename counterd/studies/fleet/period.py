@@ -5,11 +5,14 @@ import time
 from datetime import date, timedelta
 from typing import NamedTuple, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 from counterd.base.errors import CounterdError
 from counterd.base.periods import unix_time
-from counterd.studies.fleet.records import JobRecord
 
 Moment = str | date | timedelta | None
+Times = NDArray[np.float64]
 
 
 class Period(NamedTuple):
@@ -29,8 +32,9 @@ class Period(NamedTuple):
             raise CounterdError(f"--since {since} is not before --until {until}; swap them")
         return period
 
-    def holds(self, job: JobRecord) -> bool:
-        return job.start < self.until and (job.end > self.since or job.start >= self.since)
+    def holds(self, starts: Times, ends: Times) -> NDArray[np.bool_]:
+        return (starts < self.until) & ((ends > self.since) | (starts >= self.since))
 
-    def seconds_of(self, job: JobRecord) -> float:
-        return min(job.end, self.until) - max(job.start, self.since)
+    def seconds_of(self, starts: Times, ends: Times) -> Times:
+        seconds: Times = np.minimum(ends, self.until) - np.maximum(starts, self.since)
+        return seconds.clip(0)

@@ -1,27 +1,31 @@
 """What an archive of jobs adds up to."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from operator import attrgetter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from counterd.base.errors import CounterdError
 from counterd.base.paths import AnyPath, as_paths
 from counterd.base.plain import plain
 from counterd.inputs.jobs import Progress
-from counterd.studies.fleet.index import Contents, Index, without_collection
+from counterd.studies.fleet.index import without_collection
+from counterd.studies.fleet.ledger import HOUR_S, Amounts, Coded, Ledger
 from counterd.studies.fleet.pairs import Loss, Pair, find_pairs
 from counterd.studies.fleet.period import Moment, Period
-from counterd.studies.fleet.records import JobRecord, distinct
+from counterd.studies.fleet.records import JobRecord
+from counterd.studies.fleet.sources import Sources, read_sources
+from counterd.studies.fleet.wholes import whole_jobs
+from counterd.studies.fleet.worst import JobRow, Ranking, Saving, WorstUser, largest
 from counterd.studies.runner.executor import Executor
 
-_HOUR, _STEPS = 3600, 120
+_STEPS, _MOST_GROUPS = 120, 20_000
 _SHORTEST_LOAD_S = 0.01
+_NOT_IN_JSON = ("sources", "ledger")
+
+Names = str | Collection[str]
 
 
 class Share(NamedTuple):
@@ -35,6 +39,10 @@ class Share(NamedTuple):
     slowed_jobs: int
     lost_core_hours: float | None
     label: str  # that with the most core-hours
+    memory_gib_hours: float | None
+    unused_memory_gib_hours: float | None
+    gpu_hours: float | None
+    unused_gpu_hours: float | None
 
 
 class Load(NamedTuple):
@@ -55,37 +63,37 @@ class Fleet:
     core_hours: float | None
     unused_core_hours: float | None
     unused_share: float | None
+    memory_gib_hours: float | None
+    unused_memory_gib_hours: float | None
+    gpu_hours: float | None
+    unused_gpu_hours: float | None
     slowed_jobs: int
     lost_hours: float | None
     lost_core_hours: float | None
+    findings: list[Saving]
+    worst_users: list[WorstUser]
+    worst_jobs: list[JobRow]
     by_label: list[Share]
     by_user: list[Share]
+    by_account: list[Share]
+    by_partition: list[Share]
+    by_state: list[Share]
     by_application: list[Share]
     by_cause: list[Share]
     pairs: list[Pair]
     load: Load
+    filters: dict[str, list[str]]
     notes: list[str]
     skipped: list[str]
     files: int
     files_read: int
     sources: list[Path] = field(compare=False)  # its page is as private as they are
+    ledger: Ledger = field(compare=False, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As `counterd report --since ... --json` prints it."""
-        document: dict[str, Any] = plain(self)
-        del document["sources"]
-        return document
-
-
-class _Part(NamedTuple):
-    """What a record did within the period. Amounts are in core-hours."""
-
-    job: JobRecord
-    cores: float
-    held: float
-    unused: float | None
-    lost: float | None
-    lost_s: float
+        names = (each.name for each in fields(self) if each.name not in _NOT_IN_JSON)
+        return {name: plain(getattr(self, name)) for name in names}
 
 
 def fleet(
@@ -93,128 +101,157 @@ def fleet(
     since: Moment = None,
     until: Moment = None,
     *,
+    user: Names = (),
+    account: Names = (),
+    partition: Names = (),
+    cluster: Names = (),
+    label: Names = (),
+    sacct: bool | None = None,
     executor: Executor | None = None,
     progress: Progress = lambda *_: None,
 ) -> Fleet:
-    """Add up the jobs in these folders. `since` and `until` are as `7d`, or dates."""
-    period, executor, named = Period.between(since, until), executor or Executor(), as_paths(paths)
-    notes: list[str] = []
-    with Index(notes.append) as index:
-        contents = index.read(named, executor, progress)
-    if not contents.records:
-        why = contents.skipped[0] if contents.skipped else "name a folder of job files"
-        raise CounterdError(f"no job can be read in {', '.join(map(str, named[:3]))}: {why}")
+    """Add up the jobs in these folders and files. `since` and `until` are as `7d`, or dates.
+
+    Where there is an `sacct`, it completes the daemon's records. With True it adds all other jobs.
+    """
+    period, named = Period.between(since, until), as_paths(paths)
+    given = dict(user=user, account=account, partition=partition, cluster=cluster, label=label)  # noqa: C408
+    filters = {key: [n] if isinstance(n, str) else list(n) for key, n in given.items() if n}
+    sources = read_sources(named, period, sacct, executor or Executor(), progress)
     with without_collection():
-        return _add_up(contents, period, notes, [path.absolute() for path in named])
+        return _add_up(sources, period, filters, [path.absolute() for path in named])
 
 
-def _add_up(contents: Contents, period: Period, notes: list[str], sources: list[Path]) -> Fleet:
-    records = distinct(sorted(contents.records, key=attrgetter("path")))
-    parts = [_part(record, period) for record in records if period.holds(record)]
-    slowed = [part for part in parts if part.job.cause]
-    pairs, unexamined = find_pairs([Loss(part.job, part.lost or 0.0) for part in slowed], records)
-    total = _share(None, parts)
-    longest_waits = {part.job.whole: part.lost_s for part in sorted(slowed, key=lambda p: p.lost_s)}
-    first = min((part.job.start for part in parts), default=None)
-    last = max((part.job.end for part in parts), default=None)
+def _add_up(
+    sources: Sources, period: Period, filters: dict[str, list[str]], paths: list[Path]
+) -> Fleet:
+    jobs, twins = whole_jobs(sources.records, sources.rows)
+    ledger = Ledger(jobs, sources.rows, period, filters)
+    records = [record for record in sources.records if record.whole not in twins]
+    wholes = {job.whole for job in ledger.recorded()}
+    parts = [record for record in records if record.whole in wholes]
+    pairs, unexamined = find_pairs(_losses(parts, period), records)
+    (total,) = _shares(ledger, Coded(np.zeros(len(ledger), np.intp), [None])) or [_NO_JOBS]
+    groups = {name: _shares(ledger, coded) for name, coded in ledger.texts.items()}
+    first, last = (ledger.starts.min(), ledger.ends.max()) if len(ledger) else (None, None)
+    notes, ranking = _caveats(ledger, unexamined), Ranking(ledger)
+    notes += [
+        f"only the {_MOST_GROUPS:,} largest are listed by {name}"
+        for name, shares in groups.items()
+        if len(shares) == _MOST_GROUPS
+    ]
+    slowed = [each for each in groups["cause"] if each.name]
     return Fleet(
-        since=period.since if math.isfinite(period.since) else first,
-        until=period.until if math.isfinite(period.until) else last,
-        jobs=total.jobs,
-        hosts=len({part.job.host for part in parts} - {None}),
-        core_hours=total.core_hours,
-        unused_core_hours=total.unused_core_hours,
-        unused_share=total.unused_share,
-        slowed_jobs=total.slowed_jobs,
-        lost_hours=None if total.lost_core_hours is None else sum(longest_waits.values()) / _HOUR,
-        lost_core_hours=total.lost_core_hours,
-        by_label=_shares(parts, "label"),
-        by_user=_shares(parts, "user"),
-        by_application=_shares(parts, "application"),
-        by_cause=sorted(_shares(slowed, "cause"), key=lambda each: -(each.lost_core_hours or 0)),
+        since=period.since if math.isfinite(period.since) else plain(first),
+        until=period.until if math.isfinite(period.until) else plain(last),
+        hosts=len({part.host for part in parts} - {None}),
+        **{key: value for key, value in total._asdict().items() if key not in ("name", "label")},
+        lost_hours=None if total.lost_core_hours is None else float(np.nansum(ledger.lost_hours)),
+        findings=ranking.findings(),
+        worst_users=ranking.worst_users(),
+        worst_jobs=ranking.worst_jobs(),
+        by_label=groups["label"],
+        by_user=groups["user"],
+        by_account=groups["account"],
+        by_partition=groups["partition"],
+        by_state=groups["state"],
+        by_application=groups["application"],
+        by_cause=sorted(slowed, key=lambda each: -(each.lost_core_hours or 0)),
         pairs=pairs,
-        load=_load(parts, max(first or 0, period.since), min(last or 0, period.until)),
-        notes=[*_caveats(parts, unexamined), *notes],
-        skipped=contents.skipped,
-        files=contents.files,
-        files_read=contents.files_read,
-        sources=sources,
+        load=_load(ledger, max(first or 0, period.since), min(last or 0, period.until)),
+        filters=filters,
+        notes=[*notes, *sources.notes],
+        skipped=sources.skipped,
+        files=sources.files,
+        files_read=sources.files_read,
+        sources=paths,
+        ledger=ledger,
     )
 
 
-def _part(job: JobRecord, period: Period) -> _Part:
-    """A job that crosses an end of the period counts in proportion."""
-    seconds, used = period.seconds_of(job), job.cpus_used
-    cores, hours = job.cores or used or 0.0, seconds / _HOUR
-    unused = None if job.cores is None or used is None else max(0.0, cores - used) * hours
-    lost_s = job.lost_s and job.lost_s * seconds / (job.end - job.start or 1)
-    lost = cores * lost_s / _HOUR if job.is_judged else None
-    return _Part(job, cores, cores * hours, unused, lost, lost_s)
+_NO_JOBS = Share(None, 0, 0.0, None, None, 0, None, "unknown", None, None, None, None)
 
 
-def _shares(parts: Sequence[_Part], grouped_by: str) -> list[Share]:
-    groups: dict[str | None, list[_Part]] = defaultdict(list)
-    name_of = attrgetter(grouped_by)
-    for part in parts:
-        groups[name_of(part.job)].append(part)
-    shares = [_share(name, members) for name, members in groups.items()]
-    return sorted(shares, key=lambda share: -(share.core_hours or 0))
+def _losses(parts: Sequence[JobRecord], period: Period) -> list[Loss]:
+    slowed = [part for part in parts if part.cause]
+    starts, ends = np.array([(part.start, part.end) for part in slowed]).reshape(-1, 2).T
+    inside = period.seconds_of(starts, ends) / (ends - starts).clip(1e-9)
+    return [
+        Loss(part, share * part.lost_core_s / HOUR_S)
+        for part, share in zip(slowed, inside.tolist(), strict=True)
+        if share
+    ]
 
 
-def _share(name: str | None, parts: Sequence[_Part]) -> Share:
-    labels: dict[str, float] = defaultdict(float)
-    for part in parts:
-        labels[part.job.label] += part.held
-    unused = [part.unused for part in parts if part.unused is not None]
-    allotted = sum(part.held for part in parts if part.unused is not None)
-    lost = [part.lost for part in parts if part.lost is not None]
-    is_known = not parts or any(p.cores or p.job.cpus_used is not None for p in parts)
-    return Share(
-        name,
-        jobs=len({part.job.whole for part in parts}),
-        core_hours=sum(labels.values(), 0.0) if is_known else None,
-        unused_core_hours=sum(unused) if unused else None,
-        unused_share=sum(unused) / allotted if allotted else None,
-        slowed_jobs=len({part.job.whole for part in parts if part.job.cause}),
-        lost_core_hours=sum(lost) if lost else None,
-        label=max(labels, key=labels.__getitem__, default="unknown"),
+def _shares(ledger: Ledger, groups: Coded) -> list[Share]:
+    cpus, labels = ledger.hours["cpus"], ledger.texts["label"]
+    counts = np.bincount(groups.codes, minlength=len(groups.names))
+    held = np.where(counts, groups.sums(cpus.held), -1)
+    kept = [code for code in largest(held, _MOST_GROUPS) if counts[code]]
+
+    def sums(amounts: Amounts) -> list[float | None]:
+        are_known = groups.sums(~np.isnan(amounts))[kept].tolist()
+        totals = groups.sums(amounts)[kept].tolist()
+        return [total if known else None for total, known in zip(totals, are_known, strict=True)]
+
+    by_label = np.bincount(
+        groups.codes * len(labels.names) + labels.codes,
+        np.nan_to_num(cpus.held) + np.finfo(float).tiny,  # so that a label that occurs wins
+        len(groups.names) * len(labels.names),
+    ).reshape(-1, len(labels.names))[kept]
+    unused, allotted = sums(cpus.unused), sums(np.where(np.isnan(cpus.unused), np.nan, cpus.held))
+    columns = (
+        [groups.names[code] for code in kept],
+        counts[kept].tolist(),
+        sums(cpus.held),
+        unused,
+        [(part or 0) / of if of else None for part, of in zip(unused, allotted, strict=True)],
+        groups.sums(~ledger.texts["cause"].among([None]))[kept].astype(int).tolist(),
+        sums(ledger.lost_core_hours),
+        [labels.names[code] for code in by_label.argmax(axis=1).tolist()],
+        *(sums(amounts) for name in ("memory", "gpus") for amounts in ledger.hours[name]),
     )
+    return list(map(Share._make, zip(*columns, strict=True)))
 
 
-def _load(parts: Sequence[_Part], first: float, last: float) -> Load:
-    if not parts or last - first < _SHORTEST_LOAD_S:
+def _load(ledger: Ledger, first: float, last: float) -> Load:
+    if not len(ledger) or last - first < _SHORTEST_LOAD_S:
         return Load([], {})
-    spans = defaultdict(list)
-    for part in parts:
-        spans[part.job.label].append((part.job.start - first, part.job.end - first, part.cores))
-    edges, cores = np.linspace(0, last - first, _STEPS + 1), {}
-    for label, rows in spans.items():
-        starts, ends, held = np.array(rows).T
-        moments = np.concatenate([starts, ends])
+    labels, edges, cores = ledger.texts["label"], np.linspace(0, last - first, _STEPS + 1), {}
+    for code in np.bincount(labels.codes).nonzero()[0].tolist():
+        own = labels.codes == code
+        held = np.nan_to_num(ledger.cores[own])
+        moments = np.concatenate([ledger.starts[own], ledger.ends[own]]) - first
         order = moments.argsort()
         level = np.concatenate([held, -held])[order].cumsum()
         so_far = np.concatenate([[0], (level[:-1] * np.diff(moments[order])).cumsum()])
         means = np.diff(np.interp(edges, moments[order], so_far)) / np.diff(edges)
-        cores[label] = means.clip(0).round(3).tolist()
+        cores[labels.names[code] or "unknown"] = means.clip(0).round(3).tolist()
     return Load((first + edges).tolist(), cores)
 
 
-def _caveats(parts: Sequence[_Part], unexamined_core_hours: float) -> list[str]:
-    tests: dict[str, Callable[[JobRecord], bool]] = {
-        "no cores of their own (ranks, imports), so only their CPU time counts": (
-            lambda job: job.cores is None and job.cpus_used is not None
+def _caveats(ledger: Ledger, unexamined_core_hours: float) -> list[str]:
+    numbers = ledger.numbers
+    no_cores, no_use = np.isnan(numbers["cores"]), np.isnan(numbers["cpus_used"])
+    no_memory, no_gpu = (
+        (each.held > 0) & np.isnan(each.unused)
+        for each in (ledger.hours["memory"], ledger.hours["gpus"])
+    )
+    tests = {
+        "no cores of their own (ranks, imports), so only their CPU time counts": no_cores & ~no_use,
+        "no measure of CPU use, so they add no core-hours": no_cores & no_use,
+        "no measure of CPU use, so none of their cores count as unused": (
+            no_use & ~no_cores & (numbers["held_s"] > 0)
         ),
-        "no measure of CPU use, so they add no core-hours": (
-            lambda job: job.cores is None and job.cpus_used is None
-        ),
-        "no verdict on neighbours, so they may have lost time too": lambda job: not job.is_judged,
-        "no end yet, so they count as far as they were recorded": lambda job: not job.finished,
+        "no measure of memory use, so none of it counts as unused": no_memory,
+        "no measure of GPU use, so none of their GPUs count as unused": no_gpu,
+        "no verdict on neighbours, so they may have lost time too": numbers["is_judged"] == 0,
+        "no end yet, so they count as far as they were recorded": numbers["finished"] == 0,
         "no start time, so they count as ending when their files were written": (
-            lambda job: not job.is_dated
+            numbers["is_dated"] == 0
         ),
     }
-    counts = {why: len({p.job.whole for p in parts if test(p.job)}) for why, test in tests.items()}
-    notes = [f"{count:,} of the jobs had {why}" for why, count in counts.items() if count]
+    notes = [f"{has.sum():,} of the jobs had {why}" for why, has in tests.items() if has.any()]
     if unexamined_core_hours:
         notes.append(
             f"no culprit was sought for {unexamined_core_hours:,.1f} of the lost core-hours;"
