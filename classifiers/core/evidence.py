@@ -13,6 +13,8 @@ class Observation(Enum):
     """Reasons that need no figure."""
 
     NOTHING_RECORDED = auto()
+    ONLY_TIMES = auto()
+    ONLY_STACKS = auto()
     CPU_TIME_MISSING = auto()
     BLOCKED_ON_UNKNOWN = auto()
     HARDLY_ANY_CYCLES = auto()

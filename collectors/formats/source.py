@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import zlib
@@ -14,7 +15,8 @@ from counterd.collectors.formats.result import FormatError
 
 MAX_BYTES = 2_000_000_000
 MAX_PREAMBLE = 32_000_000  # how much program output may come before the first count
-_PIECE = 1 << 18
+_PIECE, _HEAD = 1 << 18, 4096
+_PACKING_ERRORS = EOFError, gzip.BadGzipFile, zlib.error
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
 _TOO_LARGE = f"it is larger than {MAX_BYTES // 10**9} GB; split it, or use a longer interval"
@@ -23,7 +25,8 @@ _TOO_LARGE = f"it is larger than {MAX_BYTES // 10**9} GB; split it, or use a lon
 class Source:
     """Reads once from start to end, so a pipe will do."""
 
-    def __init__(self, stream: io.TextIOWrapper, on_piece: Callable[[], None]) -> None:
+    def __init__(self, stream: io.TextIOWrapper, on_piece: Callable[[], None], head: bytes) -> None:
+        self.head = head
         self._stream = stream
         self._on_piece = on_piece
         self._previewed: deque[str] = deque()
@@ -55,8 +58,8 @@ class Source:
     def _read(self) -> str:
         try:
             piece = self._stream.read(_PIECE) + self._stream.readline(_PIECE)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise FormatError(f"it cannot be unpacked ({error}); copy it again") from error
+        except _PACKING_ERRORS as error:
+            raise _cannot_unpack(error) from error
         self._characters += len(piece)
         if self._characters > MAX_BYTES:
             raise FormatError(_TOO_LARGE)
@@ -77,5 +80,13 @@ def open_source(path: Path, progress: Callable[[int, int], None] | None = None) 
                 progress(raw.tell(), size)
 
         unpacked = gzip.GzipFile(fileobj=raw) if path.suffix == ".gz" else raw
-        with io.TextIOWrapper(unpacked, encoding="utf-8-sig", errors="replace") as stream:
-            yield Source(stream, on_piece)
+        try:
+            head = unpacked.peek(_HEAD)[:_HEAD]
+        except _PACKING_ERRORS as error:
+            raise _cannot_unpack(error) from error
+        with io.TextIOWrapper(unpacked, json.detect_encoding(head), errors="replace") as stream:
+            yield Source(stream, on_piece, head)
+
+
+def _cannot_unpack(error: Exception) -> FormatError:
+    return FormatError(f"it cannot be unpacked ({error}); copy it again")

@@ -2,6 +2,8 @@
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 1e-5:
+        return f"{seconds * 1e9:,.4g} ns"
     if seconds < 0.9995:
         return f"{seconds * 1000:.3g} ms"
     if seconds < 59.95:

@@ -2,7 +2,8 @@
 
 - Each file is read once, by whichever spelling or link comes first.
 - A path that does not exist is an error, and so is finding no job at all.
-- In a folder, hidden files and those of no known kind are passed over in silence.
+- In a folder, hidden files and those of no known kind are passed over in silence. Beside
+  job files so are other tools' times and stacks, which would count a run twice.
 - A file that cannot be read is told to `skipped`. It is an error if there is no `skipped`, if
   it is all that was named, or if it was named and the caller needs every named file.
 """
@@ -115,7 +116,13 @@ def distinct_paths(paths: Iterable[AnyPath]) -> list[AnyPath]:
     return list(first.values())
 
 
-def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = False) -> list[Job]:
+def open_file(
+    path: Path,
+    progress: Progress | None = None,
+    *,
+    quietly: bool = False,
+    only_counts: bool = False,
+) -> list[Job]:
     """`quietly`: a file of no known kind, as folders have them, gives no jobs and no error."""
     if path.suffix == ".db" or is_sqlite(path):
         jobs = read_jobs(path)
@@ -129,7 +136,7 @@ def open_file(path: Path, progress: Progress | None = None, *, quietly: bool = F
 
     store = Store(path)
     try:
-        import_file(path, store, progress)
+        import_file(path, store, progress, in_folder=quietly)
     except UnknownFormat:
         if not quietly:
             raise

@@ -49,7 +49,7 @@ def add_flame_graph(page: Page, detail: Detail, most_boxes: int) -> None:
     if sum(stack.samples for stack in detail.stacks) < LEAST_SAMPLES:
         return
     phases = detail.judgement.phases
-    tenths = phases[-1].end_s < TENTHS_BELOW_S
+    tenths = all(each.end_s < TENTHS_BELOW_S for each in phases)
     names = [
         f"{clock(each.start_s, tenths=tenths)} to {clock(each.end_s, tenths=tenths)}, {each.label}"
         for each in phases
@@ -62,7 +62,8 @@ def add_flame_graph(page: Page, detail: Detail, most_boxes: int) -> None:
         for each in detail.stacks
     )
     page.heading(f"Flame graph of {detail.part.name}" if detail.part else "Flame graph")
-    page.flame_graph(flame_graph(stacks, unit="s", phases=names, most_boxes=most_boxes))
+    unit = "s" if phases else "samples"
+    page.flame_graph(flame_graph(stacks, unit=unit, phases=names, most_boxes=most_boxes))
     page.aside(
         "Each box calls those below it. Its width is its share of the time, and its colour is the"
         " main cause. Your own code is in bold. Click a box to zoom in."

@@ -57,7 +57,8 @@ def verdict_fields(
 
 
 def _left_out(verdict: WordedVerdict) -> set[str]:
-    headings = {"Functions", "Vectors", "Phases", "Resembles"}
+    headings = {"Vectors", "Phases", "Resembles"}
+    headings |= set() if verdict.time.running is None else {"Functions"}
     if verdict.was_examined and verdict.finished and not verdict.gpu:
         headings |= {"Evidence", "Measure next"}
         headings |= {"Not measured"} if verdict.confidence >= LIKELY else set()
@@ -83,9 +84,14 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     interpreter = verdict.interpreter
     if interpreter and interpreter.share >= _LEAST_HOT:
         functions += f"; {percent(interpreter.share)} in the {interpreter.language} interpreter"
-    if functions and belongs_to(verdict.label, Family.OUTSIDE_OWN_CODE, Family.UNCLEAR):
+    is_recorded = verdict.time.running is not None
+    if (
+        functions
+        and is_recorded
+        and belongs_to(verdict.label, Family.OUTSIDE_OWN_CODE, Family.UNCLEAR)
+    ):
         functions += "; these are shares of its time outside the kernel and waits"
-    if lines and verdict.lines[0].file is None:
+    if lines and is_recorded and verdict.lines[0].file is None:
         lines.append("compile it with -g to get lines")
     return [
         ("Where", lines or functions),

@@ -86,4 +86,5 @@ class Workers(NamedTuple):
 NAMING = Fact[Naming]("naming")
 # The size and the time of change, in nanoseconds, of each file that is as the job ran it.
 SOURCE_FILES = Fact[dict[str, tuple[Count, Count]]]("source_files")
+UNTIMED = Fact[bool]("untimed")  # its stacks are another profiler's, with counts alone
 WORKERS = Fact[Workers]("workers")

@@ -225,9 +225,9 @@ class Categorical(_Listed):
         return value
 
     def code(self, value: Any) -> float:
-        # A table may differ in case, or guard a spreadsheet against -O2 with an apostrophe.
+        # A table may differ in case.
         texts = [as_text(own) for own in self.values]
-        for spell in (str, lambda text: text.strip().removeprefix("'").casefold(), _as_number):
+        for spell in (str, lambda text: text.strip().casefold(), _as_number):
             found = [i for i, text in enumerate(texts) if spell(text) == spell(as_text(value))]
             if len(found) == 1:
                 return found[0]

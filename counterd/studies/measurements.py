@@ -1,10 +1,8 @@
-"""The inputs of `model` and `pwcet` as one table: users' tables, pyperf JSON and job files."""
+"""The inputs of `model` and `pwcet` as one table: users' tables, other tools' times, job files."""
 
-import json
 import math
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,21 +13,26 @@ from numpy.typing import NDArray
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import HEAD_BYTES
 from counterd.base.words import plural
+from counterd.collectors.formats.result import FormatError
 from counterd.collectors.gpu import nvprof_output
 from counterd.inputs.jobs import distinct_paths, open_jobs
-from counterd.inputs.tables.columns import column_key
 from counterd.inputs.tables.files import read_table, read_text
+from counterd.inputs.tables.numerals import column_key
 from counterd.report.judging import saved_verdict
 from counterd.store.experiments import SOLUTION_TIMES_S
 from counterd.store.format import is_sqlite
 from counterd.store.queries.launch_series import launch_series, launch_times
 from counterd.store.reader import Job
+from counterd.studies.benchmark_tables import (
+    CUT_SHORT,
+    benchmark_table,
+    numbers_in_command,
+    scalars,
+)
 from counterd.studies.runner.journal import has_failed, of_latest_builds, results_of
 
 LAUNCH_TIME = "launch_s"
-CUT_SHORT, DISTURBED = "cut_short", "noisy"  # columns that mark runs
-_NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
-_SETTING = re.compile(rf"(?:--?([A-Za-z][\w-]*) |([A-Za-z][\w-]*)=)({_NUMBER})(?![\w.])")
+DISTURBED = "noisy"  # the column that marks such runs
 _LAUNCH_SETTINGS = ["kernel", "block_shape", "grid_shape", "shared_bytes", "carveout_percent"]
 
 
@@ -48,7 +51,7 @@ def read_measurements(
     the columns that tell configurations apart. `attrs["notes"]` counts the runs that have no row.
     """
     if not paths:
-        raise CounterdError("name a table, a job file or pyperf's JSON")
+        raise CounterdError("name a table, a job file or a benchmarking tool's output")
     paths = tuple(distinct_paths(paths))
     tables = [_read(Path(path), launches, cut_short) for path in paths]
     if len(tables) == 1:
@@ -65,6 +68,7 @@ def read_measurements(
     )
     settings = [name for table in tables for name in table.attrs.get("settings", ())]
     joined.attrs = {"time": tables[0].attrs.get("time"), "settings": list(dict.fromkeys(settings))}
+    joined.attrs["spellings"] = tables[0].attrs.get("spellings", {})
     joined.attrs["notes"] = [note for table in tables for note in table.attrs.get("notes", ())]
     return joined
 
@@ -94,8 +98,8 @@ def without_disturbed(table: pd.DataFrame) -> pd.DataFrame:
 def _read(path: Path, launches: bool | None, cut_short: bool) -> pd.DataFrame:
     if path.is_dir() or path.suffix == ".db" or is_sqlite(path):
         table = _jobs(open_jobs([path]), launches, cut_short)
-    elif (text := read_text(path)).lstrip()[:1] == "{":
-        table = _pyperf(text, path)
+    elif (timed := _timed(text := read_text(path), path, cut_short)) is not None:
+        table = timed
     elif nvprof_output.recognises(text[:HEAD_BYTES]):
         table = _jobs(open_jobs([path]), launches is not False, cut_short)
     else:
@@ -104,6 +108,19 @@ def _read(path: Path, launches: bool | None, cut_short: bool) -> pd.DataFrame:
         what = "GPU launches; record with `run --gpu trace`" if launches else "successful runs"
         raise CounterdError(f"{path} holds no {what}")
     table.attrs["source"] = os.fspath(path)
+    return table
+
+
+def _timed(text: str, path: Path, cut_short: bool) -> pd.DataFrame | None:
+    try:
+        table = benchmark_table(text, cut_short=cut_short)
+    except FormatError as error:
+        raise CounterdError(f"{path}: {error}") from error
+    if table is None and text.lstrip()[:1] == "{":
+        raise CounterdError(
+            f"{path} is not the JSON of pyperf, hyperfine or Google Benchmark; "
+            "give that, a table or a job file"
+        )
     return table
 
 
@@ -197,47 +214,7 @@ def _describe(job: Job) -> _Described | None:
     for result in results_of([job]):
         if result.values.get("verified") is False:
             return None
-        measured |= _scalars(result.values) if result.ok else {CUT_SHORT: True}
-        return _Described(job, {"name": info.name, **_scalars(result.run.params)}, measured)
-    words = (info.command or "").split()[1:]
-    arguments = [float(word) for word in words if re.fullmatch(_NUMBER, word)]
-    measured |= {f"arg{place}": value for place, value in enumerate(arguments, 1)}
-    measured |= _settings_in(f"{' '.join(words)} {info.name}", measured)
+        measured |= scalars(result.values) if result.ok else {CUT_SHORT: True}
+        return _Described(job, {"name": info.name, **scalars(result.run.params)}, measured)
+    measured = numbers_in_command(info.command or "", info.name) | measured
     return _Described(job, {"name": info.name, "command": info.command or ""}, measured)
-
-
-def _scalars(values: Mapping[str, object]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if isinstance(value, str | int | float)}
-
-
-def _settings_in(text: str, taken: Iterable[str] = ()) -> dict[str, float]:
-    """The numbers that a name or a command gives as `n=5` or `--size 5`."""
-    found = {
-        (option or key).replace("-", "_"): float(value)
-        for option, key, value in _SETTING.findall(text)
-    }
-    return {name: value for name, value in found.items() if name not in taken}
-
-
-def _pyperf(text: str, path: Path) -> pd.DataFrame:
-    """Warm-up values are left out. A number that ends a benchmark's name becomes `n`."""
-    tables = []
-    try:
-        suite = json.loads(text)
-        for benchmark in suite["benchmarks"]:
-            metadata = suite.get("metadata", {}) | benchmark.get("metadata", {})
-            name = str(metadata["name"])
-            values = [float(v) for run in benchmark["runs"] for v in run.get("values", ())]
-            ending = re.search(rf"({_NUMBER})\W*$", name)
-            own = _settings_in(name) or ({"n": float(ending[1])} if ending else {})
-            family = re.sub(rf"[\W_]*(\w+=)?{_NUMBER}\W*", "", name) if own else name
-            row = _scalars(metadata) | own | {"benchmark": name, "family": family}
-            tables.append(pd.DataFrame({**row, "time": values}))
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-        raise CounterdError(
-            f"{path} is not the JSON that pyperf writes with -o ({type(error).__name__}: {error}); "
-            "give that, a table or a job file"
-        ) from error
-    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
-    table.attrs = {"time": "time", "settings": ["benchmark"]}
-    return table

@@ -10,8 +10,9 @@ from counterd.classifiers.core.evidence import Observation
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import Tally
 from counterd.collectors.stacks.names import readable
-from counterd.store.facts import SCOPE, TIMES
+from counterd.store.facts import SCOPE, SOURCE, TIMES
 from counterd.store.reader import Job
+from counterd.store.stacks import UNTIMED
 from counterd.verdict.counters import Counters
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
@@ -20,6 +21,11 @@ from counterd.verdict.phases import Phases, Stretch
 from counterd.verdict.statements import Experiment, Gap, Unmeasured, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
+_FOR_IMPORTS = {
+    Observation.IPC_TELLS_NO_CAUSE: Experiment.MORE_EVENTS,
+    Observation.ONLY_TIMES: Experiment.RECORD_IT,
+    Observation.ONLY_STACKS: Experiment.RECORD_IT,
+}
 
 
 def judge_host(measured: Measurements) -> Judgement:
@@ -28,10 +34,12 @@ def judge_host(measured: Measurements) -> Judgement:
     phases = Phases(job, measured.windows, counters)
     wall_s = time.own + time.cpu_wait
     cpu_s = time.user_cpu_s + time.system_cpu_s if wall_s else counters.cpu_seconds
+    if not wall_s and cpu_s is None and not job.has(SCOPE) and (times := job.fact(TIMES)):
+        cpu_s = sum(times)
     diagnosis = phases.overall() if wall_s else _without_accounting(job, counters)
     measured_s = wall_s or info.elapsed_s
     parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
-    lacks_events = not wall_s and Observation.IPC_TELLS_NO_CAUSE in diagnosis.evidence
+    lacking = [step for seen, step in _FOR_IMPORTS.items() if seen in diagnosis.evidence]
     return Judgement(
         name=info.name,
         path=str(job.path),
@@ -52,7 +60,7 @@ def judge_host(measured: Measurements) -> Judgement:
         hotspots=_hotspots(whole.samples, MOST_HOTSPOTS),
         phases=tuple(_phases(phases.stretches, diagnosis)) if info.elapsed_s else (),
         not_measured=(*counters.gaps(), *_gaps(job)),
-        measure_next=(Experiment.MORE_EVENTS if lacks_events else UsualFor(diagnosis.label),),
+        measure_next=(lacking[0] if lacking and not wall_s else UsualFor(diagnosis.label),),
         remarks=tuple(note for note in job.notes if note.state == "remark"),
         counts=counters.counts,
         metrics={name: metric.value for name, metric in counters.metrics.items()},
@@ -70,6 +78,8 @@ def _without_accounting(job: Job, counters: Counters) -> Diagnosis:
     if elapsed_s and user_s is not None and job.fact(SCOPE) != "system":
         found = limits.judge_totals(elapsed_s, user_s, system_s, counted)
     reason = Observation.NO_TELLING_COUNTS if counters.counts else Observation.NOTHING_RECORDED
+    if job.has(SOURCE) and not counters.counts:
+        reason = Observation.ONLY_STACKS if job.has(UNTIMED) else Observation.ONLY_TIMES
     return found or counted or Diagnosis("unknown", 0.0, "accounting", (reason,))
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from counterd.classifiers.core.labels import Family, Label, belongs_to
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
+from counterd.store.queries.stacks import stacks_by_step
 from counterd.store.reader import Job
-from counterd.verdict.call_tree import KERNEL, Frame
+from counterd.store.stacks import UNTIMED
+from counterd.verdict.call_tree import KERNEL, CallTree, Frame
 from counterd.verdict.host import judge_host
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.named import named
@@ -17,7 +19,7 @@ from counterd.verdict.places import Place
 class TimedStack(NamedTuple):
     frames: tuple[Frame, ...]  # outermost first, from the program's name on
     phase: int  # of the verdict's phases
-    seconds: float  # of wall time
+    seconds: float  # of wall time; or, where the job has no times, the samples again
     samples: int
     cause: Label
     is_cut: bool
@@ -25,6 +27,8 @@ class TimedStack(NamedTuple):
 
 def timed_stacks(job: Job) -> list[TimedStack]:
     """Time in the kernel and in waits ends in a frame of its own, such as `[waiting: file]`."""
+    if job.has(UNTIMED):
+        return _untimed(job)
     measured = Measurements(named(job))
     phases = judge_host(measured).phases
     places = measured.places(phases)
@@ -68,4 +72,12 @@ def timed_stacks(job: Job) -> list[TimedStack]:
             tree.chains[stack].is_cut,
         )
         for (stack, last, phase, cause), each_s in seconds.items()
+    ]
+
+
+def _untimed(job: Job) -> list[TimedStack]:
+    tree = CallTree(job)
+    return [
+        TimedStack(tree.frames(row.stack), 0, row.samples, row.samples, "unknown", is_cut=False)
+        for row in stacks_by_step(job, 1)
     ]

@@ -102,6 +102,7 @@ class Experiment(Enum):
     QUIET_NODE = auto()
     HALF_THE_RANKS = auto()
     MORE_EVENTS = auto()
+    RECORD_IT = auto()
 
 
 Advice = UsualForKernel | AvoidNeighbour | OutOfMemory | Remedy

@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import CSV
+from counterd.base.outputs import check_output
 from counterd.inputs.tables import files
 from counterd.inputs.tables.columns import find_column, group_rows, numbers
 from counterd.inputs.tables.files import read_table
+from counterd.report.spreadsheet import save_csv
 
 
 def read(text):
@@ -134,3 +138,62 @@ def test_too_many_rows_or_cells_are_refused(width, rows):
     start = ",".join(f"c{i}" for i in range(width)) + "\n" + "1.5," * (width - 1) + "1.5"
     with pytest.raises(CounterdError, match="over the limit"):
         read(start + "\n" * rows)
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+@pytest.mark.parametrize("cell", ["zcat in.gz | wc -l", "cd x; ./a 1", "a, b", "a\tb", "x;1|2,3"])
+def test_a_cell_may_hold_any_separator(separator, cell):
+    table = pd.DataFrame({"command": [cell] * 3, "p": [1, 2, 4], "time": [4.5, 2.5, 1.5]})
+    for each in (table, table.iloc[:, ::-1]):
+        assert read(each.to_csv(sep=separator, index=False)).to_dict("list") == each.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("id", ["812_100", "812_101"]),
+        ("id", ["4242.10", "4242.20"]),
+        ("case", ["0007", "0008"]),
+        ("python", ["3.1", "3.10"]),
+        ("python", ["3.10", "3.11"]),
+        ("flag", ["NA", "null", "none"]),
+    ],
+)
+def test_names_stay_as_they_are_written(name, cells):
+    table = read(f"{name},t\n" + "".join(f"{cell},1\n" for cell in cells * 2))
+    assert list(group_rows(table, [name])) == cells
+
+
+def test_what_looks_like_a_name_is_a_number_where_one_is_needed():
+    assert numbers(read("n,t\n1_000,1\n0007,2\n"), "n").tolist() == [1000, 7]
+
+
+def test_durations():
+    table = read("p|Elapsed\n1|1-02:03:04\n2|02:03:04\n4|3:04.5\n8|3m4,5s\n16|7\n")
+    assert numbers(table, "elapsed").tolist() == [93784, 7384, 184.5, 184.5, 7]
+    assert numbers(read("00:01:40\n00:01:41\n"), "value").tolist() == [100, 101]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_encodings(tmp_path, encoding):
+    (tmp_path / "t.csv").write_text("fall,t\nSüd,1\nSäd,2\n", encoding=encoding, newline="\r\n")
+    assert read_table(tmp_path / "t.csv").to_dict("list") == {"fall": ["Süd", "Säd"], "t": [1, 2]}
+
+
+def test_round_thousands_between_tabs_are_asked_about():
+    with pytest.raises(CounterdError, match="may be decimal or for thousands"):
+        read("n\tt\n1.000\t12\n2.000\t24\n")
+    assert read("n\tt\n1\t1.234\n2\t2.500\n")["t"].tolist() == [1.234, 2.5]
+
+
+def test_a_sum_is_no_run_but_a_job_may_be_called_so():
+    assert len(read("run,t\na,1\nb,2\nc,6\nSum,9\nMean,3\n")) == 3
+    assert len(read("kernel,t\ncopy,1\nscale,2\ntriad,6\nsum,5\n")) == 4
+
+
+@given(st.lists(st.text("-=+@a1 ;,|\"'ü", min_size=1).map(str.strip).filter(bool), min_size=1))
+def test_what_is_exported_is_read_back(tmp_path_factory, cells):
+    cells = ["-O2", *(cell for cell in cells if not re.search(r"(^|;)'", cell))]
+    table = pd.DataFrame({"flag": cells, "n": range(len(cells)), "time": 1.5})
+    save_csv(table, check_output(path := tmp_path_factory.mktemp("export") / "t.csv", CSV))
+    assert read_table(path).to_dict("list") == table.to_dict("list")

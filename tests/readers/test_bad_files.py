@@ -68,7 +68,7 @@ def test_a_damaged_file_gives_jobs_or_one_line(load, content):
 
 @pytest.mark.parametrize(
     "content",
-    ["", "hello\n", "size,seconds\n1,2\n", "10,foo\n", b"\x7fELF\0\0", CSV.encode("utf-16")],
+    ["", "hello\n", "size,seconds\n1,2\n", "10,foo\n", b"\x01\x02\x03\x04\0\0"],
 )
 def test_other_files_are_told_what_is_read(load, content):
     with pytest.raises(UnknownFormat, match=r"perf stat.*likwid-perfctr.*toplev.*table"):

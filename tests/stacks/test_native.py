@@ -277,7 +277,7 @@ def test_the_daemon_stores_offsets_and_the_owner_names_them(program, marked, tmp
         #include <time.h>
         volatile double x = 1;
         int main(void) {
-            while (clock() < 3.0 * CLOCKS_PER_SEC)
+            while (clock() < 5.0 * CLOCKS_PER_SEC)
                 for (int i = 0; i < 1000000; i++) x = x / 1.0001 + 1;  // hot
         }""",
         "-O2",

@@ -5,18 +5,21 @@ from functools import partial
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.base.foreign_formats import foreign_format
 from counterd.collectors.formats import likwid, perf, perf_syntax, toplev
 from counterd.collectors.formats.result import FormatError, Result
 from counterd.collectors.formats.source import Source, open_source
-from counterd.inputs.importing import gpu, sacct, table
+from counterd.collectors.formats.stacks import detect as detect_stacks
+from counterd.inputs.importing import gpu, sacct, stacks, table, timed
 from counterd.inputs.importing.jobs import ImportedJobs
 from counterd.inputs.sacct.table import is_accounting
 from counterd.store.writer import JobWriter, Store
 
 WHAT_IS_READ = (
     "counterd reads its own job files; the output of perf stat (text, -x or -j), likwid-perfctr, "
-    "toplev, ncu, nvprof and sacct; and tables of job, event and value, or with a column for each "
-    "event"
+    "toplev, ncu, nvprof, sacct, hyperfine, Google Benchmark, Extra-P, NPB and GNU time; "
+    "perf.data, perf script and folded stacks; and tables of job, event and value, or with a "
+    "column for each event"
 )
 
 Importer = Callable[[Source, ImportedJobs], None]
@@ -27,16 +30,23 @@ class UnknownFormat(CounterdError):
 
 
 def import_file(
-    path: Path, store: Store, progress: Callable[[int, int], None] | None = None
+    path: Path,
+    store: Store,
+    progress: Callable[[int, int], None] | None = None,
+    *,
+    in_folder: bool = False,
 ) -> list[JobWriter]:
-    """Add each block, region or cgroup of the file to `store` as a job, and commit."""
+    """Add each block, region or cgroup of the file to `store` as a job, and commit.
+
+    `in_folder` passes over times and stacks beside a job file, which may be of the same run.
+    """
     jobs = ImportedJobs(path, store)
     try:
         if path.suffix == ".ncu-rep":
             gpu.import_ncu_report(path, jobs)
         else:
             with open_source(path, progress) as source:
-                _choose(source, path)(source, jobs)
+                _choose(source, path, in_folder)(source, jobs)
     except FormatError as error:
         raise CounterdError(f"{path}: {error}") from error
     if not jobs.writers:
@@ -48,19 +58,26 @@ def import_file(
     return jobs.writers
 
 
-def _choose(source: Source, path: Path) -> Importer:
+def _choose(source: Source, path: Path, in_folder: bool) -> Importer:
+    if known := foreign_format(source.head):
+        raise UnknownFormat(f"{path}: it is {known}")
     problem = "it is empty"
+    plainer: Importer | None = _perf_data if source.head.startswith(stacks.PERF_DATA) else None
     for index, piece in enumerate(source.preview()):
         if index == 0 and is_accounting(piece):
             return sacct.import_accounting
         if importer := _tool(piece):
             return importer
         if index == 0 and "\0" in piece:
-            problem = "it is not UTF-8 text"
+            problem = "it is not text"
             break
-        if index == 0 and (header := table.find_header(piece)):
+        # A program's own report may come long before a tool's counts.
+        plainer = plainer or _without_counts(piece, is_first=not index)
+        if index == 0 and not plainer and (header := table.find_header(piece)):
             return _results("table", partial(table.read, path, header))
         problem = "no counts were found in it"
+    if plainer and not (in_folder and any(path.parent.glob("*.db"))):
+        return plainer
     raise UnknownFormat(f"{path}: {problem}; {WHAT_IS_READ}")
 
 
@@ -73,6 +90,19 @@ def _tool(text: str) -> Importer | None:
     if syntax := perf_syntax.detect(text):
         return _results(syntax.format, partial(perf.read, syntax=syntax))
     return gpu.importer(text)
+
+
+def _perf_data(_: Source, jobs: ImportedJobs) -> None:
+    stacks.add_perf_data(jobs)
+
+
+def _without_counts(text: str, *, is_first: bool) -> Importer | None:
+    if timer := timed.detect(text):
+        return lambda source, jobs: timed.add_jobs(source.text(timed.MAX_BYTES), *timer, jobs)
+    if is_first and (profiler := detect_stacks(text)):
+        tool, read = profiler
+        return lambda source, jobs: stacks.add_job(read(source.lines()), tool, jobs)
+    return None
 
 
 def _results(kind: str, read: Callable[[Source], Iterable[Result]]) -> Importer:

@@ -13,7 +13,7 @@ from counterd.store.rows import GROUP_WIDTH, EventState, JobInfo, TickEnd
 from counterd.store.writer import JobWriter, Store
 
 MAX_JOBS = 100_000
-_MAX_SECONDS = 1e9  # 30 years; and microseconds stay within SQLite's integers
+MAX_SECONDS = 1e9  # 30 years; and microseconds stay within SQLite's integers
 _IDENTIFYING_FIELDS = JobInfo._fields[: JobInfo._fields.index("uuid") + 1]  # those of format 1
 
 
@@ -40,7 +40,7 @@ class ImportedJobs:
 
     def add(self, result: Result, kind: str) -> None:
         elapsed_s = _elapsed_s(result)
-        if not max([elapsed_s or 0, *result.ends_s[-1:]]) < _MAX_SECONDS:
+        if not max([elapsed_s or 0, *result.ends_s[-1:]]) < MAX_SECONDS:
             raise FormatError("it gives a run time of over 30 years; give times in seconds")
         program = result.command and Path(result.command.split(" ")[0]).name
         info = JobInfo(

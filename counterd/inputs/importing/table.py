@@ -1,5 +1,6 @@
 """A plain table of counts: long (job, event, value), or wide with events across or down."""
 
+import csv
 import math
 import re
 from collections import Counter
@@ -7,8 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from counterd.base.errors import CounterdError
 from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally
 from counterd.collectors.formats.source import Source
+from counterd.inputs.tables.layout import find_layout
+from counterd.inputs.tables.numerals import column_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
 MAX_BYTES = 64 << 20
 MAX_ROWS = 1_000_000
 MAX_NUMBERS = 4_000_000
-_HEADER_WITHIN_CHARACTERS, _HEADER_WITHIN_LINES = 100_000, 50
+_HEADER_WITHIN_CHARACTERS = 100_000
 _LONGEST_NAME = 200
 
 # Names of columns, without case or punctuation, the likelier first.
@@ -54,40 +58,31 @@ class _Cell(NamedTuple):
 
 def find_header(text: str) -> set[str]:
     """The cells of a header that names events, if any. Without pandas, as most files have none."""
-    start = text[:_HEADER_WITHIN_CHARACTERS].split("\n")
-    lines = [line.strip("# ") for line in start if line.strip(',;|\t" ')][:_HEADER_WITHIN_LINES]
-    for index, line in enumerate(lines):
-        separator = r"[,;|\t]" if re.search(r"[,;|\t]", line) else r" +"
-        cells = re.split(separator, line)
-        below = [row for row in lines[index + 1 : index + 4] if re.search(r"\d", row)]
-        if len(cells) < 2 or "{" in line or '":' in line or max(map(len, cells)) > _LONGEST_NAME:
-            continue
-        if not any(len(re.split(separator, row)) >= len(cells) - 1 > 0 for row in below):
-            continue
-        keys = set(map(_key, cells))
-        named = sum(bool(_KNOWN_EVENT.search(cell)) and cell.count(" ") < 4 for cell in cells)
-        has_values = not keys.isdisjoint(_VALUE) or any(map(_KNOWN_EVENT.search, below))
-        if has_values and not keys.isdisjoint(_EVENT):
-            return keys
-        if named >= 2 or (named and not keys.isdisjoint(_JOB)):
-            return keys
-    return set()
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold()
+    try:
+        layout = find_layout(text[:_HEADER_WITHIN_CHARACTERS])
+    except (CounterdError, csv.Error):
+        return set()
+    cells, below = layout.names, text.split("\n", layout.skipped + 3)[layout.skipped :][:3]
+    if len(cells) <= 1 or any(len(cell) > _LONGEST_NAME or "{" in cell for cell in cells):
+        return set()
+    keys = set(map(column_key, cells))
+    named = sum(bool(_KNOWN_EVENT.search(cell)) and cell.count(" ") < 4 for cell in cells)
+    has_values = not keys.isdisjoint(_VALUE) or any(map(_KNOWN_EVENT.search, below))
+    is_long = has_values and not keys.isdisjoint(_EVENT)
+    return keys if is_long or named > 1 or (named and not keys.isdisjoint(_JOB)) else set()
 
 
 def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
     from counterd.inputs.tables.columns import numbers
     from counterd.inputs.tables.files import read_table
 
-    table = read_table(path, text=source.text(MAX_BYTES))
+    text = source.text(MAX_BYTES)
+    table = read_table(path, text=None if path.is_file() else text)  # which knows more encodings
     if len(table) > MAX_ROWS or table.select_dtypes("number").size > MAX_NUMBERS:
         raise FormatError(
             f"it has more than {MAX_ROWS:,} rows or {MAX_NUMBERS:,} numbers; split it"
         )
-    columns = {_key(name): str(name) for name in reversed(table.columns)}
+    columns = {column_key(name): str(name) for name in reversed(table.columns)}
     least_known = 1 if "" in header else 2  # a nameless column gets a name when it is read
     if len(header & columns.keys()) < least_known:
         raise FormatError(
@@ -127,12 +122,9 @@ def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
 
 
 def _texts(table: "pd.DataFrame", name: str | None) -> list[str]:
-    if name is None:
-        return [""] * len(table)
-    return [
-        "" if cell is None or cell != cell else f"{cell:.15g}" if type(cell) is float else str(cell)
-        for cell in table[name].tolist()
-    ]
+    from counterd.inputs.tables.columns import names
+
+    return [""] * len(table) if name is None else names(table, name)
 
 
 def _holds_counts(table: "pd.DataFrame", name: str) -> bool:
@@ -140,7 +132,7 @@ def _holds_counts(table: "pd.DataFrame", name: str) -> bool:
     if table[name].dtype.kind in "if":
         return True
     texts = _texts(table, name)
-    if _KNOWN_EVENT.search(name) or _ELAPSED.fullmatch(_key(name)):
+    if _KNOWN_EVENT.search(name) or _ELAPSED.fullmatch(column_key(name)):
         return any(re.search(r"\d", text) for text in texts)
     return sum(bool(re.fullmatch(r"[\d.,eE+]+", text)) for text in texts) > len(texts) / 2
 
@@ -160,7 +152,7 @@ def _long_keys(
     def distinct(names: list[str]) -> int:
         return len(set(zip(within, *(_texts(table, name) for name in names), strict=True)))
 
-    if job and _key(job).startswith("job") and distinct([job]) == len(table):
+    if job and column_key(job).startswith("job") and distinct([job]) == len(table):
         return [job]
     if keys and keys[0] != job and table[keys[0]].dtype.kind == "i" and table[keys[0]].is_unique:
         del keys[0]  # a row number
@@ -214,7 +206,7 @@ def _result(name: str, cells: list[_Cell]) -> Iterator[Result]:
     intervals: dict[float, list[Line]] = {}
     elapsed_s = None
     for cell in cells:
-        if found := _ELAPSED.fullmatch(_key(cell.event)):
+        if found := _ELAPSED.fullmatch(column_key(cell.event)):
             if cell.value > 0:
                 seconds = cell.value * _SECONDS.get(found[1] or cell.unit, 1.0)
                 elapsed_s = max(seconds, elapsed_s or 0)

@@ -1,6 +1,5 @@
 """Columns of any DataFrame by the names that users type, with errors that name the line."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,12 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables.spelling import NUMBER
-
-
-def column_key(name: object) -> str:
-    """What is left of a column's name without letter case, spaces and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name)).casefold()
+from counterd.inputs.tables.numerals import column_key
+from counterd.inputs.tables.spelling import TEXT, quantities, without_missing
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -31,18 +26,12 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> NDArray[np.float64]:
     """A column as finite floats. With `missing`, an empty cell is NaN rather than an error."""
     name = find_column(table, name)
-    cells = table[name]
-    if cells.dtype.kind == "m":
-        cells = cells.dt.total_seconds()
-    values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
-    present = cells.notna().to_numpy()
+    values, present = numbers_among(table, name)
     wrong = ~np.isfinite(values) & present
     if wrong.any():
-        rows = np.flatnonzero(wrong)
-        # In a column that stayed text, 1,5 is fine: blame the cell that is no number at all.
-        row = next((r for r in rows if not NUMBER.fullmatch(str(cells.iloc[r]))), rows[0])
+        row = int(np.argmax(wrong))
         raise CounterdError(
-            f"{locate(table, row)}: {name} is {str(cells.iloc[row])[:60]!r}, not a number; "
+            f"{locate(table, row)}: {name} is {str(table[name].iloc[row])[:60]!r}, not a number; "
             "write a plain number without a unit, or remove the row"
         )
     if not missing and not present.all():
@@ -51,16 +40,44 @@ def numbers(table: pd.DataFrame, name: str, *, missing: bool = False) -> NDArray
     return values
 
 
-def group_rows(table: pd.DataFrame, names: Sequence[str]) -> dict[str, NDArray[np.intp]]:
+def numbers_among(table: pd.DataFrame, name: str) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """NaN where a cell is no number or duration; and which cells hold anything."""
+    cells = table[name]
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
+    if cells.dtype.kind != "O":
+        values = pd.to_numeric(cells, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+        return values, cells.notna().to_numpy()
+    texts = without_missing(cells.replace({True: 1, False: 0}).astype(TEXT).str.strip())
+    try:
+        return quantities(name, texts), texts.notna().to_numpy()
+    except CounterdError as error:
+        raise CounterdError(f"{_prefix(table)}{error}") from error
+
+
+def names(table: pd.DataFrame, column: str) -> list[str]:
+    """A column as the file wrote it. An empty cell is an empty name."""
+    codes, distinct = pd.factorize(table[column])
+    written = [*(_name(table, column, cell) for cell in distinct.tolist()), ""]
+    return [written[code] for code in codes.tolist()]
+
+
+def _name(table: pd.DataFrame, column: str, cell: object) -> str:
+    if not isinstance(cell, float):
+        return str(cell)
+    spelt: dict[float, str] = table.attrs.get("spellings", {}).get(column_key(column), {})
+    return spelt.get(cell, f"{cell:.15g}")
+
+
+def group_rows(table: pd.DataFrame, by: Sequence[str]) -> dict[str, NDArray[np.intp]]:
     """The positions of the rows that share their values in these columns, named `a/b`."""
-    columns = [find_column(table, name) for name in names]
+    columns = [find_column(table, name) for name in by]
     if (empty := table[columns].isna().any(axis=1)).any():
         where = locate(table, empty.argmax())
         raise CounterdError(f"{where}: {' or '.join(columns)} is empty; fill it or remove the row")
     groups = {}
     for rows in sorted(table.groupby(columns, sort=False).indices.values(), key=lambda r: r[0]):
-        cells = (table[column].iloc[rows[0]] for column in columns)
-        label = "/".join(f"{c:.15g}" if isinstance(c, float) else str(c) for c in cells)
+        label = "/".join(_name(table, column, table[column].iloc[rows[0]]) for column in columns)
         groups[label] = np.asarray(rows, dtype=np.intp)
     return groups
 

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables.layout import find_layout, read_cells
+from counterd.base.foreign_formats import foreign_format
+from counterd.inputs.tables.cells import read_cells
+from counterd.inputs.tables.layout import find_layout
 from counterd.inputs.tables.spelling import convert
 
 MAX_BYTES = 256 * 2**20  # after decompression
@@ -21,9 +24,9 @@ MAX_BYTES = 256 * 2**20  # after decompression
 def read_table(path: str | os.PathLike[str], *, text: str | None = None) -> pd.DataFrame:
     """Read a table. Its index holds the file's line numbers.
 
-    A column of numbers becomes int64 or float64, any other stays text, and an empty cell is
-    missing. A single column without a header is named `value`. Give `text` if the file is
-    already read.
+    A column of numbers becomes int64 or float64. Any other stays text, as do names and ids that
+    only look like numbers. An empty cell is missing. A single column without a header is named
+    `value`. Give `text` if the file is already read.
     """
     text = read_text(path) if text is None else text
     try:
@@ -57,6 +60,9 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise CounterdError(f"{path}: cannot unpack it ({error}); copy it again") from error
     if len(data) > MAX_BYTES:
         raise CounterdError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
-    if b"\0" in data:
-        raise CounterdError(f"{path}: not UTF-8 text; save it as 'CSV UTF-8'")
-    return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors="replace").read()
+    if known := foreign_format(data):
+        raise CounterdError(f"{path}: it is {known}")
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise CounterdError(f"{path}: it is not text; save it as 'CSV UTF-8'")
+    return io.StringIO(text, newline=None).read()

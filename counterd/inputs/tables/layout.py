@@ -8,17 +8,13 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 from typing import NamedTuple
 
-import pandas as pd
-
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables.spelling import MISSING, NUMBER
+from counterd.inputs.tables.numerals import MISSING, QUANTITY
 
-MAX_COLUMNS, MAX_ROWS, MAX_CELLS = 2000, 20_000_000, 40_000_000
+MAX_COLUMNS = 2000
 SAMPLE_LINES, WRAPPED_LINES = 400, 40
 OPEN_CELL = re.compile(r'(^|[\t;|,])"[^"]*$')
-SEPARATORS = ("\t", ";", "|", ",", " ")
-TEXT = pd.StringDtype("pyarrow")
-TOTALS = re.compile(r"(grand )?(totals?|sum|mean|average|median|min|max)\b", re.IGNORECASE)
+SEPARATORS = ("\t", ";", "|", ",")
 UNIT = re.compile(
     r"[(\[].*[)\]]|[mun\N{MICRO SIGN}]?s(ec|econds)?|bytes|[kmg]i?b(/s)?|%|:?-+:?|", re.I
 )
@@ -39,18 +35,28 @@ def find_layout(text: str) -> Layout:
     }
     if not lines:
         raise CounterdError("the file is empty; give a table with a header row")
-    for separator in SEPARATORS:
-        rows = {number: _split(line, separator) for number, line in lines.items()}
-        body = [row for n, row in rows.items() if not lines[n].startswith("# ")] or [[]]
-        later = body[len(body) // 2 :]
-        width = Counter(map(len, later)).most_common(1)[0][0]
-        if width > MAX_COLUMNS:
-            raise CounterdError(f"more than {MAX_COLUMNS} columns; give one measurement a row")
-        if width > 1 and (header := _find_header(rows, later, separator)):
-            below = next((number for number in rows if number > header), header)
-            units = _is_units(rows[below])
-            return Layout(separator, rows[header], below if units else header)
+    # Spaces also part the words of a cell, so they count only where nothing else does.
+    for separators in (SEPARATORS, " "):
+        if found := [each for separator in separators if (each := _tried(lines, separator))]:
+            return max(found, key=lambda each: each[0])[1]
     return _single_column({number: line.strip('" \t;\n') for number, line in lines.items()})
+
+
+def _tried(lines: dict[int, str], separator: str) -> tuple[tuple[bool, int], Layout] | None:
+    """With how well it fits: a header as wide as the rows, and many cells that are numbers."""
+    rows = {number: _split(line, separator) for number, line in lines.items()}
+    body = [row for n, row in rows.items() if not lines[n].startswith("# ")] or [[]]
+    later = body[len(body) // 2 :]
+    width = Counter(map(len, later)).most_common(1)[0][0]
+    if width > MAX_COLUMNS:
+        raise CounterdError(f"more than {MAX_COLUMNS} columns; give one measurement a row")
+    if width <= 1 or not (header := _find_header(rows, later, separator)):
+        return None
+    below = next((number for number in rows if number > header), header)
+    has_it_throughout = all(len(row) > 1 for row in list(rows.values())[:1])
+    numbers = sum(bool(QUANTITY.fullmatch(cell)) for row in later[:20] for cell in row)
+    fit = len(rows[header]) >= width - 1, 2 * numbers + has_it_throughout
+    return fit, Layout(separator, rows[header], below if _is_units(rows[below]) else header)
 
 
 def _first_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -78,11 +84,11 @@ def _is_units(cells: list[str]) -> bool:
 def _find_header(rows: dict[int, list[str]], later: list[list[str]], separator: str) -> int | None:
     """The last full row of words above the first full row with a number."""
     filled = Counter(sum(map(bool, row)) for row in later).most_common(1)[0][0]
-    starts_with_number = all(NUMBER.fullmatch(row[0]) for row in later[len(later) // 2 :] if row)
+    starts_with_number = all(QUANTITY.fullmatch(row[0]) for row in later[len(later) // 2 :] if row)
     headers: list[int] = []
     for number, row in rows.items():
         cells = [cell for cell in row if cell]
-        if any(NUMBER.fullmatch(cell) for cell in cells):
+        if any(QUANTITY.fullmatch(cell) for cell in cells):
             is_note = starts_with_number and row[0][:1].isalpha()  # such as `Runs,4`
             if headers and not is_note:
                 # A title split at its comma is no header for one column of decimal commas.
@@ -101,12 +107,12 @@ def _find_header(rows: dict[int, list[str]], later: list[list[str]], separator: 
 
 
 def _is_short_header(row: list[str], rows: dict[int, list[str]]) -> bool:
-    words = not any(NUMBER.fullmatch(cell) for cell in row)
+    words = not any(QUANTITY.fullmatch(cell) for cell in row)
     return words and sum(map(bool, row)) > 1 and min(map(len, rows.values())) > 1
 
 
 def _single_column(lines: dict[int, str]) -> Layout:
-    first = next((n for n, line in lines.items() if NUMBER.fullmatch(line.rstrip(","))), None)
+    first = next((n for n, line in lines.items() if QUANTITY.fullmatch(line.rstrip(","))), None)
     above = [n for n in lines if first is None or n < first]
     if first is None:
         if any(re.search(r"\d[\t;|, ]", line) for line in lines.values()):
@@ -125,61 +131,3 @@ def _single_column(lines: dict[int, str]) -> Layout:
             f"line {first}: {lines[first]!r} may be one number or two; add a header row"
         )
     return Layout("\0", ["value"], first - 1)
-
-
-def read_cells(text: str, layout: Layout) -> pd.DataFrame:
-    """The body as trimmed text, less empty rows, comments, repeated headers and totals."""
-    body = text.split("\n", layout.skipped)[layout.skipped :] or [""]
-    width, rows = len(layout.names), body[0].count("\n")
-    if rows > MAX_ROWS or rows * width > MAX_CELLS:
-        raise CounterdError(
-            f"{rows:,} rows of {width} cells are over the limit of {MAX_ROWS:,} rows and "
-            f"{MAX_CELLS:,} cells; split the file"
-        )
-    try:
-        # A first row of full width fixes the width; the spare column catches trailing separators.
-        cells = pd.read_csv(
-            io.StringIO(f'""{(layout.separator + chr(34) * 2) * width}\n{body[0]}'),
-            sep={" ": r"\s+"}.get(layout.separator, layout.separator),
-            header=None,
-            dtype=TEXT,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-        )
-    except pd.errors.ParserError as error:
-        found = re.search(r"line (\d+), saw (\d+)", str(error))
-        if not found:
-            raise CounterdError("a quotation mark is never closed; remove it") from error
-        raise _too_wide(int(found[1]) + layout.skipped - 1, width) from error
-    cells.index = pd.RangeIndex(layout.skipped, layout.skipped + len(cells), name="line")
-    cells = cells.apply(lambda column: column.str.strip())
-    first = cells[0]
-    comment = first.str.match("#+( |$)|```")
-    repeated = (cells.iloc[:, :width] == layout.names).all(axis=1)
-    cells = cells[(cells != "").any(axis=1) & ~repeated & ~comment]
-    if (extra := cells.pop(width) != "").any():
-        raise _too_wide(int(extra.idxmax()), width)
-    if len(cells) > 1 and NUMBER.fullmatch(cells[0].iloc[0]):
-        while TOTALS.match(cells[0].iloc[-1]):
-            cells = cells.iloc[:-1]
-    elif len(cells) > 1 and cells[0].iloc[-1].lower() in ("total", "totals", "grand total"):
-        cells = cells if cells[0].iloc[:-1].eq(cells[0].iloc[-1]).any() else cells.iloc[:-1]
-    if cells.empty:
-        raise CounterdError("no rows under the header; add the measurements")
-    cells = cells[[i for i, name in enumerate(layout.names) if name or (cells[i] != "").any()]]
-    names = [
-        " ".join(layout.names[int(i)].split()) or f"column_{int(i) + 1}" for i in cells.columns
-    ]
-    if twice := [name for name, count in Counter(names).items() if count > 1]:
-        raise CounterdError(
-            f"line {layout.skipped}: two columns are named {twice[0]!r}; rename one"
-        )
-    return pd.DataFrame(cells.set_axis(names, axis=1))
-
-
-def _too_wide(line: int, width: int) -> CounterdError:
-    return CounterdError(
-        f"line {line} has more cells than the header's {width}; "
-        "put quotes round a value that holds the separator, or name the extra column"
-    )

@@ -29,6 +29,7 @@ _EXPERIMENTS = {
     Experiment.QUIET_NODE: "one run on a quiet node, to tell whether neighbours take its cache",
     Experiment.HALF_THE_RANKS: "a run on half the ranks, to see what the other half gains",
     Experiment.MORE_EVENTS: "`counterd run`, or `perf stat -d`, which count the cache's misses too",
+    Experiment.RECORD_IT: "`counterd run -- COMMAND`, which finds its limit and what to change",
 }
 
 

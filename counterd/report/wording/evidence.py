@@ -13,6 +13,8 @@ from counterd.verdict.statements import GpuEvidence
 _MOST_LABELS = 4
 _OBSERVATIONS = {
     Observation.NOTHING_RECORDED: "nothing was recorded",
+    Observation.ONLY_TIMES: "the file gives only times, which do not tell what limits running code",
+    Observation.ONLY_STACKS: "the file gives only stacks, which tell where it ran and not why",
     Observation.CPU_TIME_MISSING: (
         "it used more CPU time than was accounted to it, as when nobody waits for its children"
     ),

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
-from counterd.inputs.tables.columns import find_column, numbers
+from counterd.inputs.tables.columns import find_column, numbers, numbers_among
 from counterd.inputs.tables.files import as_table
 from counterd.report.text import first_few
 from counterd.studies.explore.markers import markers_among
@@ -37,7 +37,7 @@ class Replay(Space):
         if table.shape[1] < 2:
             raise CounterdError("a table to replay needs a column a factor, then the response")
         self.response = find_column(table, response) if response else str(table.columns[-1])
-        if not response and pd.to_numeric(table[self.response], errors="coerce").isna().all():
+        if not response and np.isnan(numbers_among(table, self.response)[0]).all():
             raise CounterdError(
                 f"the last column, {self.response}, holds no numbers; name the response"
             )
@@ -100,7 +100,10 @@ class Replay(Space):
 
 
 def _factor(table: pd.DataFrame, name: str) -> Factor:
-    words = pd.to_numeric(table[name], errors="coerce").isna().sum()
+    values, is_text = numbers_among(table, name)[0], table[name].dtype.kind == "O"
+    words = np.isnan(values).sum()
+    if is_text and table[name].nunique() > len(np.unique(values)):  # such as 3.1 and 3.10
+        words = len(table)
     # A stray word or gap among numbers is a slip, which `numbers` names, and not a category.
     if words <= (0 if len(table) < _FEWEST_ROWS_WITH_SLIP else max(1, len(table) // _ROWS_A_SLIP)):
         return Levels(name, np.unique(numbers(table, name)).tolist())

@@ -10,6 +10,7 @@ from counterd.base.errors import CounterdError
 from counterd.base.escapes import terminal_safe
 from counterd.store.queries.stacks import has_stacks
 from counterd.store.reader import Job
+from counterd.store.stacks import UNTIMED
 from counterd.verdict.call_tree import Frame
 from counterd.verdict.named import named
 from counterd.verdict.stacks import timed_stacks
@@ -28,6 +29,7 @@ class _Place(NamedTuple):
 class Profile(NamedTuple):
     name: str
     seconds: dict[tuple[_Place, ...], float]  # by stack, outermost frame first
+    is_timed: bool  # or else those are another profiler's counts
 
 
 def profiles_of(jobs: Iterable[Job]) -> list[Profile]:
@@ -37,7 +39,7 @@ def profiles_of(jobs: Iterable[Job]) -> list[Profile]:
         for stack in timed_stacks(named(job)):
             seconds[tuple(map(place, stack.frames))] += stack.seconds
         if seconds:
-            profiles.append(Profile(job.info.name, seconds))
+            profiles.append(Profile(job.info.name, seconds, not job.has(UNTIMED)))
     if not profiles:
         raise CounterdError(
             "none of these jobs has stacks; record one with `counterd run`, for a second or more"
@@ -55,11 +57,14 @@ def _place(frame: Frame) -> _Place:
 
 def _write_folded(profiles: Sequence[Profile], file: BinaryIO) -> int:
     """All jobs added up, in microseconds."""
+    if len({profile.is_timed for profile in profiles}) > 1:
+        raise CounterdError("imported counts and recorded times do not add up; export them apart")
+    scale = 1e6 if profiles[0].is_timed else 1
     safe = cache(lambda place: terminal_safe(place.name).replace(";", ":"))
     microseconds = Counter[str]()
     for profile in profiles:
         for stack, seconds in profile.seconds.items():
-            microseconds[";".join(map(safe, stack))] += round(1e6 * seconds)
+            microseconds[";".join(map(safe, stack))] += round(scale * seconds)
     lines = [f"{stack} {amount}\n" for stack, amount in sorted(microseconds.items()) if amount]
     file.write("".join(lines).encode())
     return len(lines)
@@ -68,12 +73,16 @@ def _write_folded(profiles: Sequence[Profile], file: BinaryIO) -> int:
 def _write_speedscope(profiles: Sequence[Profile], file: BinaryIO) -> int:
     numbers: dict[_Place, int] = {}
     written = []
-    for name, seconds in profiles:
+    for name, seconds, is_timed in profiles:
         # A viewer that shows them in order then draws a flame graph, not a false timeline.
         stacks = sorted(seconds, key=lambda stack: [place.name for place in stack])
         weights = [seconds[stack] for stack in stacks]
         samples = [[numbers.setdefault(place, len(numbers)) for place in each] for each in stacks]
-        span = {"unit": "seconds", "startValue": 0, "endValue": sum(weights)}
+        span = {
+            "unit": "seconds" if is_timed else "none",
+            "startValue": 0,
+            "endValue": sum(weights),
+        }
         written.append(
             {"type": "sampled", "name": name, **span, "samples": samples, "weights": weights}
         )

@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
-from counterd.base.escapes import without_spreadsheet_escapes
 from counterd.classifiers.interference.factors import Floats, Measured
-from counterd.inputs.tables.columns import column_key, find_column, locate, numbers
+from counterd.inputs.tables.columns import find_column, locate, names, numbers
 from counterd.inputs.tables.files import read_table
+from counterd.inputs.tables.numerals import column_key
 
 Table = str | os.PathLike[str] | pd.DataFrame
 
@@ -23,10 +23,10 @@ def as_table(source: Table) -> pd.DataFrame:
     return source if isinstance(source, pd.DataFrame) else read_table(source)
 
 
-def first_column(table: pd.DataFrame, names: Iterable[str]) -> str | None:
+def first_column(table: pd.DataFrame, wanted: Iterable[str]) -> str | None:
     """The table's spelling of the first of these columns that it has."""
     own = {column_key(name): name for name in table.columns}
-    return next((own[key] for key in map(column_key, names) if key in own), None)
+    return next((own[key] for key in map(column_key, wanted) if key in own), None)
 
 
 def names_in(table: pd.DataFrame, column: str) -> list[str]:
@@ -34,9 +34,7 @@ def names_in(table: pd.DataFrame, column: str) -> list[str]:
     if (empty := cells.isna().to_numpy()).any():
         place = locate(table, np.argmax(empty))
         raise CounterdError(f"{place}: {column} is empty; name the job or remove the row")
-    codes, distinct = pd.factorize(cells)
-    names = [without_spreadsheet_escapes(str(cell)) for cell in distinct.tolist()]
-    return [names[code] for code in codes.tolist()]
+    return names(table, find_column(table, column))
 
 
 def read_pairs(source: Table, column: str | None = None) -> pd.DataFrame:
@@ -64,8 +62,8 @@ def read_pairs(source: Table, column: str | None = None) -> pd.DataFrame:
 
 def numbered(pairs: pd.DataFrame, number: Callable[[str], int]) -> Measured:
     """The pairs by their jobs' numbers. Repeated measurements of a pair are averaged."""
-    names = pd.concat([pairs["victim"], pairs["corunner"]]).unique()
-    numbers_of = {name: number(name) for name in names}
+    jobs = pd.concat([pairs["victim"], pairs["corunner"]]).unique()
+    numbers_of = {name: number(name) for name in jobs}
     keys = [pairs[role].map(numbers_of) for role in ("victim", "corunner")]
     groups = pairs[["log_slowdown", "variance"]].groupby(keys)
     means, counts = groups.mean(), groups.size()

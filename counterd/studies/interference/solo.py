@@ -16,8 +16,9 @@ from counterd.base.errors import CounterdError
 from counterd.classifiers.core.labels import sharing_of
 from counterd.classifiers.interference.factors import Floats
 from counterd.classifiers.interference.forecast import Profiles
-from counterd.inputs.tables.columns import column_key, numbers
+from counterd.inputs.tables.columns import numbers, numbers_among
 from counterd.inputs.tables.files import read_table
+from counterd.inputs.tables.numerals import column_key
 from counterd.store.format import is_sqlite
 from counterd.studies.interference.pairs import Table, first_column, names_in
 
@@ -96,7 +97,7 @@ def _from_table(table: pd.DataFrame) -> list[Solo]:
         column_key(name): numbers(table, name, missing=True)
         for name in table.columns
         # One stray word in a column of numbers is an error, not a reason to drop the column.
-        if name != name_column and pd.to_numeric(table[name], errors="coerce").notna().any()
+        if name != name_column and np.isfinite(numbers_among(table, name)[0]).any()
     }
     features = {
         key: values

@@ -14,9 +14,10 @@ import pandas as pd
 
 from counterd.base.errors import CounterdError
 from counterd.base.outputs import files_named_in
+from counterd.studies.benchmark_tables import CUT_SHORT
 from counterd.studies.factor_notation import make_factor
 from counterd.studies.factors import as_text
-from counterd.studies.measurements import CUT_SHORT, DISTURBED
+from counterd.studies.measurements import DISTURBED
 from counterd.studies.pwcet.series import MOST_CONFIGURATIONS
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.launch import execute

@@ -10,7 +10,8 @@ import pandas as pd
 from counterd.base.errors import CounterdError
 from counterd.inputs.jobs import distinct_paths
 from counterd.inputs.tables.columns import find_column, group_rows, numbers
-from counterd.studies.measurements import CUT_SHORT, DISTURBED, LAUNCH_TIME, read_measurements
+from counterd.studies.benchmark_tables import CUT_SHORT
+from counterd.studies.measurements import DISTURBED, LAUNCH_TIME, read_measurements
 from counterd.studies.pwcet.study import FEWEST_RUNS
 
 MOST_CONFIGURATIONS = 200

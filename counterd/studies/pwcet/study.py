@@ -10,7 +10,8 @@ from counterd.base.errors import CounterdError
 from counterd.base.words import plural
 from counterd.inputs.tables.columns import locate, numbers
 from counterd.inputs.tables.files import as_table
-from counterd.studies.measurements import CUT_SHORT, DISTURBED, marked
+from counterd.studies.benchmark_tables import CUT_SHORT
+from counterd.studies.measurements import DISTURBED, marked
 from counterd.studies.pwcet import applicability, maxima, peaks, view
 from counterd.studies.pwcet.bounds import FittedTail, check_options
 from counterd.studies.pwcet.pareto import Floats

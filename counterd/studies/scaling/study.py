@@ -12,7 +12,8 @@ from counterd.base.words import plural
 from counterd.inputs.expressions import Expression
 from counterd.inputs.tables.columns import find_column, locate, numbers
 from counterd.inputs.tables.files import as_table
-from counterd.studies.measurements import CUT_SHORT, marked
+from counterd.studies.benchmark_tables import CUT_SHORT
+from counterd.studies.measurements import marked
 from counterd.studies.scaling import unfinished, view
 from counterd.studies.scaling.fitted import (
     FEWEST_POINTS,

@@ -1,0 +1,101 @@
+"""Sampled stacks as `perf script` prints them, and folded as flamegraph.pl and py-spy have them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+from counterd.collectors.formats.result import FormatError
+
+MAX_STACKS = 1_000_000
+_LINES_TO_TELL, _LONGEST_HEAD = 20, 400
+_HEAD = re.compile(
+    r"\s{0,16}(?P<program>\S.{0,63}?) +-?\d+(?:/\d+)? +(?:\[\d+] +)?\d+\.\d+: +"
+    r"(?:(?P<period>\d+) +)?(?P<event>\S+):(?: +(?P<frame>.*))?"
+)
+_PERFS_FRAME = re.compile(r"\s*[0-9a-f]+ (.+?)(?:\+0x[0-9a-f]+)? \(((?:/|\[|inlined).*)\)")
+_FOLDED_LINE = re.compile(r"(\S.*) (\d{1,15})")
+_WITH_A_LINE = re.compile(r"(.*) \(([^()]+):(\d{1,9})\)")
+
+
+class Called(NamedTuple):
+    function: str
+    module: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+
+Stacks = Counter[tuple[Called, ...]]  # outermost first
+Reader = Callable[[Iterable[str]], Stacks]
+
+
+def detect(text: str) -> tuple[str, Reader] | None:
+    lines = [line for line in text.split("\n")[:-1] or [text] if line.strip() and line[0] != "#"]
+    first = lines[:_LINES_TO_TELL]
+    if any(_HEAD.fullmatch(line[:_LONGEST_HEAD].rstrip()) for line in first):
+        return "perf script", read_perf_script
+    is_folded = all(_FOLDED_LINE.fullmatch(line.rstrip()) for line in lines)
+    return ("folded stacks", _folded) if is_folded and any(";" in each for each in lines) else None
+
+
+def read_perf_script(lines: Iterable[str]) -> Stacks:
+    """Of the event with most samples. Each weighs by its period, as in `perf report`."""
+    by_event, counts = defaultdict[str, Stacks](Counter), Counter[str]()
+    head, frames = None, list[Called]()
+
+    def add() -> None:
+        if head and frames:
+            stack = (Called(head["program"]), *_with_modules(frames))
+            _add(by_event[head["event"]], stack, int(head["period"] or 1))
+            counts[head["event"]] += 1
+
+    for line in lines:
+        if line[:1] == "\t":
+            frames += filter(None, [_perfs_frame(line)])
+        elif found := _HEAD.fullmatch(line.rstrip()):
+            add()
+            head, frames = found, list(filter(None, [_perfs_frame(found["frame"] or "")]))
+    add()
+    for event, count in counts.most_common(1):
+        each = by_event[event].total() / count or 1
+        return +Counter({stack: round(sum_ / each) for stack, sum_ in by_event[event].items()})
+    return Counter()
+
+
+@lru_cache(maxsize=1 << 16)
+def _perfs_frame(line: str) -> Called | None:
+    if (found := _PERFS_FRAME.fullmatch(line.rstrip())) is None:
+        return None
+    function, module = found[1], found[2].removesuffix(" (deleted)")
+    is_nameless = function == "[unknown]" and module != function
+    return Called(f"[{module.rpartition('/')[2]}]" if is_nameless else function, module)
+
+
+def _with_modules(frames: list[Called]) -> list[Called]:
+    """perf names no module for an inlined function."""
+    return [each._replace(module=None) if each.module == "inlined" else each for each in frames][
+        ::-1
+    ]
+
+
+def _folded(lines: Iterable[str]) -> Stacks:
+    stacks = Stacks()
+    for number, line in enumerate(map(str.strip, lines), 1):
+        if found := _FOLDED_LINE.fullmatch(line):
+            _add(stacks, tuple(map(_folded_frame, found[1].split(";"))), int(found[2]))
+        elif line and line[0] != "#":
+            raise FormatError(f"line {number} does not end in a count; write the stacks again")
+    return +stacks
+
+
+@lru_cache(maxsize=1 << 16)
+def _folded_frame(text: str) -> Called:
+    found = _WITH_A_LINE.fullmatch(text)
+    return Called(found[1], None, found[2], int(found[3]) or None) if found else Called(text)
+
+
+def _add(stacks: Stacks, stack: tuple[Called, ...], weight: int) -> None:
+    stacks[stack] += weight
+    if len(stacks) > MAX_STACKS:
+        raise FormatError(f"it holds over {MAX_STACKS:,} different stacks; record a shorter time")
