@@ -12,7 +12,7 @@ from counterd.classifiers.interference.factors import NOISE_DEGREES, Draws, Floa
 _Z90 = float(ndtri(0.95))
 _NOISE_REACH = float(stdtrit(NOISE_DEGREES, 0.95)) / _Z90
 _MOST_BASIS_JOBS = 48
-_MOST_CANDIDATES = 1200
+_MOST_CANDIDATES, _DRAWS_AT_ONCE = 1200, 32
 _SAME_COLUMN, _ROUNDING = 0.999, 1e-9
 
 # What two jobs may do to each other on a machine where nothing was measured. Published pairs of
@@ -115,13 +115,19 @@ def _log_slowdowns(draws: Draws, victim: NDArray[np.intp], corunner: NDArray[np.
 
 
 def _moments(draws: Draws) -> tuple[Floats, Floats]:
-    count, jobs, _ = draws.victim.shape
+    """The square of a dot product is a dot product of products, so no draw's matrix is needed."""
+    count, jobs, width = draws.victim.shape
+    one, other = np.triu_indices(width)
     total, squares = np.zeros((2, jobs, jobs))
-    for victim, corunner, twin in zip(draws.victim, draws.corunner, draws.twin, strict=True):
-        values = victim @ corunner.T
-        values.flat[:: jobs + 1] += twin
-        total += values
-        squares += np.square(values, out=values)
+    for start in range(0, count, _DRAWS_AT_ONCE):
+        victim, corunner = (side[start : start + _DRAWS_AT_ONCE] for side in draws[:2])
+        total += np.tensordot(victim, corunner, ((0, 2), (0, 2)))
+        products = [side[..., one] * side[..., other] for side in (victim, corunner)]
+        products[0] *= np.where(one == other, 1, 2)
+        squares += np.tensordot(products[0], products[1], ((0, 2), (0, 2)))
+    with_itself = _log_slowdowns(draws, np.arange(jobs), np.arange(jobs))
+    np.fill_diagonal(total, with_itself.sum(axis=0))
+    np.fill_diagonal(squares, np.square(with_itself).sum(axis=0))
     return total / count, np.maximum(squares / count - (total / count) ** 2, 0)
 
 

@@ -1,9 +1,13 @@
 """A data frame as a CSV file in which a spreadsheet runs nothing."""
 
+from functools import lru_cache
+
 import pandas as pd
 
 from counterd.base.escapes import spreadsheet_safe
 from counterd.base.outputs import Output
+
+_safe_text = lru_cache(maxsize=1 << 16)(spreadsheet_safe)  # names repeat
 
 
 def save_csv(table: pd.DataFrame, output: Output) -> None:
@@ -15,4 +19,4 @@ def save_csv(table: pd.DataFrame, output: Output) -> None:
 
 
 def _safe_cell(cell: object) -> object:
-    return spreadsheet_safe(cell) if isinstance(cell, str) else cell
+    return _safe_text(cell) if isinstance(cell, str) else cell

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from counterd.base.errors import CounterdError
 from counterd.classifiers.interference.factors import Floats
@@ -133,7 +134,8 @@ def predict_interference(
     if strangers := [job.name for job in roster.jobs[described:]]:
         named = first_few(strangers, _MOST_NAMED)
         notes.append(f"Taken for average jobs, being unknown: {named}.")
-    return Prediction(roster.jobs, forecast(profiles(roster.jobs), known, seed), notes)
+    with threadpool_limits(1):  # the matrices are too small to gain from threads
+        return Prediction(roster.jobs, forecast(profiles(roster.jobs), known, seed), notes)
 
 
 def _spelling(name: str) -> str:
