@@ -34,7 +34,7 @@ def judge_host(measured: Measurements) -> Judgement:
     phases = Phases(job, measured.windows, counters)
     wall_s = time.own + time.cpu_wait
     cpu_s = time.user_cpu_s + time.system_cpu_s if wall_s else counters.cpu_seconds
-    if not wall_s and cpu_s is None and not job.has(SCOPE) and (times := job.fact(TIMES)):
+    if not (wall_s or counters.counts) and (times := job.fact(TIMES)):
         cpu_s = sum(times)
     diagnosis = phases.overall() if wall_s else _without_accounting(job, counters)
     measured_s = wall_s or info.elapsed_s

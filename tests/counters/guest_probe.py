@@ -14,6 +14,7 @@ from counterd.collectors.counters.plan import Plan
 from counterd.collectors.counters.selftest import check_pmu
 from counterd.collectors.counters.sysfs import Devices
 from counterd.collectors.perf_event import INHERIT, TYPE_RAW, Attr, Target, open_event
+from counterd.collectors.processes import thread_state
 from counterd.recording.loop import Recording, sample
 from counterd.recording.sources.counters import CounterSource
 from counterd.report.wording.gaps import gap_sentence
@@ -43,6 +44,8 @@ def record(plan, instructions, cgroup=None, after_opening=lambda target: None):
         if child:
             os.wait()
         os._exit(0)
+    while thread_state(pid, pid) != "S":  # or its way to the gate would be counted
+        time.sleep(0.01)
     target = Target(pid)
     if cgroup:
         cgroup.mkdir()

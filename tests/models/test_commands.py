@@ -85,7 +85,7 @@ def test_pyperf_json(counterd, tmp_path):
     assert found["name"] == "sort_80" and found["largest"] == 80 * TIMES[:60].max()
     assert len(found["configurations"]) == 4
     (tmp_path / "p.json").write_text('{"results": []}')
-    assert "not the JSON that pyperf writes" in counterd("pwcet p.json", status=1)
+    assert "not the JSON of pyperf" in counterd("pwcet p.json", status=1)
 
 
 def test_pwcet_of_tables(counterd, tmp_path):

@@ -42,7 +42,7 @@ def test_an_application_is_recognised_once_it_is_added_and_until_it_is_removed(c
     assert before["recognised"] is None
     distances = [each["distance"] for each in before["resembles"]]
     assert len(distances) == 3 and distances == sorted(distances)
-    assert "`counterd calibrate`" in cli("classify", "second.db").stdout
+    assert "`counterd calibrate`" in cli("classify", "-v", "second.db").stdout
 
     assert "1 run" in cli("reference", "add", "../my app", "first.db", "first.db").stdout
     assert "../my app" in cli("reference", "list").stdout

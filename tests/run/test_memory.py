@@ -23,7 +23,7 @@ from counterd.recording.budget import Budget
 from counterd.recording.memory.measuring import Measurer
 from counterd.report.one_line import one_line
 from counterd.report.terminal import headline
-from tests.service.test_guest import install_wheel
+from tests.service.test_guest import install_service
 
 SIZE = 160  # MiB
 NEEDED = pytest.approx(SIZE * MIB, rel=0.1)
@@ -277,7 +277,7 @@ def test_version_2_agrees_with_the_kernel(x86_guest, tmp_path):
         pytest.skip("needs uv, a C compiler, and the guest's Python, 3.11")
     opt, share = tmp_path / "opt", tmp_path / "share"
     shutil.copytree(Path(memory.__file__).parent, share / "benchmarks")
-    install_wheel(opt / "counterd", tmp_path / "wheel")
+    install_service(opt / "counterd", tmp_path / "wheel", "3.11")
     build("appetites", opt / "appetites", "-O1", "-static")
     outcome = x86_guest(share, GUEST_SCRIPT, opt=opt)
     assert outcome.status == 0, outcome.output[-6000:]
