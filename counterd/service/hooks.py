@@ -32,6 +32,8 @@ def describe(hook: str, arguments: Sequence[str], env: Mapping[str, str]) -> dic
     if scheduler == "slurm":
         job, user = job or env.get("SLURM_JOBID"), env.get("SLURM_JOB_UID")
         code = from_wait_status(env.get("SLURM_JOB_EXIT_CODE"))
+        if ended:  # by now it is the time at which the job did end
+            details.pop("deadline", None)
         if ended and "restart" in details:
             details["restart_at_end"] = details.pop("restart")
         if _first_host(env.get("SLURM_NODELIST", "")) == env.get("SLURMD_NODENAME"):
