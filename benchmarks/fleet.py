@@ -2,7 +2,8 @@
 
 The files are copies of real recordings, laid out as the daemon does. Each has its own identity,
 user, host and time, and its clock stretched to an hour or more. In a tenth, half of the CPU time is
-rewritten as a wait for a neighbour.
+rewritten as a wait for a neighbour. All have a Slurm allocation. At the end, empty folders stand
+for nine earlier weeks of as many jobs.
 
     python -m benchmarks.fleet [--files N] [--keep FOLDER]
 """
@@ -24,7 +25,9 @@ import psutil
 
 from benchmarks.programs import build
 from benchmarks.timing import time_command
+from counterd.base.daemon.places import REOPENED
 from counterd.report.judging import store_verdict
+from counterd.store.allocation import ALLOCATION, Allocation
 from counterd.store.files import JobFile
 from counterd.store.reader import read_jobs
 
@@ -41,6 +44,11 @@ UPDATE node SET steal_us = 0, elsewhere_us = 0, recorder_us = 0, cpus = 1,
 UPDATE jobs SET elapsed_s = elapsed_s * {STRETCH}, origin = 'daemon';
 DELETE FROM facts WHERE key IN ('verdict', 'earlier_runs');"""
 SLOWED = "UPDATE usage SET cpu_wait_us = user_us / 2, user_us = user_us / 2;"
+OWN_ALLOCATION = """UPDATE facts SET value = json_set(
+    value, '$.request.allocation.job', ?, '$.request.allocation.account', ?
+) WHERE key = 'verdict'"""
+ASKED = Allocation("slurm", "0", "c", state="COMPLETED", nodes=1, tasks=1, cpus=2, memory=2**30)
+EARLIER_WEEKS = 9
 
 
 def templates(folder):
@@ -60,6 +68,7 @@ def rewritten(recording, script):
     with JobFile.create(path, overwrite=True) as file:
         writer = file.merge(*read_jobs(recording))
         file.connection.executescript(script)
+        writer.set_fact(ALLOCATION, ASKED)
         store_verdict(writer)
     memory = sqlite3.connect(":memory:", isolation_level=None)
     memory.deserialize(path.read_bytes())
@@ -75,21 +84,23 @@ def make(archive, files):
         database = made[application % len(made)][1 if chance.random() < SLOWED_SHARE else 0]
         host, start = chance.randrange(HOSTS), now - 86_400 * chance.uniform(0.25, DAYS - 0.1)
         database.execute(
-            "UPDATE jobs SET uuid = ?, name = ?, user = ?, host = ?, started_at = ?, cpus = ?",
-            (
-                f"{number:032x}",
-                f"app{application}",
-                f"user{user}",
-                f"node{host}",
-                start,
-                1 + user % 3,
-            ),
+            "UPDATE jobs SET uuid = ?, name = ?, user = ?, host = ?, started_at = ?",
+            (f"{number:032x}", f"app{application}", f"user{user}", f"node{host}", start),
         )
+        database.execute(OWN_ALLOCATION, (str(number), f"group{user % 20}"))
         path = archive / str(1000 + user) / str(number) / f"{number}.node{host}.db"
         path.parent.mkdir(parents=True)
         path.write_bytes(database.serialize())
     for database in (each for pair in made for each in pair):
         database.close()
+
+
+def add_earlier_weeks(archive, files):
+    """Their files would never be looked at."""
+    (archive / REOPENED).mkdir(exist_ok=True)
+    for number in range(files, (1 + EARLIER_WEEKS) * files):
+        (folder := archive / str(1000 + number % USERS) / str(number)).mkdir(exist_ok=True)
+        os.utime(folder, (time.time() - 86_400 * (2 + DAYS * number / files),) * 2)
 
 
 def forget_pages(archive):
@@ -141,6 +152,9 @@ def main():
         seconds = cost(["find", archive, "-type", "f", "-printf", "%s %T@\n"], cache)[0]
         print(f"for scale, find lists each file's size and time in {seconds:.1f} s")
         report(archive, f"{cache}/other", "first call, two Dask workers", 120, "--workers", "2")
+        add_earlier_weeks(archive, options.files)
+        report(archive, cache, "with the earlier weeks, when it first meets them", 120)
+        report(archive, cache, "with the earlier weeks, again", 5)
 
 
 if __name__ == "__main__":
