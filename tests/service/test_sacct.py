@@ -135,6 +135,19 @@ def test_idle_gpus_are_a_finding(tmp_path, busy, ids):
     assert [each.id for each in job.findings] == ids
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'jobid,state,elapsed,alloctres,totalcpu\n9,COMPLETED,10:00,"cpu=4,mem=1G",10:00\nTotal,,,,',
+        '"JobID";"State";"Elapsed";"NCPUS";"TotalCPU"\n"9";"COMPLETED";"10:00";"4";"10:00"',
+        "JobID | State | Elapsed | NCPUS | TotalCPU\n9 | COMPLETED | 10:00 | 4 | 10:00",
+    ],
+)
+def test_a_table_that_was_saved_again_reads_the_same(tmp_path, text):
+    (job,) = judged(tmp_path, header=text)
+    assert (job.request.allocation.job, job.request.efficiency.cpus) == ("9", 0.25)
+
+
 def test_only_pending_jobs_are_an_error(tmp_path):
     with pytest.raises(CounterdError, match="no job that has started"):
         judged(tmp_path, "9|PENDING|00:00:00|10:00|1|1||1G|00:00:00|")

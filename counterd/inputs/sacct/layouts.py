@@ -1,10 +1,13 @@
 """sacct's text, parsable or of fixed width, as columns of cells."""
 
+import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations_with_replacement, islice
 from operator import itemgetter, methodcaller
 from typing import NamedTuple
+
+from counterd.collectors.formats.result import FormatError
 
 Cells = dict[str, list[str]]  # by the column's name in lower case
 
@@ -24,10 +27,11 @@ READ = (
     *("alloctres", "reqtres", "allocgres", "reqmem", "totalcpu", "usercpu", "systemcpu", "avecpu"),
     *("cputime", "cputimeraw", "maxrss", "tresusageintot"),
 )
-# Headings that no other table has, as sacct spells them.
+# Headings that no other table has.
 _TELLING = re.compile(
     r"\b(JobIDRaw|AllocCPUS|NCPUS|ReqCPUS|NNodes|(Alloc|Req)TRES|ReqMem|TotalCPU|MaxRSS|Timelimit"
-    r"|ElapsedRaw|CPUTimeRAW|JobID\W+(JobName|State|User|Account|Partition|Elapsed|Start))\b"
+    r"|ElapsedRaw|CPUTimeRAW|JobID\W+(JobName|State|User|Account|Partition|Elapsed|Start))\b",
+    re.IGNORECASE,
 )
 _FREE_TEXT = (
     *("jobname", "submitline", "comment", "workdir", "constraints", "admincomment", "extra"),
@@ -58,13 +62,15 @@ def find_layout(text: str) -> Layout | None:
     for header, below in zip(lines, [*lines[1:], ""], strict=True):
         if not _TELLING.search(header) or "sacct" in header:
             continue
-        if re.fullmatch(r"-+( -+)* ?", below):
+        if not (re.search(_TELLING.pattern, header) or "jobid" in header.lower()):
+            continue  # other tables have a `maxrss` too
+        if re.fullmatch(r"-+( -+)* *", below):
             spans = [slice(*dashes.span()) for dashes in re.finditer("-+", below)]
             return Layout(header, [_whole_name(header[span]) for span in spans], spans=spans)
-        if (parts := re.fullmatch(r"\w+([^\w ]+)(?:\w+\1)*\w*", header)) and "JobID" in header:
-            return Layout(header, header.lower().split(parts[1]), parts[1])
-        if re.fullmatch(r"(\w+\|)+\w*", header):
-            return Layout(header, header.lower().split("|"), "|")
+        bare = re.sub(r'[" ]', "", header).lower()
+        parts = re.fullmatch(r"\w+(\W+)(?:\w+\1)*\w*", bare)
+        if parts and ("jobid" in bare or parts[1] == "|"):
+            return Layout(header, bare.split(parts[1]), parts[1])
     return None
 
 
@@ -86,11 +92,24 @@ def read_cells(layout: Layout, pieces: Iterable[str]) -> Iterator[Cells]:
             }
             continue
         delimiter, width = layout.delimiter, len(layout.names)
-        if not unfinished and set(map(methodcaller("count", delimiter), lines)) == {width - 1}:
+        is_resaved = " " in layout.header or '"' in layout.header  # as by a spreadsheet
+        if len(delimiter) == 1 and (is_resaved or (delimiter != "|" and f'{delimiter}"' in piece)):
+            cells = _unquoted(lines, delimiter, width)
+        elif not unfinished and set(map(methodcaller("count", delimiter), lines)) == {width - 1}:
             cells = delimiter.join(lines).split(delimiter)
         else:
             cells = [cell for row in _mended(layout, delimiter, lines, unfinished) for cell in row]
         yield {name: cells[at::width] for name, at in wanted.items()}
+
+
+def _unquoted(lines: list[str], delimiter: str, width: int) -> list[str]:
+    try:
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise FormatError(f"its quotes do not match ({error}); use sacct's own output") from error
+    if odd := next((row for row in rows if len(row) > width), None):
+        raise FormatError(f"job {odd[0]} has too many cells; save it again with `sacct -P`")
+    return [cell.strip() for row in rows if len(row) == width for cell in row]
 
 
 def _whole_name(heading: str) -> str:

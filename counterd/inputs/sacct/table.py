@@ -66,7 +66,9 @@ class Accounting:
     def has_run(self, row: int) -> bool:
         state, elapsed_s = self.states[row], self.elapsed_s[row]
         is_withdrawn = state == "CANCELLED" and not elapsed_s > 0
-        return state != "PENDING" and not is_withdrawn and "[" not in self.ids[row]
+        name = self.ids[row]
+        is_no_job = "[" in name or (name[:1].isalpha() and not state)  # tasks that wait; a total
+        return state != "PENDING" and not is_withdrawn and not is_no_job
 
     def job(self, row: int) -> AccountedJob:
         array_id, _, task = self.ids[row].partition("_")
