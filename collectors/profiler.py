@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from counterd.collectors.samples.code import CodeReader
 from counterd.collectors.samples.maps import CodeMaps, Mapping, library_name, mapping_at, parse_maps
 from counterd.collectors.samples.modules import Module, Modules, place_of
-from counterd.collectors.samples.reach import LEAST_ADDRESSES, covered, extent
+from counterd.collectors.samples.reach import LEAST_ADDRESSES, Revisits, covered, extent
 from counterd.collectors.samples.sharing import SharedLines, Sharing
-from counterd.collectors.samples.site import Access, Traits
+from counterd.collectors.samples.site import Access, Traits, Turn
 from counterd.collectors.samples.timer import Forked, Mapped, Record, Sample
 from counterd.collectors.stacks.reader import Stack, StackReader
 
@@ -27,7 +27,7 @@ _SITE_HISTORY, _THREAD_HISTORY = 24, 64
 _LARGE_BYTES = 1 << 17
 _NOTABLE_SHARE = 0.03
 _LASTS_S_A_MAPPING = 0.002  # a thousand times what it takes to read
-_MOST_SITES, _MOST_HISTORIES, _MOST_COMPILERS = 6000, 3000, 64
+_MOST_SITES, _MOST_HISTORIES, _MOST_COMPILERS, _MOST_THREADS = 6000, 3000, 64, 128
 
 
 @dataclass(slots=True, eq=False)
@@ -47,11 +47,15 @@ class Site:
     def traits(self) -> Traits:
         return self.decoded.traits if self.decoded else Traits()
 
+    @property
+    def turn(self) -> Turn:
+        return self.decoded.turn if self.decoded else Turn()
+
 
 class Hits(NamedTuple):
     site: Site
     samples: int
-    reach: int | None  # bytes that its accesses range over
+    reach: int | None  # bytes that its accesses touch
     reach_is_bound: bool
     is_news: bool  # whether the site is new, or more is known of it
 
@@ -84,6 +88,7 @@ class Profiler:
         self._compilers: dict[int, RegisteredCode] = {}
         self._sites: dict[tuple[object, ...], Site] = {}
         self._histories: dict[tuple[int, Site | None], deque[int]] = {}
+        self._revisits: dict[int, Revisits] = {}
         self._lines, self._news = SharedLines[Site](), set[Site]()
         self._counts: Counter[Site] = Counter()
         self._pending: list[_Pending] = []
@@ -135,6 +140,10 @@ class Profiler:
                 if span is None:
                     continue
                 reach = span[1] - span[0]
+                if reach >= _LARGE_BYTES:
+                    known = self._histories[tid, site if is_own else None]
+                    reach = round(min(reach, self._revisits[tid].touched(known)))
+                    span = span[0], span[0] + reach
                 if is_own and self._counts[site] >= notable:
                     extents[pid].add(span)
             if reach is not None:
@@ -155,6 +164,7 @@ class Profiler:
         for cache, most in (
             (self._sites, _MOST_SITES),
             (self._histories, _MOST_HISTORIES),
+            (self._revisits, _MOST_THREADS),
             (self._compilers, _MOST_COMPILERS),
             (self._mpi_names, _MOST_SITES),
         ):
@@ -185,6 +195,9 @@ class Profiler:
         if access.address is not None:
             self._history(sample.tid, site, _SITE_HISTORY).append(access.address)
             self._history(sample.tid, None, _THREAD_HISTORY).append(access.address)
+            revisits = self._revisits.pop(sample.tid, None) or Revisits()
+            self._revisits[sample.tid] = revisits
+            revisits.add(access.address)
         elif access.table is not None:
             access = Access(at_most=self._room_after(sample, access.table))
         self._pending.append(_Pending(sample.tid, sample.pid, state[0], mapping, site, access))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from enum import Enum, auto
 from typing import Literal, NamedTuple
 
+from counterd.classifiers.core.costs import Cost
 from counterd.classifiers.core.labels import Label
 
 MemoryKind = Literal["MCDRAM", "DRAM"]
@@ -28,6 +29,7 @@ class Observation(Enum):
     NO_CACHE_MISSES_COUNTED = auto()
     CACHE_LEVEL_GUESSED = auto()
     STAYS_IN_CACHE = auto()
+    FOREIGN_PROCESSOR = auto()
 
 
 # From the kernel's accounting.
@@ -111,7 +113,14 @@ class PollsInKernel(NamedTuple):
     share: float  # of its CPU time, in MPI and in the system calls that MPI makes
 
 
-SamplingEvidence = PollsInKernel | TooFewSamples | ShareOfSamples | CacheWaits | MemoryWaits
+class EstimatedCosts(NamedTuple):
+    data: Cost
+    branch: Cost
+
+
+SamplingEvidence = (
+    PollsInKernel | TooFewSamples | ShareOfSamples | CacheWaits | MemoryWaits | EstimatedCosts
+)
 
 # From hardware counters.
 

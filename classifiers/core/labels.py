@@ -68,7 +68,6 @@ LABELS: dict[Label, LabelRow] = {
         measure_next="a run on twice the cores, to see whether it scales",
         measures_threads=True,
         sharing=Sharing(sensitivity=0.15, pressure=0.15),
-        seen_in_samples="are in arithmetic, or in loads that the nearest caches serve",
         deciding_signals=("retiring_slots", "ops_retired", "memory_stalls"),
     ),
     "memory-bandwidth": LabelRow(
@@ -108,7 +107,7 @@ LABELS: dict[Label, LabelRow] = {
         "Limited by mispredicted branches",
         measure_next="a run on sorted input, to see what the mispredictions cost",
         sharing=Sharing(sensitivity=0.1, pressure=0.1),
-        seen_in_samples="land just after branches that go either way, as mispredictions do",
+        seen_in_samples="land just after branches, as mispredictions do",
         deciding_signals=("bad_speculation_slots", "branch_misses"),
     ),
     "frontend": LabelRow(

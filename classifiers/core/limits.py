@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from counterd.classifiers.core import evidence, sampling
+from counterd.classifiers.core.costs import CostModel
 from counterd.classifiers.core.diagnosis import GUESS, INFERRED, LIKELY, Diagnosis, ramp
 from counterd.classifiers.core.evidence import Caches, Evidence, Observation
 from counterd.classifiers.core.labels import Family, Label, belongs_to
@@ -102,7 +103,12 @@ def _polls_in_kernel(time: Time, samples: Tally) -> bool:
 
 
 def judge(
-    time: Time, samples: Tally, counted: Diagnosis | None, caches: Caches | None, resident: float
+    time: Time,
+    samples: Tally,
+    counted: Diagnosis | None,
+    caches: Caches | None,
+    resident: float,
+    model: CostModel | None = None,
 ) -> Diagnosis:
     """`counted` is what hardware counters say; `resident` is the peak memory, in bytes."""
     if time.own < _SHORTEST_S:
@@ -130,7 +136,7 @@ def judge(
         if (label == "io" and is_streaming) or (label == "kernel" and is_waiting):
             confidence = min(confidence, LIKELY)
         return Diagnosis(label, confidence, "accounting", told)
-    found = _own_code(samples, counted, caches, resident)
+    found = _own_code(samples, counted, caches, resident, model)
     # A process that lives less than a scheduler tick draws no sample, and is booked as all user.
     fault_rate = time.faults / (time.user_cpu_s + time.system_cpu_s or 1)
     is_unsampled = samples.samples < max(sampling.LEAST_SAMPLES, time.user_cpu_s)
@@ -157,9 +163,13 @@ def judge_totals(
 
 
 def _own_code(
-    samples: Tally, counted: Diagnosis | None, caches: Caches | None, resident: float
+    samples: Tally,
+    counted: Diagnosis | None,
+    caches: Caches | None,
+    resident: float,
+    model: CostModel | None,
 ) -> Diagnosis:
-    sampled = sampling.judge(samples, caches)
+    sampled = sampling.judge(samples, caches, model)
     # To counters, a thread that spins looks like one that works.
     if belongs_to(sampled.label, Family.WAITING_FOR_PEERS):
         return sampled

@@ -68,5 +68,8 @@ def waiting_for(library: str, function: str | None, caller: str | None) -> str |
         return "gpu"
     if any(map(_THREAD_LIBRARY.fullmatch, names)) or _THREAD_FUNCTION.match(function or ""):
         return "sync"
-    is_called_by_library = ".so" in library and ".so" in (caller or "")
-    return "sync" if (function or "").endswith("sched_yield") and is_called_by_library else None
+    return "sync" if is_yield(function) else None
+
+
+def is_yield(function: str | None) -> bool:
+    return (function or "").endswith("sched_yield")

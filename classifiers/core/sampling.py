@@ -1,68 +1,82 @@
 """What timer samples say of a program's own code. docs/labels.md gives the rules in words."""
 
 import math
-from collections import defaultdict
 
-from counterd.classifiers.core import evidence
-from counterd.classifiers.core.diagnosis import GUESS, INFERRED, Diagnosis, ramp
+from counterd.classifiers.core import costs, evidence
+from counterd.classifiers.core.costs import Cost, CostModel, Costs, Outcome
+from counterd.classifiers.core.diagnosis import GUESS, SUREST, Diagnosis, ramp
 from counterd.classifiers.core.evidence import Caches, Evidence, Observation
-from counterd.classifiers.core.labels import Family, Label, belongs_to
+from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.tally import Tally
 
 LEAST_SAMPLES = 30
 
-# The share of samples from which each cause is the limit. A cause's score is its share over this.
-_WAITING_SHARE = 0.35
-_THRESHOLDS: dict[Label, float] = {
-    "communication": _WAITING_SHARE,
-    "sync": _WAITING_SHARE,
-    "memory": 0.4,
-    "cache": 0.4,
-    "branch": 0.27,
-}
-_SURE_ABOVE_THRESHOLD = 0.35
-_SCORE_WORTH_TELLING, _SCORE_NEAR_LIMIT = 0.45, 0.9
-_TIED = 0.8  # the second score over the first
-_COMPUTE_MARGINS = 0.1, 0.75  # below the nearest limit: doubtful, and certain
+_DATA_CAUSES = "cache", "irregular", "strided"
+# Shares of samples in waits for other threads or ranks.
+_WAITING_SHARE, _SURELY_WAITING, _WAITING_WORTH_TELLING = 0.35, 0.7, 0.15
 _WORST_DEVIATION = 0.5  # of a share, from one sample
-_MOSTLY_UNDECODED, _MOSTLY_GUESSED, _FULL_OF_BRANCHES = 0.5, 0.5, 0.4
-_CLEAR_PATTERN, _SURE_PATTERN = 0.1, 0.4  # how far the scattered part is from a half
-_PATTERN_WORTH_TELLING = 0.25
+_MOSTLY_UNDECODED, _MOSTLY_GUESSED = 0.5, 0.5
+_CLEAR_PATTERN, _PATTERN_WORTH_TELLING = 0.15, 0.25  # how far the scattered part is from a half
 _FEWEST_WAITING_SAMPLES, _WAITING_DEVIATION = 4, 0.7
-_MOST_OVER_RARER_SIDE = 4  # a branch is blamed for at most this many times its rarer side
-_SCATTERED_ENTRY_WEIGHT, _ONE_SIDED_WEIGHT = 0.9, 0.4
+_NO_LABEL_LIKELY = 0.4  # a probability
+# What remains of a probability where the level of memory is a guess, and on a foreign processor.
+_LEVEL_GUESSED, _FOREIGN = 0.8, 0.8
 
 
-def judge(samples: Tally, caches: Caches | None) -> Diagnosis:
+def judge(samples: Tally, caches: Caches | None, model: CostModel | None = None) -> Diagnosis:
+    """Without a `model`, by the one that ships."""
     if samples.samples < LEAST_SAMPLES and not is_waiting(samples):
         return Diagnosis("unknown", 0.0, "sampling", (evidence.TooFewSamples(samples.samples),))
-    shares = _shares(samples)
-    scores = {cause: share / _THRESHOLDS[cause] for cause, share in shares.items()}
-    first, second = sorted(scores, key=scores.__getitem__, reverse=True)[:2]
-    reasons = tuple(
-        _evidence(cause, shares[cause], samples, caches)
-        for cause in (first, second)
-        if scores[cause] > _SCORE_WORTH_TELLING
-    )
-    error = _WORST_DEVIATION / math.sqrt(samples.samples)
-    if scores[first] < 1 and (samples.share("undecoded") > _MOSTLY_UNDECODED or caches is None):
-        return Diagnosis("unknown", 0.0, "sampling", (Observation.CODE_NOT_DECODED, *reasons))
-    if scores[first] < _SCORE_NEAR_LIMIT:
-        confidence = ramp(1 - scores[first] - error, *_COMPUTE_MARGINS)
-        if samples.share("branchy") > _FULL_OF_BRANCHES:  # mispredictions can hide there
-            confidence = min(confidence, INFERRED)
-        working = evidence.ShareOfSamples("compute", 1 - min(1, sum(shares.values())))
-        return Diagnosis("compute", confidence, "sampling", (working, *reasons))
-    if scores[first] < 1 or scores[second] > max(1, _TIED * scores[first]):
-        return Diagnosis("mixed", GUESS, "sampling", reasons)
-    threshold = _THRESHOLDS[first]
-    confidence = ramp(shares[first] - error, threshold, threshold + _SURE_ABOVE_THRESHOLD)
-    found = Diagnosis(first, confidence, "sampling", reasons)
-    is_reach_guessed = samples.share("guessed") > _MOSTLY_GUESSED * shares[first]
-    waits_for_data = belongs_to(first, Family.MAIN_MEMORY, Family.CACHE)
-    if belongs_to(first, Family.INSTRUCTION_SUPPLY) or (waits_for_data and is_reach_guessed):
-        found = found.at_most(INFERRED)
-    return _by_pattern(found, samples) if first == "memory" else found
+    is_in_mpi = samples.share("communication") >= samples.share("sync")
+    peers: Label = "communication" if is_in_mpi else "sync"
+    share = samples.share(peers)
+    waiting = (evidence.ShareOfSamples(peers, share),)
+    if share >= _WAITING_SHARE or samples.samples < LEAST_SAMPLES:
+        least = share - _WORST_DEVIATION / math.sqrt(samples.samples)
+        return Diagnosis(peers, ramp(least, _WAITING_SHARE, _SURELY_WAITING), "sampling", waiting)
+    besides = waiting if share > _WAITING_WORTH_TELLING else ()
+    if caches is None or samples.share("undecoded") > _MOSTLY_UNDECODED:
+        return Diagnosis("unknown", 0.0, "sampling", (Observation.CODE_NOT_DECODED, *besides))
+    model = model or costs.shipped()
+    found = _by_costs(samples, caches, *_outcomes(samples, model))
+    found = found._replace(evidence=(*found.evidence, *besides)).at_most(SUREST)
+    if model.is_foreign:
+        reasons = (*found.evidence, Observation.FOREIGN_PROCESSOR)
+        return found._replace(confidence=_FOREIGN * found.confidence, evidence=reasons)
+    return found
+
+
+def costs_of(samples: Tally, model: CostModel, user_share: float) -> Costs:
+    """Of CPU time, of which the samples stand for `user_share`."""
+    if samples.samples < LEAST_SAMPLES or samples.share("undecoded") > _MOSTLY_UNDECODED:
+        return Costs()
+    return Costs(*(_cost(outcome, user_share) for outcome in _outcomes(samples, model)))
+
+
+def _outcomes(samples: Tally, model: CostModel) -> list[Outcome]:
+    shares = samples.symptom_shares()
+    return [model.estimate(cause, shares, samples.samples) for cause in (model.data, model.branch)]
+
+
+def _cost(outcome: Outcome, scale: float = 1.0) -> Cost:
+    return Cost(*(round(scale * each, 2) for each in (outcome.share, outcome.low, outcome.high)))
+
+
+def _by_costs(samples: Tally, caches: Caches, data: Outcome, branch: Outcome) -> Diagnosis:
+    neither = (1 - data.limits) * (1 - branch.limits)
+    likeliest = max(neither, data.limits, branch.limits)
+    estimates = evidence.EstimatedCosts(_cost(data), _cost(branch))
+    if likeliest < _NO_LABEL_LIKELY:
+        return Diagnosis("mixed", GUESS, "sampling", (estimates,))
+    if likeliest == neither:
+        return Diagnosis("compute", neither, "sampling", (estimates,))
+    if likeliest == branch.limits:
+        landing = evidence.ShareOfSamples("branch", samples.share("landing"))
+        return Diagnosis("branch", likeliest, "sampling", (landing, estimates))
+    label, waits = _kind_of_wait(samples, caches)
+    if samples.share("level_guessed") > _MOSTLY_GUESSED * samples.share(*_DATA_CAUSES):
+        likeliest *= _LEVEL_GUESSED
+    return Diagnosis(label, likeliest, "sampling", (*waits, estimates))
 
 
 def is_waiting(samples: Tally) -> bool:
@@ -76,58 +90,20 @@ def is_waiting(samples: Tally) -> bool:
     )
 
 
-def _shares(samples: Tally) -> dict[Label, float]:
-    memory, cache = samples.share("irregular", "strided"), samples.share("cache")
-    if memory > cache:  # data beyond the caches pushes the rest out too
-        memory, cache = memory + cache, 0.0
-    return {
-        "communication": samples.share("communication"),
-        "sync": samples.share("sync"),
-        "memory": memory,
-        "cache": cache,
-        "branch": _misprediction_share(samples),
-    }
-
-
-def _by_pattern(found: Diagnosis, samples: Tally) -> Diagnosis:
+def _kind_of_wait(samples: Tally, caches: Caches) -> tuple[Label, tuple[Evidence, ...]]:
     """Scattered accesses wait for memory's latency, and sequential ones for its bandwidth."""
-    lead = samples.share("irregular") / samples.share("irregular", "strided") - 0.5
+    scattered, memory = samples.share("irregular"), samples.share("irregular", "strided")
+    if (cache := samples.share("cache")) > memory:
+        return "cache", (evidence.CacheWaits(cache, samples.reach("cache"), caches),)
+    if not memory:
+        return "memory", ()
+    least = _PATTERN_WORTH_TELLING * memory
+    reach = samples.reach("irregular", "strided")
+    # Data beyond the caches pushes the rest out too.
+    waits = evidence.MemoryWaits(
+        memory + cache, reach, caches, scattered > least, memory - scattered > least
+    )
+    lead = scattered / memory - 0.5
     if abs(lead) <= _CLEAR_PATTERN:
-        return found
-    found = found._replace(label="memory-latency" if lead > 0 else "memory-bandwidth")
-    return found.at_most(ramp(abs(lead), _CLEAR_PATTERN, _SURE_PATTERN))
-
-
-def _misprediction_share(samples: Tally) -> float:
-    """After a misprediction the first instruction retires alone, and so draws the samples.
-
-    A loop's head draws them too. But only an unpredictable branch has them on both its sides.
-    """
-    sides: dict[tuple[str, int], list[int]] = defaultdict(lambda: [0, 0])
-    for (library, branch, taken), time in samples.landings.items():
-        sides[library, branch][taken] += time
-    blamed = sum(min(sum(pair), _MOST_OVER_RARER_SIDE * min(pair)) for pair in sides.values())
-    both = blamed / samples.time["all"]
-    # Likewise a computed jump or call: one target alone is predictable.
-    entered = samples.entries.total()
-    scattered = (
-        entered - sum(time**2 for time in samples.entries.values()) / (entered or 1)
-    ) / samples.time["all"]
-    one_side = max(0.0, samples.share("forward_landing") - both)
-    likely = both + _SCATTERED_ENTRY_WEIGHT * scattered + _ONE_SIDED_WEIGHT * one_side
-    return min(samples.share("landing"), likely)
-
-
-def _evidence(cause: Label, share: float, samples: Tally, caches: Caches | None) -> Evidence:
-    if caches and cause == "cache":
-        return evidence.CacheWaits(share, samples.reach("cache"), caches)
-    if caches and cause == "memory":
-        least = _PATTERN_WORTH_TELLING * samples.share("irregular", "strided")
-        return evidence.MemoryWaits(
-            share,
-            samples.reach("irregular", "strided"),
-            caches,
-            scattered=samples.share("irregular") > least,
-            sequential=samples.share("strided") > least,
-        )
-    return evidence.ShareOfSamples(cause, share)
+        return "memory", (waits,)
+    return "memory-latency" if lead > 0 else "memory-bandwidth", (waits,)

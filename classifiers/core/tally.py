@@ -3,16 +3,25 @@
 import math
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import IntEnum, auto
 from typing import NamedTuple
 
+from counterd.classifiers.core import symptoms
 from counterd.classifiers.core.evidence import Caches
-from counterd.classifiers.core.runtimes import SYSTEM_LIBRARY, waiting_for
+from counterd.classifiers.core.runtimes import SYSTEM_LIBRARY, interpreter_of, is_yield, waiting_for
 
 WAITING_CAUSES = ("sync", "communication")
-_BRANCHY = 0.15  # of the instructions around a sample
 _NOTABLE_MPI, _STANDS_STILL = 0.12, 0.25  # of a stretch's samples
 # Sizes of data, over that of a cache, that cannot be placed in it or beyond it with certainty.
-_NEAR_PROBED, _NEAR_ADVERTISED, _CLEARLY_BEYOND_LAST, _CLEARLY_BEYOND_PRIVATE = 0.6, 0.2, 1.6, 2
+_NEAR_PROBED, _NEAR_ADVERTISED, _CLEARLY_BEYOND_LAST = 0.6, 0.2, 1.6
+
+
+class Peers(IntEnum):
+    """The job's other threads, at some moment."""
+
+    NONE = auto()
+    ASLEEP = auto()
+    ACTIVE = auto()
 
 
 class Code(NamedTuple):
@@ -27,11 +36,28 @@ class Code(NamedTuple):
     entered_indirectly: bool | None = None
     jumps_from: int | None = None
     falls_from: int | None = None
-    branch_density: float = 0.0
+    stride: int | None = None
+    turn_bytes: int | None = None
+    turn_cycles: int | None = None
+    is_chained: bool | None = None
+    lookups: int | None = None
+    spins: bool | None = None
+    block_depth: int | None = None
+    follows_test: bool | None = None
+    is_shared: bool = False  # threads were seen to take turns in writing there
+    peers: Peers = Peers.ACTIVE
 
     @property
     def waits_for(self) -> str | None:
-        return waiting_for(self.library, self.function, self.caller)
+        cause = waiting_for(self.library, self.function, self.caller)
+        return None if cause == "sync" and not self.may_wait_for_peers else cause
+
+    @property
+    def may_wait_for_peers(self) -> bool:
+        """A lock that nobody else wants is only work, but one can spin for a thread that sleeps."""
+        if self.peers is Peers.ASLEEP:
+            return self.kind is None or bool(self.spins) or is_yield(self.function)
+        return self.peers is Peers.ACTIVE
 
 
 class Hit(NamedTuple):
@@ -41,6 +67,15 @@ class Hit(NamedTuple):
     reach_is_bound: bool = False
 
 
+class Side(NamedTuple):
+    """One way on from a conditional branch."""
+
+    library: str
+    branch: int
+    is_taken: bool
+    follows_test: bool
+
+
 @dataclass
 class Tally:
     """Sampled time by cause. Tallies of neighbouring stretches add up."""
@@ -48,14 +83,16 @@ class Tally:
     samples: int = 0
     time: Counter[str] = field(default_factory=Counter)
     log_reach: Counter[str] = field(default_factory=Counter)
-    landings: Counter[tuple[str, int, bool]] = field(default_factory=Counter)
-    entries: Counter[tuple[str, int]] = field(default_factory=Counter)
+    symptoms: Counter[str] = field(default_factory=Counter)
+    landings: Counter[Side] = field(default_factory=Counter)
+    entries: Counter[tuple[str, int]] = field(default_factory=Counter)  # by computed jumps
     functions: Counter[tuple[str, str | None]] = field(default_factory=Counter)
 
     def add(self, other: "Tally") -> None:
         self.samples += other.samples
         self.time.update(other.time)
         self.log_reach.update(other.log_reach)
+        self.symptoms.update(other.symptoms)
         self.landings.update(other.landings)
         self.entries.update(other.entries)
         self.functions.update(other.functions)
@@ -67,6 +104,23 @@ class Tally:
     def waiting_share(self) -> float:
         """In waits for other threads or ranks."""
         return self.share(*WAITING_CAUSES)
+
+    def symptom_shares(self) -> dict[str, float]:
+        """Only an unpredictable branch has samples on both its sides, or at several targets."""
+        sides, both = self.landings, {True: 0.0, False: 0.0}
+        for (library, branch, is_taken, is_test), time in sides.items():
+            for other_is_test in (True, False) if is_taken else ():
+                other = sides.get(Side(library, branch, False, other_is_test), 0)
+                both[is_test and other_is_test] += 2 * math.sqrt(time * other)
+        entered = self.entries.total()
+        times = {
+            **self.symptoms,
+            "both_sides": both[True],
+            "both_sides_of_count": both[False],
+            "many_targets": entered - sum(t * t for t in self.entries.values()) / (entered or 1),
+            "busiest_landing": math.hypot(*(t for side, t in sides.items() if side.follows_test)),
+        }
+        return {name: time / (self.time["all"] or 1) for name, time in times.items()}
 
     def reach(self, *causes: str) -> float:
         """The typical size of the data that these samples touch, in bytes."""
@@ -90,13 +144,18 @@ def tally(
             cause = "communication"
         if code.kind == "syscall" and (cause or code.function):
             result.time["waiting_calls" if cause else "other_calls"] += time
-        if cause is None and code.kind in (None, "sync"):
-            cause = code.kind or "undecoded"
-        if cause is None and caches and code.pattern in ("irregular", "strided"):
-            cause = _count_access(result, hit, time, caches, footprint, resident)
-        result.time[cause or "work"] += time
+        if cause is None and code.kind is None:
+            cause = "undecoded"
+        if cause is None and code.kind == "sync" and code.may_wait_for_peers:
+            cause = "sync"
         if cause is None:
-            _count_landing(result, code, time)
+            in_memory = 0.0
+            if caches and code.pattern:
+                in_memory = _weigh_access(result, hit, time, caches, footprint, resident)
+            if caches and code.pattern in ("irregular", "strided"):
+                cause = _count_access(result, hit, time, caches, footprint, resident)
+            _weigh_landing(result, code, round(time * (1 - in_memory)))
+        result.time[cause or "work"] += time
     return result
 
 
@@ -115,23 +174,55 @@ def _count_access(
     result.log_reach[cause] += round(time * math.log2(reach))
     near = _NEAR_PROBED if caches.probed else _NEAR_ADVERTISED
     is_borderline = near < reach / caches.last < _CLEARLY_BEYOND_LAST
-    if is_bound or is_borderline or reach < _CLEARLY_BEYOND_PRIVATE * caches.private:
-        result.time["guessed"] += time
+    if is_bound or is_borderline:
+        result.time["level_guessed"] += time
     return cause
 
 
-def _count_landing(result: Tally, code: Code, time: int) -> None:
-    if code.kind == "divide":
+def _weigh_access(
+    result: Tally, hit: Hit, time: float, caches: Caches, footprint: float, resident: float
+) -> float:
+    """Returns the part of its data that lies in main memory."""
+    code, reach = hit.code, min(hit.reach or math.inf, resident)
+    if not 0 < reach < math.inf:
+        return 0.0
+    if reach > caches.private:
+        reach = max(reach, min(footprint, resident))
+    cache, memory = symptoms.levels(reach, caches)
+    turn = code.stride, code.turn_bytes, code.turn_cycles, code.is_chained, code.lookups
+    kinds, belief = symptoms.access_kinds(str(code.pattern), *turn), 1.0
+    if hit.reach is None or hit.reach_is_bound:
+        belief = min(1.0, hit.samples / (_STANDS_STILL * result.samples))
+        if code.pattern == "irregular":
+            kinds = (("bounded" if hit.reach else "unplaced", 1.0),)
+    for kind, part in kinds if cache or memory else ():
+        result.symptoms[f"cache_{kind}"] += round(time * belief * part * cache)
+        result.symptoms[f"memory_{kind}"] += round(time * belief * part * memory)
+    return belief * memory
+
+
+def _weigh_landing(result: Tally, code: Code, time: int) -> None:
+    if interpreter_of(code.library):  # whose jumps draw samples even when they are foreseen
+        result.symptoms["in_interpreter"] += time
+    if code.kind == "branch":
+        result.symptoms["on_branch"] += time
+    if code.kind == "divide" or not (code.entered_indirectly or code.jumps_from or code.falls_from):
         return
-    if code.kind != "float" and code.branch_density > _BRANCHY:
-        result.time["branchy"] += time
-    if code.entered_indirectly:
+    depth, follows_test = code.block_depth or 0, code.follows_test
+    if follows_test is None:  # an older record: a jump backwards is taken for a loop's
+        follows_test = (code.jumps_from or 0) < code.place
+    is_indirect = bool(code.entered_indirectly)
+    kind = symptoms.landing_kind(
+        code.kind, depth, follows_test=follows_test, is_indirect=is_indirect
+    )
+    result.symptoms[kind] += time
+    if depth:
+        return
+    result.time["landing"] += time
+    if code.falls_from and not follows_test:
+        result.symptoms["after_loop"] += time
+    if is_indirect:
         result.entries[code.library, code.place] += time
     for branch, taken in ((code.jumps_from, True), (code.falls_from, False)):
         if branch is not None:
-            result.landings[code.library, branch, taken] += time
-    if code.entered_indirectly or code.jumps_from or code.falls_from:
-        result.time["landing"] += time
-        is_loop_head = (code.jumps_from or 0) >= code.place
-        if not is_loop_head and not code.entered_indirectly:
-            result.time["forward_landing"] += time
+            result.landings[Side(code.library, branch, taken, bool(follows_test))] += time

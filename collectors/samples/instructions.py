@@ -39,6 +39,19 @@ _KINDS = [
 ]
 VECTOR_BITS = (128, 256, 512)
 _ARITHMETIC = re.compile(r"v?(add|sub|mul|div|sqrt|min|max|fn?m(add|sub)\d*)(?P<shape>[ps])[sd]")
+_OPERATIONS = [
+    (operation, re.compile(pattern))
+    for operation, pattern in [
+        ("fused", r"vfn?m(add|sub)\w+"),
+        ("adds", r"v?h?add[ps][sd]|faddp?"),
+        ("subtracts", r"v?(add)?sub[ps][sd]|fsubr?p?"),
+        ("multiplies", r"v?mul[ps][sd]|fmulp?"),
+        ("roots", r"[vf]?r?sqrt\w*"),
+        ("shuffles", r"v?(p?shuf|p?unpck|perm|mov[sd][lh]?dup|mov[lh][lh]ps|p?alignr?)\w*"),
+        ("selects", r"v?p?(min|max|compress)\w+|v?u?comis[sd]|v?pcmp\w+|vcmp\w+|(cmov|set)\w+"),
+    ]
+]
+OPERATIONS = tuple(operation for operation, _ in _OPERATIONS)
 _READS = (OpAccess.READ, OpAccess.COND_READ, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _WRITES = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
 _info = InstructionInfoFactory().info
@@ -76,6 +89,12 @@ def kind_of(instruction: Instruction) -> str:
 @cache
 def _kind_of_mnemonic(number: int) -> str:
     return next((kind for kind, names in _KINDS if names.fullmatch(_MNEMONICS[number])), "integer")
+
+
+def operation_of(instruction: Instruction) -> str | None:
+    """One of `OPERATIONS`, which tell kinds of algorithm apart."""
+    name = mnemonic(instruction)
+    return next((operation for operation, names in _OPERATIONS if names.fullmatch(name)), None)
 
 
 def arithmetic_bits(instruction: Instruction) -> int | None:

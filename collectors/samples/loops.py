@@ -4,7 +4,10 @@ The order of sampled addresses cannot tell, because it aliases with the sampling
 address is traced backwards once round the loop, through registers and fixed memory slots alike.
 """
 
+import math
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from iced_x86 import FlowControl, Instruction, OpKind, Register
@@ -17,6 +20,7 @@ from counterd.collectors.samples.instructions import (
     mnemonic,
     registers_of,
 )
+from counterd.collectors.samples.site import Turn
 
 _STEPPING = {"add", "sub", "inc", "dec", "lea"}
 _COPYING = {"mov", "movsxd", "movsx", "movzx", "cdqe", "and", "push", "pop"}
@@ -26,6 +30,10 @@ _CLOBBERED_BY_CALLS = {Register.RAX, Register.RCX, Register.RDX, Register.RSI, R
 _SLOW_INSTRUCTIONS = 15  # a division or a call takes as long as so many others, at least
 _LINE_BYTES, _JUMP_BYTES = 64, 1024
 _LEAST_BYTES_PER_INSTRUCTION = 0.5  # below this, no processor outruns its memory
+# A recent core, roughly: what it starts in a cycle, and the cycles until a result can be used.
+_WIDTH, _ACCESSES, _FLOATS = 5, 2, 3
+_LATENCIES = {"float": 3, "divide": 13, "integer": 1}
+_MULTIPLY_LATENCY, _LOAD_LATENCY, _MISS_LATENCY, _SLOW_CYCLES = 3, 4, 100_000, 5
 _DEEPEST_TRACE, _LONGEST_STRIDE = 60, 1 << 30
 
 
@@ -60,27 +68,24 @@ class Loop:
             kind_of(i) == "divide" or i.flow_control in _CALLS for i in body
         )
 
-    def pattern(self, address: int, registers: Sequence[int]) -> tuple[str, int | None]:
-        """Of the access at `address`: irregular, strided, or light (much work per byte).
-
-        With its stride in bytes, if it has one.
-        """
+    def pattern(self, address: int, registers: Sequence[int]) -> tuple[str, Turn]:
+        """Of the access at `address`: irregular, strided, or light (much work per byte)."""
         position = next((n for n, i in enumerate(self._body) if i.ip == address), None)
         operand = None if position is None else self._effects[position].operand
         if position is None or operand is None:
-            return "irregular", None
+            return "irregular", Turn()
         self._registers, self._known = registers, dict[int, tuple[float, int]]()
         try:
             step = self._trace(operand.base, position, [])[0]
             step += operand.scale * self._trace(operand.index_register, position, [])[0]
         except _Irregular:
-            return "irregular", None
-        stride = round(step) if 0 < step < _LONGEST_STRIDE else None
+            return "irregular", Turn(None, self._bytes, self._cycles, self._is_chained(position))
+        moved = round(max(self._bytes, min(step, _LINE_BYTES)))
+        turn = Turn(round(step) if 0 < step < _LONGEST_STRIDE else None, moved, self._cycles, False)
         if not step or (step >= _JUMP_BYTES and operand.width < 32):
-            return "irregular", stride  # prefetchers do not follow long jumps
-        moved = max(self._bytes, min(step, _LINE_BYTES))
+            return "irregular", turn  # prefetchers do not follow long jumps
         is_light = moved < _LEAST_BYTES_PER_INSTRUCTION * self._cost
-        return "light" if is_light else "strided", stride
+        return "light" if is_light else "strided", turn
 
     def is_waiting(self) -> bool:
         """Whether it only rereads a fixed place, so that only another thread can end it."""
@@ -94,6 +99,40 @@ class Loop:
             for position, effect in enumerate(self._effects)
             for register in effect.reads & self._writers.keys()
         )
+
+    @cached_property
+    def _cycles(self) -> int:
+        """The larger of what the core's width and the values carried round the loop allow."""
+        kinds = Counter(map(kind_of, self._body))
+        slow = kinds["divide"] + sum(i.flow_control in _CALLS for i in self._body)
+        accesses = sum(effect.operand is not None for effect in self._effects)
+        busy = max(len(self._body) / _WIDTH, accesses / _ACCESSES, kinds["float"] / _FLOATS)
+        return math.ceil(max(busy + _SLOW_CYCLES * slow, self._carried_cycles()))
+
+    def _is_chained(self, position: int) -> bool:
+        return self._carried_cycles(missing=self._body[position]) >= _MISS_LATENCY
+
+    def _carried_cycles(self, missing: Instruction | None = None) -> int:
+        """By which the second turn ends after the first, if only their values delay them."""
+        ready: dict[Hashable, int] = defaultdict(int)
+        first = self._run_once(ready, missing)
+        return self._run_once(ready, missing) - first
+
+    def _run_once(self, ready: dict[Hashable, int], missing: Instruction | None) -> int:
+        """Advance the cycle at which each register and fixed slot has its value."""
+        for instruction, (reads, writes, operand) in zip(self._body, self._effects, strict=True):
+            start = max((ready[register] for register in reads), default=0)
+            if operand and operand.loads:
+                stored = ready[operand[:4]] if self._is_fixed(operand) else 0
+                address = max(ready[operand.base], ready[operand.index_register], stored)
+                latency = _MISS_LATENCY if instruction is missing else _LOAD_LATENCY
+                start = max(start, address + latency)
+            is_product = mnemonic(instruction) in ("imul", "mul", "mulx")
+            start += _MULTIPLY_LATENCY if is_product else _LATENCIES.get(kind_of(instruction), 0)
+            ready.update(dict.fromkeys(writes - {Register.RSP}, start))
+            if operand and operand.stores:
+                ready[operand[:4]] = start
+        return max(ready.values(), default=0)
 
     def _is_fixed(self, operand: Operand) -> bool:
         return operand.base not in self._writers and operand.index_register not in self._writers

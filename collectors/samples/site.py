@@ -26,6 +26,28 @@ class Traits(NamedTuple):
     vector_bits: int | None = None
     is_plain: bool | None = None
     spins: bool | None = None
+    loop_total: int | None = None
+    loop_loads: int | None = None
+    loop_stores: int | None = None
+    adds: int | None = None
+    subtracts: int | None = None
+    multiplies: int | None = None
+    fused: int | None = None
+    roots: int | None = None
+    shuffles: int | None = None
+    selects: int | None = None
+    lookups: int | None = None
+    block_depth: int | None = None
+    follows_test: bool | None = None
+
+
+class Turn(NamedTuple):
+    """One turn of the loop around an access to large data."""
+
+    stride: int | None = None
+    moved_bytes: int | None = None
+    cycles: int | None = None  # an estimate, for data in the nearest cache
+    is_chained: bool | None = None  # the access's next address depends on what it loads
 
 
 class Access(NamedTuple):

@@ -9,10 +9,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import chain
 
-from iced_x86 import Code, FlowControl, Instruction, OpKind, Register
+from iced_x86 import Code, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 from counterd.collectors.samples.instructions import (
     JUMPS,
+    OPERATIONS,
     SLOTS,
     VECTOR_BITS,
     Operand,
@@ -22,10 +23,12 @@ from counterd.collectors.samples.instructions import (
     kind_of,
     memory_operand,
     mnemonic,
+    operation_of,
     registers_of,
 )
+from counterd.collectors.samples.landings import ENDS_FLOW, Landing, jumps_by_target, landing
 from counterd.collectors.samples.loops import Loop
-from counterd.collectors.samples.site import Access, Traits
+from counterd.collectors.samples.site import Access, Traits, Turn
 
 ReadAround = Callable[[int], tuple[int, bytes]]
 
@@ -34,7 +37,6 @@ _MIX_INSTRUCTIONS = 24
 _SKID = 3  # instructions that may retire together with a stalled load
 _LEAST_FUSED, _FUSED_PER_LOAD = 10, 1.2
 _STACK_BYTES = 1 << 16
-_ENDS_FLOW = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.INDIRECT_BRANCH, FlowControl.RETURN)
 _STACK_COLUMNS = {Register.RBP: "locals", Register.RSP: "spills"}
 _UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 6, 0.15
 _COLUMNS_BY_FORM: dict[tuple[object, ...], tuple[str, ...]] = {}
@@ -50,7 +52,7 @@ class Decoded:
         self._chases = False
         self._written: Operand | None = None
         self._address, self.traits = address, Traits()
-        self.stride: int | None = None  # known with the pattern
+        self.turn = Turn()  # known with the pattern
         start, code = read(_WINDOW_BYTES)
         if function_start is not None and start < function_start < address:
             start, code = function_start, code[function_start - start :]
@@ -61,7 +63,7 @@ class Decoded:
             if here and all(i.code != Code.INVALID for i in window[max(0, here - 8) : here + 1]):
                 self._describe(window, here)
                 if window[here - 1].ip == function_start:
-                    self.traits = self.traits._replace(entered_indirectly=True)
+                    self.traits = self.traits._replace(entered_indirectly=True, block_depth=0)
                 return
 
     def access(self, registers: Sequence[int]) -> Access | None:
@@ -109,7 +111,7 @@ class Decoded:
             if jump.flow_control in JUMPS and start <= jump.near_branch_target <= self._access.ip:
                 first = jump.near_branch_target
                 body = code[first - start : jump.next_ip - start]
-                pattern, self.stride = _loop(body, first).pattern(self._access.ip, registers)
+                pattern, self.turn = _loop(body, first).pattern(self._access.ip, registers)
                 return pattern
         return "strided" if self._operand.width >= 32 else "irregular"
 
@@ -118,22 +120,21 @@ class Decoded:
         repeats = window[here].is_string_instruction and window[here].has_rep_prefix
         at = here if repeats else here - 1
         blamed = window[at]
-        jumps = {i.near_branch_target: i for i in window if i.flow_control in JUMPS}
-        mix = _mix(window[max(0, here - _MIX_INSTRUCTIONS // 2) :][:_MIX_INSTRUCTIONS])
+        jumps = jumps_by_target(window)
+        around = window[max(0, here - _MIX_INSTRUCTIONS // 2) :][:_MIX_INSTRUCTIONS]
+        mix = _mix(around)
         # What lies before a block that can only be jumped to did not run: the jump did.
-        jumped = blamed.flow_control in _ENDS_FLOW or (
+        jumped = blamed.flow_control in ENDS_FLOW or (
             kind_of(blamed) == "nop" and window[here].ip in jumps
         )
         kind = "branch" if jumped else kind_of(blamed)
         spins = _in_wait_loop(window, here if jumped else at, jumps) or mnemonic(blamed) == "pause"
-        has_floats = mix["near_float"] or mix["near_divide"]
-        loop = _mix(_enclosing(window, at)) or mix if has_floats else mix
+        body = _enclosing(window, at)
+        loop = _mix(body) or mix
         widths = [bits for bits in VECTOR_BITS if loop[str(bits)]]
         self._written = None if jumped else _changed_in_place(window, at, here)
-        self.traits = Traits(
-            "sync" if spins else kind,
-            *((False, None, None) if jumped else _landing(window, at, jumps)),
-        )._replace(
+        self.traits = Traits("sync" if spins else kind)._replace(
+            **(Landing() if jumped else landing(window, at, jumps))._asdict(),
             **{name: mix[name] for name in Traits._fields if name.startswith("near_")},  # type: ignore[arg-type]
             locals=mix["locals"],
             spills=mix["spills"],
@@ -143,6 +144,11 @@ class Decoded:
             is_plain=loop["near_load"] > loop["spills"]
             and loop["near_branch"] <= max(1, _FEW_BRANCHES * loop["near_total"]),
             spins=spins,
+            loop_total=loop["near_total"],
+            loop_loads=loop["near_load"],
+            loop_stores=loop["near_store"],
+            **{name: loop[name] for name in OPERATIONS},  # type: ignore[arg-type]
+            lookups=_lookups(body or around),
         )
         if self.traits.kind in ("divide", "sync") or jumped:
             return
@@ -151,7 +157,7 @@ class Decoded:
             if operand and _may_be_heap(operand):
                 self._note_access(window, position, here, operand)
                 return
-            if window[position].ip in jumps or window[position - 1].flow_control in _ENDS_FLOW:
+            if window[position].ip in jumps or window[position - 1].flow_control in ENDS_FLOW:
                 return
 
     def _note_access(self, window: list[Instruction], at: int, here: int, operand: Operand) -> None:
@@ -253,25 +259,29 @@ def _index_bound(source: Instruction) -> tuple[int, int | None] | None:
     return 1 << max(0, bits - source.immediate(1)), None
 
 
-def _in_wait_loop(window: list[Instruction], at: int, jumps: dict[int, Instruction]) -> bool:
+def _in_wait_loop(window: list[Instruction], at: int, jumps: dict[int, int]) -> bool:
     if not any(0 <= window[at].ip - target < _LONGEST_WAIT_BYTES for target in jumps):
         return False
     body = _enclosing(window, at)
     return bool(body) and body[-1].ip - body[0].ip < _LONGEST_WAIT_BYTES and Loop(body).is_waiting()
 
 
-def _landing(
-    window: list[Instruction], at: int, jumps: dict[int, Instruction]
-) -> tuple[bool, int | None, int | None]:
-    """Mispredictions land on a block's first instruction: say which branches lead to this one."""
-    jump, previous = jumps.get(window[at].ip), window[at - 1] if at else None
-    jumps_from, falls_from = (
-        branch.ip if branch and branch.flow_control == FlowControl.CONDITIONAL_BRANCH else None
-        for branch in (jump, previous)
-    )
-    before = next((i for i in reversed(window[:at]) if kind_of(i) != "nop"), None)
-    after_jump = before is not None and before.flow_control in _ENDS_FLOW[:2]
-    return after_jump and not jump, jumps_from, falls_from
+def _lookups(instructions: list[Instruction]) -> int:
+    """How many accesses use an address or an index that one of these instructions has loaded."""
+    loaded, count = set[int](), 0
+    for each in instructions:
+        base, index = full(each.memory_base), full(each.memory_index)
+        is_access = each.mnemonic != Mnemonic.LEA and kind_of(each) != "nop"
+        is_gather = bool(index) and index not in SLOTS
+        count += is_access and (is_gather or base in loaded or index in loaded)
+        if each.op0_kind == OpKind.REGISTER and kind_of(each) == "move":
+            is_loaded = each.op1_kind == OpKind.MEMORY and base in SLOTS
+            is_loaded &= bool(index) or base not in _STACK_COLUMNS
+            if is_loaded or (each.op1_register and full(each.op1_register) in loaded):
+                loaded.add(full(each.op0_register))
+            else:
+                loaded.discard(full(each.op0_register))
+    return count
 
 
 def _mix(instructions: list[Instruction]) -> Counter[str]:
@@ -291,5 +301,6 @@ def _mix_columns(instruction: Instruction) -> tuple[str, ...]:
             names.append("store")
         bits = arithmetic_bits(instruction)
         others = [on_stack if operand else None, None if bits is None else str(bits)]
+        others.append(operation_of(instruction))
         _COLUMNS_BY_FORM[form] = (*(f"near_{name}" for name in names), *filter(None, others))
     return _COLUMNS_BY_FORM[form]

@@ -182,7 +182,7 @@ class SampleSource(Source):
             site.offset,
             site.pattern,
             *site.traits,
-            site.decoded.stride if site.decoded else None,
+            *site.turn,
             site.sharing,
         )
 

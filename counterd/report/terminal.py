@@ -10,6 +10,7 @@ from counterd.classifiers.core.labels import LABELS, Family, belongs_to
 from counterd.report.text import fields, printable
 from counterd.report.worded import WordedVerdict
 from counterd.report.wording import lines as words
+from counterd.report.wording.costs import cost_of_limit
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.verdict.parts import Hotspot, Phase
 
@@ -132,6 +133,8 @@ def headline(verdict: WordedVerdict) -> str:
     if not belongs_to(verdict.label, Family.UNCLEAR):
         sureness = "likely" if verdict.confidence >= LIKELY else "uncertain"
         text += f" ({'confident' if verdict.confidence >= CONFIDENT else sureness})"
+    if cost := cost_of_limit(verdict.label, verdict.costs):
+        text += f": {cost}"
     before, after = (verdict.sections.get(heading, ()) for heading in IN_HEADLINE)
     return " ".join([*before, f"{text}.", *after])
 

@@ -52,6 +52,7 @@ class Calibration(TypedDict):
     remarks: Sequence[str]
     traits: Sequence[str]
     references: Sequence[PackedReference]
+    cost_model: NotRequired[object]  # a `CostModel`, if this version of counterd can use it
 
 
 CALIBRATION = Fact[Calibration]("calibration")

@@ -22,10 +22,13 @@ def _stand_ins(version: int) -> list[str]:
     missing = dict.fromkeys(name for step in steps for name in (*step.tables, *step.views))
     widened: dict[str, str] = {}
     for step in steps:
-        for table, name, value in step.columns:
-            if table not in missing:
-                narrower = f"({widened[table]})" if table in widened else f"main.{table}"
-                widened[table] = f"SELECT *, {value} AS [{name}] FROM {narrower}"
+        # One level for each step, not for each column: SQLite's parser allows about fifteen.
+        for table in dict.fromkeys(
+            each.table for each in step.columns if each.table not in missing
+        ):
+            added = [f"{value} AS [{name}]" for of, name, value in step.columns if of == table]
+            narrower = f"({widened[table]})" if table in widened else f"main.{table}"
+            widened[table] = f"SELECT *, {', '.join(added)} FROM {narrower}"
     return [
         *(f"CREATE TEMP VIEW {table} AS {query}" for table, query in widened.items()),
         *(definitions(name)[0].replace("CREATE", "CREATE TEMP", 1) for name in missing),

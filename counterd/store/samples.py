@@ -35,7 +35,23 @@ class SiteRow(NamedTuple):
     vector_bits: int | None = None
     is_plain: bool | None = None
     spins: bool | None = None
+    loop_total: int | None = None
+    loop_loads: int | None = None
+    loop_stores: int | None = None
+    adds: int | None = None
+    subtracts: int | None = None
+    multiplies: int | None = None
+    fused: int | None = None
+    roots: int | None = None
+    shuffles: int | None = None
+    selects: int | None = None
+    lookups: int | None = None
+    block_depth: int | None = None
+    follows_test: bool | None = None
     stride: int | None = None
+    turn_bytes: int | None = None
+    turn_cycles: int | None = None
+    is_chained: bool | None = None
     sharing: str | None = None
 
 

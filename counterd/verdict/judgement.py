@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from counterd.classifiers.core.costs import Costs
 from counterd.classifiers.core.diagnosis import Basis
 from counterd.classifiers.core.evidence import Evidence
 from counterd.classifiers.core.labels import Label
@@ -56,6 +57,7 @@ class Assessment:
     cpus_allotted: float | None = None
     peak_memory: int | None = None
     memory_limit: int | None = None
+    costs: Costs = field(default_factory=Costs)
     hotspots: tuple[Hotspot, ...] = ()
     lines: tuple[Line, ...] = ()
     waits: tuple[Wait, ...] = ()

@@ -2,9 +2,12 @@
 
 from contextlib import suppress
 
+from counterd.base.decoding import decode
+from counterd.classifiers.core import costs
+from counterd.classifiers.core.costs import CostModel
 from counterd.classifiers.core.evidence import Caches
 from counterd.classifiers.core.resemblance import Reference, unpack
-from counterd.store.calibrations import CALIBRATION
+from counterd.store.calibrations import CALIBRATION, Calibration
 from counterd.store.facts import MACHINE, PROCESSOR, USABLE_CACHE
 from counterd.store.reader import Job
 from counterd.store.verifications import VERIFIED
@@ -21,6 +24,22 @@ def caches_of(job: Job) -> Caches | None:
     match machine.caches if machine else ():
         case [*_, private, last]:
             return Caches(private.size, probed or last.size, probed=bool(probed))
+    return None
+
+
+def cost_model_of(job: Job) -> CostModel:
+    """That of the job's calibration, or else the one that ships."""
+    if (calibration := job.fact(CALIBRATION)) and (own := calibrated_cost_model(calibration)):
+        return own
+    machine, shipped = job.fact(MACHINE), costs.shipped()
+    kind = costs.kind_of_processor(machine.model) if machine else None
+    return shipped._replace(is_foreign=kind != shipped.processor)
+
+
+def calibrated_cost_model(calibration: Calibration) -> CostModel | None:
+    with suppress(ValueError):
+        model = decode(CostModel, calibration.get("cost_model"))
+        return model if model.is_usable else None
     return None
 
 

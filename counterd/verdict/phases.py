@@ -14,7 +14,7 @@ from counterd.classifiers.core.labels import Family, Label, belongs_to
 from counterd.classifiers.core.tally import WAITING_CAUSES, Tally
 from counterd.store.reader import Job
 from counterd.verdict.counters import Counters
-from counterd.verdict.machine import caches_of
+from counterd.verdict.machine import caches_of, cost_model_of
 from counterd.verdict.timeline import Window, join
 
 _MOST_PHASES = 40
@@ -40,6 +40,7 @@ class Stretch(NamedTuple):
 class Phases:
     def __init__(self, job: Job, windows: list[Window], counters: Counters) -> None:
         self._counters, self._caches = counters, caches_of(job)
+        self._model = cost_model_of(job)
         points, weights = zip(*self._points(windows), strict=True)
         starts = change_points(points, weights, _MOST_PHASES)
         bounds = pairwise([*starts, len(windows)])
@@ -87,7 +88,9 @@ class Phases:
         counted = self._counters.diagnosis(window.first_tick, window.stop_tick)
         return Stretch(
             window,
-            limits.judge(window.time, window.samples, counted, self._caches, window.resident),
+            limits.judge(
+                window.time, window.samples, counted, self._caches, window.resident, self._model
+            ),
         )
 
     def _merge_neighbours(self) -> None:

@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from counterd.classifiers.core import limits, sampling
+from counterd.classifiers.core.costs import CostModel
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.core.tally import Hit, Tally, tally
 from counterd.store.reader import Job
 from counterd.store.stacks import WaitKind, WaitRow
 from counterd.verdict.call_tree import CallTree, Frame
-from counterd.verdict.machine import caches_of
+from counterd.verdict.machine import caches_of, cost_model_of
 from counterd.verdict.parts import Phase
 from counterd.verdict.stack_times import Piece, Pool, State, pools_of
 from counterd.verdict.timeline import Window, resident_in
@@ -106,7 +107,11 @@ class Places:
             footprint = max(window.footprint for window in windows)
             resident = resident_in(self._job, windows)
             total.add(tally(hits, user_us, caches, footprint, resident))
-        return sampling.judge(total, caches).label
+        return sampling.judge(total, caches, self._model).label
+
+    @cached_property
+    def _model(self) -> CostModel:
+        return cost_model_of(self._job)
 
     @cached_property
     def _hits(self) -> list[dict[int, Hit]]:

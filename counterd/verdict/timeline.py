@@ -1,16 +1,17 @@
 """A job as a few hundred windows, so that the work of judging it does not grow with its length."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.limits import Time
-from counterd.classifiers.core.tally import Code, Hit, Tally, tally
+from counterd.classifiers.core.tally import Code, Hit, Peers, Tally, tally
 from counterd.store.facts import STOPPED_TICKS
 from counterd.store.queries.samples import footprints_kb_by_step, sites_by_step
-from counterd.store.queries.usage import time_steps_backwards
+from counterd.store.queries.usage import TimeStep, time_steps_backwards
 from counterd.store.reader import Job
 from counterd.store.samples import FunctionRow, SiteRow
 from counterd.verdict.machine import caches_of
@@ -18,6 +19,9 @@ from counterd.verdict.machine import caches_of
 _MOST_WINDOWS = 400
 _SHORTEST_S, _LONGEST_WAIT_S = 0.06, 2.0
 _CLOCK_SLACK = 0.05  # of a step, by which CPU time may exceed what its threads had room for
+_SLACK_OF_ONE_THREAD = 0.25
+_SWITCHES_PER_S_ALONE = 1000  # with more, many threads may each be active too briefly to count
+_REACH_SETTLES_AFTER = 48  # samples of a site
 
 
 @dataclass
@@ -31,6 +35,7 @@ class Window:
     samples: Tally = field(default_factory=Tally)
     hits: dict[int, Hit] = field(default_factory=dict)  # by site; not kept when windows are joined
     footprint: float = 0.0
+    peers: Peers = Peers.ACTIVE
 
 
 def read_windows(job: Job) -> list[Window]:
@@ -68,7 +73,7 @@ def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
     suspended = {tick for first, stop in spans for tick in range(first, min(stop, len(ends)))}
     steps = time_steps_backwards(job, step)
     for number, rows in groupby(steps, key=lambda row: row.first_tick // width):
-        times, resident_kb = [], 0
+        times, peers, resident_kb = [], [], 0
         for row in rows:
             wall_s = ends[row.last_tick] - (ends[row.first_tick - 1] if row.first_tick else 0.0)
             if wall_s <= 0:
@@ -92,9 +97,21 @@ def _add_usage(job: Job, windows: list[Window], width: int, step: int) -> None:
             if row.first_tick in suspended:  # by Ctrl-Z or a scheduler, which is not its own sleep
                 time = time._replace(io=0.0, asleep=0.0, streaming=0.0)
             times.append(time)
+            peers.append(_peers(row, wall_s))
             resident_kb = max(resident_kb, row.resident_kb)
         if times:
             windows[number].time, windows[number].resident = limits.total(times), resident_kb * 1024
+            windows[number].peers = max(peers)
+
+
+def _peers(row: TimeStep, wall_s: float) -> Peers:
+    """Threads that came and went within the step show only in its CPU time."""
+    is_crowded = row.user_s + row.system_s + row.cpu_wait_s > (1 + _SLACK_OF_ONE_THREAD) * wall_s
+    if is_crowded or row.threads != 1:
+        return Peers.ACTIVE
+    if row.living_threads == 1:
+        return Peers.NONE
+    return Peers.ACTIVE if row.switches > _SWITCHES_PER_S_ALONE * wall_s else Peers.ASLEEP
 
 
 def _add_samples(job: Job, windows: list[Window], width: int) -> None:
@@ -103,12 +120,29 @@ def _add_samples(job: Job, windows: list[Window], width: int) -> None:
     for number, site, count, reach_kb, is_bound in sites_by_step(job, width):
         if site in codes and number < len(windows):
             reach = reach_kb and reach_kb * 1024
-            windows[number].hits[site] = Hit(codes[site], count, reach, is_bound)
+            code, peers = codes[site], windows[number].peers
+            if (code.kind == "sync" or code.waits_for == "sync") and not code.is_shared:
+                code = code._replace(peers=peers)
+            windows[number].hits[site] = Hit(code, count, reach, is_bound)
+    _settle_early_reaches(windows)
     for number, window in enumerate(windows):
         window.footprint = footprints.get(number, 0) * 1024
         if hits := list(window.hits.values()):
             user_us, resident = window.time.user_cpu_s * 1e6, resident_in(job, [window])
             window.samples = tally(hits, user_us, caches, window.footprint, resident)
+
+
+def _settle_early_reaches(windows: list[Window]) -> None:
+    """A site's first few addresses cannot show that they repeat, so later ones speak for them."""
+    seen, early = Counter[int](), defaultdict[int, list[Window]](list)
+    for window in windows:
+        for site, hit in window.hits.items():
+            if seen[site] < _REACH_SETTLES_AFTER and hit.reach and not hit.reach_is_bound:
+                seen[site] += hit.samples
+                early[site].append(window)
+    for site, (*first, settled) in early.items():
+        for window in first:
+            window.hits[site] = window.hits[site]._replace(reach=settled.hits[site].reach)
 
 
 def _codes(job: Job) -> Iterator[tuple[int, Code]]:
@@ -125,6 +159,14 @@ def _codes(job: Job) -> Iterator[tuple[int, Code]]:
             site.entered_indirectly,
             site.jumps_from,
             site.falls_from,
-            branch_density=(site.near_branch or 0) / (site.near_total or 1),
+            site.stride,
+            site.turn_bytes,
+            site.turn_cycles,
+            site.is_chained,
+            site.lookups,
+            site.spins,
+            site.block_depth,
+            site.follows_test,
+            bool(site.sharing),
         )
         yield site.site, code

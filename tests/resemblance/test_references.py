@@ -79,6 +79,7 @@ def test_jobs_carry_the_calibration_to_another_computer(cli, tmp_path, monkeypat
     program.write_text(f'#!{sys.executable}\n{BUSY}\nprint("{block}")')
     monkeypatch.setattr(calibrate, "KERNELS", {"is": KERNELS["is"]})
     monkeypatch.setattr(calibrate, "_OWN_S", 0.2)
+    monkeypatch.setattr(calibrate, "_TWINS", 6)
     monkeypatch.setattr(peaks, "TRIALS", 1)
     monkeypatch.setattr(peaks, "CHASE_STEPS", 20_000)
     assert "not calibrated" in cli("calibrate", "--show", status=1).stderr

@@ -1,6 +1,8 @@
 """Loops assembled by the real assembler, and what is made of a sample at their label `here`."""
 
+import math
 import os
+import random
 import shutil
 import subprocess
 from functools import partial
@@ -10,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.collectors.samples.maps import CodeMaps, Mapping
-from counterd.collectors.samples.reach import covered, extent
+from counterd.collectors.samples.reach import Revisits, covered, extent
 from counterd.collectors.samples.site import Access
 from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.samples.timer import REGISTERS
@@ -160,3 +162,48 @@ def test_every_byte_of_crowded_and_long_functions_is_named(tmp_path):
             assert symbols.find(start + inside, reader(code)) == (f"f{n}", start)
         assert symbols.find(start + size, reader(code)) is None
         start += size + 1
+
+
+@pytest.mark.parametrize(
+    ("body", "moved", "cycles", "is_chained"),
+    [
+        ("addsd xmm0, [rsi+rax*8]; here: add rax, 1; cmp rax, rdx", 8, 3, False),
+        ("vmovupd ymm0, [rsi+rax]; here: vmovupd [rdi+rax], ymm0; add rax, 32", 64, 1, False),
+        ("mov rsi, [rsi]; here: dec ecx", 8, 4, True),
+        ("mov eax, [rdi]; add rdx, [rsi+rax*8]; here: add rdi, 4", 12, 1, False),
+    ],
+)
+def test_a_turn_of_the_loop_has_its_bytes_and_its_cycles(assemble, body, moved, cycles, is_chained):
+    decoded, read = assemble(body)
+    decoded.pattern(read, registers())
+    assert decoded.turn[1:] == (moved, cycles, is_chained)
+
+
+@pytest.mark.parametrize(
+    ("before", "depth", "follows_test"),
+    [
+        ("cmp dword ptr [rsi], 5; jg top", 0, True),
+        ("add rsi, 4; cmp [rsi], edx; jg top; nop", 0, True),
+        ("test al, 1; je top; inc rbx", 1, True),
+        ("add rax, 1; cmp rax, rdx; jl top", 0, False),
+        ("dec ecx; jne top", 0, False),
+        ("dec ecx; jne top; inc r8; inc r9; inc r10", None, None),
+    ],
+)
+def test_a_branch_on_data_is_told_from_one_on_a_counter(assemble, before, depth, follows_test):
+    traits = assemble(f"{before}; xor edi, edx; here: inc rbx")[0].traits
+    assert (traits.block_depth, traits.follows_test) == (depth, follows_test)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(("few", "hot_share"), [(64, 1), (64, 0), (2, 0.3)])
+def test_repeats_tell_a_few_spread_lines_from_many(seed, few, hot_share):
+    chance, revisits = random.Random(seed), Revisits()
+    hot = [chance.randrange(1 << 32) for _ in range(few)]
+    addresses = [
+        chance.choice(hot) if n % 10 < 10 * hot_share else chance.randrange(1 << 32)
+        for n in range(1000)
+    ]
+    for address in addresses:
+        revisits.add(address)
+    assert revisits.touched(addresses[-24:]) == (64 * 512 if hot_share == 1 else math.inf)

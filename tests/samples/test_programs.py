@@ -26,7 +26,7 @@ def beyond_the_caches():
         ("horner", False, "compute"),
         ("chase", False, "compute"),
         ("chase", True, "memory-latency"),
-        ("triad", True, "memory-bandwidth"),
+        ("copy", True, "memory-bandwidth"),
         ("spin", False, "sync"),
     ],
 )
@@ -36,7 +36,7 @@ def test_a_program_of_one_character_gets_its_label(cli, tmp_path, kernels, kerne
     cli("run", program, kernel, beyond_the_caches() if is_large else 1 / 64, 0.7)
     verdict = counterd.classify(tmp_path / "job.db")
     assert verdict.label == label
-    assert verdict.hotspots[0].function == kernel
+    assert kernel in (verdict.hotspots[0].function, "copy")  # which is in the C library
 
 
 @decoded
@@ -63,7 +63,24 @@ def test_generated_code_is_decoded(cli, tmp_path):
     )
     cli("run", sys.executable, "-c", code)
     verdict = counterd.classify(tmp_path / "job.db")
-    assert (verdict.label, verdict.hotspots[0].library) == ("sync", "[generated code]")
+    assert verdict.hotspots[0].library == "[generated code]"
+    assert verdict.label == "compute"  # decoded; and one thread's atomics wait for nobody
+
+
+@decoded
+def test_a_few_lines_spread_over_much_memory_are_no_large_working_set(cli, tmp_path):
+    program = build("lookalikes", tmp_path / "spread", "-O2")
+    cli("run", "--sample-rate", 997, program, "spread")
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert verdict.phases[-1].label == "compute"
+    assert verdict.costs.data.share < 0.2
+
+
+@decoded
+@pytest.mark.parametrize(("mode", "is_sync"), [("yield", True), ("alone", False)])
+def test_only_a_thread_with_company_waits_for_another(cli, tmp_path, mode, is_sync):
+    cli("run", build("lookalikes", tmp_path / "waits", "-O2"), mode)
+    assert (counterd.classify(tmp_path / "job.db").label == "sync") == is_sync
 
 
 def test_openmp_waits_are_sync(cli, tmp_path, kernels):

@@ -50,7 +50,7 @@ def test_every_label_has_a_whole_row():
 def test_only_the_table_and_the_rules_list_labels():
     # The traits are no labels, though four are named alike.
     allowed = {TABLE, "report/traits.py"}
-    allowed |= {f"classifiers/core/{name}.py" for name in ("limits", "sampling", "traits")}
+    allowed |= {f"classifiers/core/{name}.py" for name in ("limits", "traits")}
     lists = set()
     for name, node in nodes(".", "classifiers", "collectors"):
         items = getattr(node, "elts", None) or getattr(node, "keys", ())

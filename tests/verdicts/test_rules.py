@@ -2,23 +2,25 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from counterd.classifiers.core import limits
+from counterd.classifiers.core import costs, limits, sampling
 from counterd.classifiers.core.changes import change_points
 from counterd.classifiers.core.diagnosis import CONFIDENT, Diagnosis
 from counterd.classifiers.core.evidence import Caches
-from counterd.classifiers.core.tally import Code, Hit, tally
+from counterd.classifiers.core.tally import Code, Hit, Peers, tally
 
 MIB = 1 << 20
 CACHES = Caches(private=MIB, last=16 * MIB, probed=True)
 BUSY = limits.split_time(10, 10, 0, 0, 0, 0, 0)
 WORK = Code("app", "work", None, kind="float")
 LOAD = WORK._replace(kind="move", pattern="irregular")
-STREAM = LOAD._replace(pattern="strided")
+STREAM = LOAD._replace(pattern="strided", turn_bytes=192, turn_cycles=3)
 
 
-def verdict(*hits, time=BUSY, counted=None, caches=CACHES, footprint=0, resident=4096 * MIB):
+def verdict(
+    *hits, time=BUSY, counted=None, caches=CACHES, footprint=0, resident=4096 * MIB, model=None
+):
     samples = tally(list(hits), 1e7, caches, footprint, resident)
-    return limits.judge(time, samples, counted, caches, resident)
+    return limits.judge(time, samples, counted, caches, resident, model)
 
 
 @pytest.mark.parametrize(
@@ -41,7 +43,7 @@ def test_samples_give_the_label(hits, label):
 
 
 def test_several_arrays_together_can_exceed_the_cache():
-    assert verdict(Hit(STREAM, 500, 10 * MIB), footprint=30 * MIB).label == "memory-bandwidth"
+    assert verdict(Hit(STREAM, 500, 10 * MIB), footprint=60 * MIB).label == "memory-bandwidth"
 
 
 def test_no_access_reaches_beyond_the_jobs_memory():
@@ -62,6 +64,52 @@ def test_only_a_branch_with_samples_on_both_sides_is_mispredicted():
         verdict(Hit(head, 250), Hit(head._replace(jumps_from=None, falls_from=90), 250)).label
         == "branch"
     )
+
+
+def test_a_stream_that_the_arithmetic_holds_back_does_not_wait_for_memory():
+    slow = STREAM._replace(turn_bytes=16, turn_cycles=4)
+    assert verdict(Hit(slow, 500, 500 * MIB)).label == "compute"
+
+
+@pytest.mark.parametrize(
+    ("peers", "spins", "label"),
+    [
+        (Peers.ACTIVE, False, "sync"),
+        (Peers.ASLEEP, True, "sync"),
+        (Peers.ASLEEP, False, "compute"),
+        (Peers.NONE, True, "compute"),
+    ],
+)
+def test_one_thread_cannot_wait_for_another(peers, spins, label):
+    atomic = WORK._replace(kind="sync", spins=spins, peers=peers)
+    lock = atomic._replace(library="libc.so.6", function="pthread_mutex_lock", kind="move")
+    assert verdict(Hit(atomic, 500)).label == verdict(Hit(lock, 500)).label == label
+
+
+def test_a_foreign_processor_and_few_samples_lower_confidence_and_widen_ranges():
+    known, foreign = costs.shipped(), costs.shipped()._replace(is_foreign=True)
+    hits = Hit(LOAD, 700, 500 * MIB), Hit(WORK, 300)
+    assert verdict(*hits, model=foreign).confidence < CONFIDENT <= verdict(*hits).confidence
+
+    def width(model, every):
+        few = [hit._replace(samples=hit.samples // every) for hit in hits]
+        found = sampling.costs_of(tally(few, 1e7, CACHES, 0, 1e10), model, 1).data
+        return found.high - found.low
+
+    assert width(known, 1) < min(width(foreign, 1), width(known, 25))
+
+
+@given(st.integers(30, 5000), st.integers(0, 5000), st.floats(1, 1e12), st.floats(0, 1))
+def test_a_cost_lies_in_its_range_and_within_the_time_in_its_own_code(loads, rest, reach, user):
+    samples = tally([Hit(LOAD, loads, reach), Hit(WORK, rest)], 1e7, CACHES, 0, 1e12)
+    for cost in sampling.costs_of(samples, costs.shipped(), user):
+        assert 0 <= cost.low <= cost.share <= cost.high <= user + 0.005
+
+
+def test_too_few_samples_or_undecoded_code_give_no_costs():
+    for hit in Hit(LOAD, 20, 500 * MIB), Hit(Code("app", "work", None), 500):
+        samples = tally([hit], 1e7, CACHES, 0, 1e12)
+        assert sampling.costs_of(samples, costs.shipped(), 1) == (None, None)
 
 
 def test_spinning_outranks_counters_and_disagreement_costs_confidence():

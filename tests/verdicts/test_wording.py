@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from counterd.classifiers.core import evidence, limits, sampling
+from counterd.classifiers.core import evidence, limits
 from counterd.report.judging import judge
 from counterd.report.terminal import verdict_text
 from counterd.report.wording.advice import advice_sentences, next_step_sentence
@@ -41,7 +41,7 @@ def test_every_kind_has_a_sentence(member, words):
 
 
 def test_every_share_that_a_rule_reports_has_words():
-    sampled = {"compute", *sampling._THRESHOLDS} - {"cache", "memory"}  # those two give sizes
+    sampled = "branch", "sync", "communication"
     facts = [evidence.ShareOfSamples(label, 0.5) for label in sampled]
     facts += [evidence.ShareOfTime(label, 0.5) for label in limits.PARTS.values()]
     sentences = set(map(evidence_sentence, facts))

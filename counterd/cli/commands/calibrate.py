@@ -16,10 +16,10 @@ from counterd.store.calibrations import Calibration, Peaks
 @click.option("--show", is_flag=True, help="Print the saved calibration, and measure nothing.")
 @json_option
 def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
-    """Measure this machine once, in about two minutes, for more precise verdicts.
+    """Measure this machine once, in about four minutes, for more precise verdicts.
 
-    Run it on an idle node. It includes `doctor --verify`. Jobs that you record afterwards
-    carry the result.
+    Run it on an idle node. It includes `doctor --verify`, and refits the classifier on this
+    processor. Jobs that you record afterwards carry the result.
 
     \b
     Example:
@@ -48,11 +48,13 @@ def command(bin_dir: Path | None, show: bool, as_json: bool) -> None:
 def _text(calibration: Calibration, file: Path) -> str:
     from counterd.base.words import size
     from counterd.report.text import fields
+    from counterd.verdict.machine import calibrated_cost_model
 
     def both(peaks: Peaks, unit: str) -> str:
         alone, threads = f"{peaks['one_thread']:g} {unit} on one thread", calibration["threads"]
         return f"{alone}, {peaks['all_threads']:g} on {threads}" if threads > 1 else alone
 
+    model = calibrated_cost_model(calibration)
     variants: dict[str, list[str]] = {}
     for entry in calibration["references"]:
         variants.setdefault(entry["variant"], []).append(entry["name"].removeprefix("npb/"))
@@ -69,6 +71,7 @@ def _text(calibration: Calibration, file: Path) -> str:
             ("Bandwidth", both(calibration["bandwidth_gbs"], "GB/s")),
             ("Arithmetic", both(calibration["peak_gflops"], "GFLOP/s")),
             ("NPB profiles", [f"{key}: {' '.join(names)}" for key, names in variants.items()]),
+            ("Classifier", f"refitted on {model.twins} kernels and their twins" if model else ""),
             ("Note", calibration["remarks"]),
             ("Saved in", str(file)),
         ]

@@ -6,6 +6,7 @@ from counterd.base.words import duration, percent, size
 from counterd.classifiers.core import evidence as e
 from counterd.classifiers.core.evidence import Observation
 from counterd.classifiers.core.labels import LABELS
+from counterd.report.wording.costs import both_costs
 from counterd.report.wording.counters import counter_sentence, refusal_sentence
 from counterd.report.wording.gpu import gpu_sentence
 from counterd.verdict.statements import GpuEvidence
@@ -43,6 +44,9 @@ _OBSERVATIONS = {
         "the processor is not known: cache-misses may be L2 or last-level misses"
     ),
     Observation.STAYS_IN_CACHE: "few of the loads that wait go beyond the last-level cache",
+    Observation.FOREIGN_PROCESSOR: (
+        "the classifier was fitted on another kind of processor; `counterd calibrate` refits it"
+    ),
 }
 
 
@@ -104,6 +108,8 @@ def _of_samples(fact: e.SamplingEvidence) -> str:
     match fact:
         case e.TooFewSamples(samples):
             return f"only {samples} timer samples fell in its own code: too few to judge"
+        case e.EstimatedCosts(data, branch):
+            return both_costs(data, branch)
         case e.PollsInKernel(share):
             return f"{percent(share)} of its CPU time is in MPI, mostly polling through the kernel"
         case e.ShareOfSamples(label, share):

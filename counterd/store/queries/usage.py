@@ -18,6 +18,8 @@ class TimeStep(NamedTuple):
     faults: float
     resident_kb: int  # all that it could reach, mapped files too
     threads: int | None  # the most that were active at once
+    living_threads: int | None
+    switches: float
 
 
 def time_steps_backwards(job: Job, ticks_per_step: int) -> Iterator[TimeStep]:
@@ -26,7 +28,8 @@ def time_steps_backwards(job: Job, ticks_per_step: int) -> Iterator[TimeStep]:
         SELECT min(tick), max(tick), total(user_us) / 1e6, total(system_us) / 1e6,
                total(cpu_wait_us) / 1e6, total(disk_wait_us) / 1e6,
                total(read_bytes + write_bytes), total(moved_bytes), total(minor_faults),
-               max(coalesce(memory_kb, 0) + coalesce(mapped_kb, 0)), max(1, max(active_threads))
+               max(coalesce(memory_kb, 0) + coalesce(mapped_kb, 0)), max(1, max(active_threads)),
+               max(threads), total(switches)
         FROM usage WHERE job = ?1 AND tick < ?2 AND user_us + system_us IS NOT NULL
         GROUP BY tick / ?3 ORDER BY tick / ?3 DESC"""
     return map(TimeStep._make, job.query(query, len(job.tick_ends), ticks_per_step))

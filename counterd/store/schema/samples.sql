@@ -35,7 +35,24 @@ CREATE TABLE sites (
     vector_bits INTEGER,         -- of the widest
     is_plain INTEGER,            -- that loop reads memory, and has few branches
     spins INTEGER,               -- its loop only waits for another thread
+    loop_total INTEGER,          -- the instructions of its loop if that is short, else those around
+    loop_loads INTEGER,          -- how many of them load
+    loop_stores INTEGER,
+    adds INTEGER,                -- in floating point, as the next four
+    subtracts INTEGER,
+    multiplies INTEGER,
+    fused INTEGER,               -- multiply-adds
+    roots INTEGER,               -- square roots and their reciprocals
+    shuffles INTEGER,            -- that rearrange a vector
+    selects INTEGER,             -- minima, maxima, conditional moves and comparisons of data
+    lookups INTEGER,             -- accesses at an index or a pointer that the loop has loaded
+    block_depth INTEGER,         -- instructions between it and the start of its block, up to two;
+                                 -- the three columns on how it is entered speak of that start
+    follows_test INTEGER,        -- such a branch tests data, and not a counter
     stride INTEGER,              -- bytes from one turn's access to the next
+    turn_bytes INTEGER,          -- that one turn of that access's loop moves
+    turn_cycles INTEGER,         -- that it would take with all data in the nearest cache; estimated
+    is_chained INTEGER,          -- the access's next address depends on what it loads
     sharing TEXT,                -- threads take turns in writing to its cache line: true or false
     PRIMARY KEY (job, site)
 ) WITHOUT ROWID;
@@ -46,7 +63,7 @@ CREATE TABLE samples (
     tick INTEGER NOT NULL,
     site INTEGER NOT NULL,
     samples INTEGER NOT NULL,
-    reach_kb INTEGER,            -- the data that the site ranges over; negative: at most so much
+    reach_kb INTEGER,            -- the data that the site touches; negative: at most so much
     PRIMARY KEY (job, tick, site)
 ) WITHOUT ROWID;
 

@@ -1,4 +1,4 @@
-"""Measuring this machine once: its memory, its arithmetic, and how NPB behaves on it."""
+"""Measuring this machine once: its memory, its arithmetic, NPB, and what its samples mean."""
 
 import os
 import time
@@ -21,6 +21,7 @@ from counterd.store import calibrations
 from counterd.store.calibrations import Calibration
 from counterd.studies.calibration import peaks
 from counterd.studies.calibration.suite import official_run, own_run
+from counterd.studies.calibration.twins.refitting import refit
 from counterd.studies.runner.journal import recorded_job
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Run
@@ -34,6 +35,7 @@ _SHORT_SAMPLE_HZ = 4999.0  # official programs cannot be made to repeat
 _OWN_S, _OWN_LIMIT_S, _OFFICIAL_LIMIT_S = 2.0, 7.0, 4.0
 _SLOW_MACHINE = 6  # times the limit, for a second try
 _CLASSES_BY_MERIT, _CLASSES_TAKEN = "AWBCS", 2
+_TWINS, _TWINS_A_STEP = 160, 16  # a step of the progress bar
 _LEAST_BEYOND_CACHES = 256 << 20
 
 
@@ -54,7 +56,7 @@ def calibrate(
         remarks.append(
             "other work was running, so the figures may be low: calibrate again when idle"
         )
-    total = 2 + len(own) + len(official)
+    total = 2 + len(own) + len(official) + _TWINS // _TWINS_A_STEP
     progress(0, total, "kernels whose counts are known")
     verification = verify()  # first, so that the profiles below use no signal that fails
     save(verification)
@@ -69,6 +71,15 @@ def calibrate(
             references.append(reference_from(run))
         except CounterdError as error:
             remarks.append(str(error))
+    fitted = {}
+    try:
+        usable = hardware["caches"][-1]["size"] if hardware["caches"] else None
+        first = total - _TWINS // _TWINS_A_STEP
+        fitted["cost_model"] = refit(
+            _TWINS, usable, lambda done: progress(first + done // _TWINS_A_STEP, total, "twins")
+        )
+    except CounterdError as error:
+        remarks.append(f"the classifier was not refitted: {error}")
     measured = {
         "version": calibrations.VERSION,
         "processor": described["processor"],
@@ -77,6 +88,7 @@ def calibrate(
         **hardware,
         "remarks": remarks,
         **pack(references),
+        **fitted,
     }
     calibration = decode(Calibration, plain(measured))  # as a later recording will read it
     calibrations.save(calibration)

@@ -1,0 +1,1 @@
+"""Programs with twins: the oracle for labels, costs and resemblance."""
