@@ -47,6 +47,10 @@ class Resemblance(NamedTuple):
     title: str
     basis: Basis  # the most telling kind of evidence that both had
 
+    def in_doubt(self) -> "Resemblance":
+        """Unlike programs can be near each other, so distance alone makes none close."""
+        return self if self.closeness == "far" else self._replace(closeness="somewhat like")
+
 
 def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Resemblance]:
     """Each name once, the nearest first. A name is compared on the best evidence that it has."""

@@ -275,14 +275,11 @@ def _add_resemblance(page: Page, verdict: Verdict) -> None:
     if not verdict.resembles:
         return
     page.heading("What it resembles")
-    lines = verdict.sections.get("Resembles", ())
     page.fields([("Recognised as", verdict.sections.get("Recognised", ()))])
+    page.fields([("Resembles", verdict.sections.get("Resembles", ()))])
     if verdict.resembles[0].basis != "accounting":
-        rows = [[r.name, r.title, r.closeness, f"{r.distance:.2f}"] for r in verdict.resembles]
-        page.table(["reference", "what it does", "likeness", "distance"], rows)
-        lines = lines[1:]  # the first says what the table does
-    for line in lines:
-        page.aside(f"{line[0].upper()}{line[1:]}.")
+        rows = [[r.name, r.title, f"{r.distance:.2f}"] for r in verdict.resembles]
+        page.table(["nearest references", "what it does", "distance"], rows)
 
 
 def _add_origin(page: Page, verdict: Verdict, detail: Detail) -> None:

@@ -58,7 +58,8 @@ def verdict_fields(
 
 
 def _left_out(verdict: WordedVerdict) -> set[str]:
-    headings = {"Vectors", "Phases", "Resembles"}
+    headings = {"Vectors", "Phases"}
+    headings |= set() if verdict.family else {"Resembles"}
     headings |= set() if verdict.time.running is None else {"Functions"}
     if verdict.was_examined and verdict.finished and not verdict.gpu:
         headings |= {"Evidence", "Measure next"}

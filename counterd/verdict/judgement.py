@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from counterd.classifiers.core.costs import Costs
 from counterd.classifiers.core.diagnosis import Basis
 from counterd.classifiers.core.evidence import Evidence
+from counterd.classifiers.core.families import Family
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.resemblance import Resemblance
 from counterd.classifiers.findings.found import Found
@@ -77,6 +78,7 @@ class Assessment:
     metrics: Mapping[str, float | None] = field(default_factory=dict)
     metric_intervals: Mapping[str, Metric] = field(default_factory=dict)
     profile: Mapping[str, float] = field(default_factory=dict)
+    family: Family | None = None  # of algorithms, which its hot loops look like
     recognised: str | None = None
     resembles: tuple[Resemblance, ...] = ()
     interference: Slowdown

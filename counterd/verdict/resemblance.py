@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from counterd.classifiers.core import gpu_dwarfs
+from counterd.classifiers.core import families, gpu_dwarfs
 from counterd.classifiers.core.resemblance import (
     PATTERNS,
     Resemblance,
@@ -29,8 +29,14 @@ def add_resemblance(job: Job, judgement: Judgement) -> Judgement:
     references = [*shipped(), *calibrated, *own_references()]
     ranked = resemblances(judgement.profile, references)
     recognised = recognise(judgement.profile, references)
-    # The reference that it is stays in the list, even where its data makes it behave otherwise.
-    listed = tuple(each for n, each in enumerate(ranked) if n < LISTED or each.name == recognised)
+    kin = families.REFERENCES[judgement.family] if judgement.family else ()
+    nearest_kin = next((each.name for each in ranked if each.name in kin), None)
+    # These two stay in the list, even where its data makes it behave otherwise.
+    listed = tuple(
+        each if each.name in (recognised, *kin) else each.in_doubt()
+        for n, each in enumerate(ranked)
+        if n < LISTED or each.name in (recognised, nearest_kin)
+    )
     likeness = Likeness.UNCALIBRATED if job.has(MACHINE) else Likeness.IMPORTED
     return replace(
         judgement,

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from counterd.classifiers.core.families import LoopMix
 from counterd.classifiers.core.fingerprint import Spot
 from counterd.store.reader import Job
 
@@ -44,11 +45,12 @@ class NamedSpot(NamedTuple):
     function: str | None
     caller: str | None
     spot: Spot
+    loop: LoopMix | None  # None in records of format 1
 
 
 def decoded_spots(job: Job) -> Iterator[NamedSpot]:
     """Each sample stands for its share of its tick's CPU time. Atomic operations are left out."""
-    query = """
+    query = f"""
         WITH weights AS (
             SELECT tick, max(coalesce(user_us, 1), 1) * 1.0 / sum(samples) AS weight
             FROM samples LEFT JOIN usage USING (job, tick) WHERE job = ?1 GROUP BY tick
@@ -58,10 +60,14 @@ def decoded_spots(job: Job) -> Iterator[NamedSpot]:
             FROM samples JOIN weights USING (tick) WHERE job = ?1 GROUP BY site
         )
         SELECT name, caller, time, squares, library, place, kind, pattern, near_total, near_move,
-               near_integer, near_float, near_divide, near_branch, near_load, near_store
+               near_integer, near_float, near_divide, near_branch, near_load, near_store,
+               {", ".join(LoopMix._fields)}
         FROM times JOIN sites USING (job, site) JOIN functions USING (job, function)
         WHERE near_total > 0 AND kind != 'sync'"""
-    return (NamedSpot(name, caller, Spot._make(rest)) for name, caller, *rest in job.query(query))
+    for name, caller, *rest in job.query(query):
+        spot, loop = rest[: len(Spot._fields)], LoopMix._make(rest[len(Spot._fields) :])
+        is_whole = loop.loop_total and None not in loop[:-1]
+        yield NamedSpot(name, caller, Spot._make(spot), loop if is_whole else None)
 
 
 def is_decoded(job: Job) -> bool:

@@ -2,14 +2,15 @@
 
 from dataclasses import replace
 
-from counterd.classifiers.core import limits
-from counterd.classifiers.core.fingerprint import Spot, fingerprint
+from counterd.classifiers.core import families, limits
+from counterd.classifiers.core.fingerprint import fingerprint
 from counterd.classifiers.core.labels import Family, belongs_to
 from counterd.classifiers.core.resemblance import OFFICIAL, Reference
 from counterd.classifiers.core.runtimes import waiting_for
+from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import WAITING_CAUSES
 from counterd.classifiers.core.traits import TRAITS, ranks
-from counterd.store.queries.samples import decoded_spots
+from counterd.store.queries.samples import NamedSpot, decoded_spots
 from counterd.store.reader import Job
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.machine import calibrated_references
@@ -26,7 +27,11 @@ def add_profile(measured: Measurements, judgement: Judgement) -> Judgement:
     profile = {n: v for n, v in judgement.metrics.items() if n in TRAITS and v is not None}
     profile |= ranks(profile, [each.profile for each in _suite(calibrated_references(job))])
     if measured.whole.time.own:
-        profile |= _recorded_traits(job, measured.whole)
+        spots = own_spots(job)
+        profile |= _recorded_traits(spots, measured.whole)
+        is_own_code = not belongs_to(judgement.label, Family.OUTSIDE_OWN_CODE, Family.GPU)
+        if is_own_code and (found := family_features(spots, measured.whole)):
+            judgement = replace(judgement, family=families.family_of(found))
     elif not profile and judgement.cpus_used is not None:
         profile["asleep"] = max(0.0, 1 - judgement.cpus_used)
     if belongs_to(judgement.label, Family.GPU):
@@ -38,13 +43,21 @@ def add_profile(measured: Measurements, judgement: Judgement) -> Judgement:
 STEP = Step(Stage.EXPLAIN, add_profile)
 
 
-def _recorded_traits(job: Job, whole: Window) -> dict[str, float]:
+def family_features(spots: list[NamedSpot], whole: Window) -> dict[str, float]:
+    """Empty with too few samples."""
+    loops = [(each.spot, each.loop) for each in spots if each.loop]
+    if not loops or whole.samples.samples * (1 - whole.samples.waiting_share) < LEAST_SAMPLES:
+        return {}
+    return families.features(loops, whole.samples.symptom_shares())
+
+
+def _recorded_traits(spots: list[NamedSpot], whole: Window) -> dict[str, float]:
     samples = whole.samples
     shares = limits.own_shares(whole.time, samples)
     traits = {"asleep": shares["idle"], "io": shares["io"], "kernel": shares["kernel"]}
     if samples.samples:
         traits |= {cause: shares["user"] * samples.share(cause) for cause in WAITING_CAUSES}
-    if code := fingerprint(_own_spots(job)):
+    if code := fingerprint([each.spot for each in spots]):
         # Of its own work: time spent waiting for other threads is a trait apart.
         working = 1 - samples.waiting_share or 1
         traits |= code | {n: samples.share(cause) / working for n, cause in _ACCESS_TRAITS.items()}
@@ -58,6 +71,6 @@ def _suite(references: list[Reference]) -> list[Reference]:
     return list(official.values()) if len(official) >= _FEWEST_OFFICIAL else own
 
 
-def _own_spots(job: Job) -> list[Spot]:
+def own_spots(job: Job) -> list[NamedSpot]:
     spots = decoded_spots(job)
-    return [spot for name, caller, spot in spots if not waiting_for(spot.library, name, caller)]
+    return [each for each in spots if not waiting_for(each.spot.library, *each[:2])]
