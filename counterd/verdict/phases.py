@@ -25,6 +25,7 @@ _LEAST_USER_SHARE, _IPC_WEIGHT = 0.01, 0.5
 _MINOR_SHARE, _MAJORITY, _SURE_MAJORITY, _NEARLY_ALL = 0.15, 0.5, 0.85, 0.9
 _RIVAL_SHARES = 0.2, 0.45  # of the second label: `mixed` is doubtful, and certain
 _TIED = 0.75  # the second label's time over the first's
+_FEW_SAMPLES, _FEW_FAULTS_PER_S = 8, 500
 _GROWTH, _LARGE_BYTES, _SET_UP_WEIGHT = 1.3, 64 << 20, 0.35
 
 
@@ -35,6 +36,19 @@ class Stretch(NamedTuple):
     @property
     def seconds(self) -> float:
         return self.window.time.own or self.window.end_s - self.window.start_s
+
+
+def _waits_unseen(stretch: Stretch, beside: Stretch) -> bool:
+    """Whether it is in the kernel with hardly a sample, next to waiting that is as much there."""
+    time = beside.window.time
+    return (
+        stretch.diagnosis.label == "kernel"
+        and stretch.window.samples.samples < _FEW_SAMPLES
+        and stretch.window.time.faults < _FEW_FAULTS_PER_S * stretch.seconds
+        and beside.diagnosis.label == "sync"
+        and time.system > time.user
+        and time.faults < _FEW_FAULTS_PER_S * beside.seconds
+    )
 
 
 class Phases:
@@ -101,7 +115,8 @@ class Phases:
             shorter = min(left, right, key=lambda stretch: stretch.seconds)
             is_unclear = belongs_to(shorter.diagnosis.label, Family.UNCLEAR)
             is_same = left.diagnosis.label == right.diagnosis.label
-            return is_same or (is_unclear and shorter.seconds < brief)
+            waits_on = _waits_unseen(left, right) or _waits_unseen(right, left)
+            return is_same or waits_on or (is_unclear and shorter.seconds < brief)
 
         at = 0
         while at + 1 < len(self.stretches):

@@ -72,14 +72,14 @@ def test_a_few_lines_spread_over_much_memory_are_no_large_working_set(cli, tmp_p
     program = build("lookalikes", tmp_path / "spread", "-O2")
     cli("run", "--sample-rate", 997, program, "spread")
     verdict = counterd.classify(tmp_path / "job.db")
-    assert verdict.phases[-1].label == "compute"
+    assert verdict.label == "compute"
     assert verdict.costs.data.share < 0.2
 
 
 @decoded
 @pytest.mark.parametrize(("mode", "is_sync"), [("yield", True), ("alone", False)])
 def test_only_a_thread_with_company_waits_for_another(cli, tmp_path, mode, is_sync):
-    cli("run", build("lookalikes", tmp_path / "waits", "-O2"), mode)
+    cli("run", "--sample-rate", 997, build("lookalikes", tmp_path / "waits", "-O2"), mode)
     assert (counterd.classify(tmp_path / "job.db").label == "sync") == is_sync
 
 
