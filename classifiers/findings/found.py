@@ -32,10 +32,11 @@ def found_in(
     **figures: float | str,
 ) -> Found | None:
     """If these spots take enough of the time. At best a fix frees all that their loops take."""
-    share = min(1.0, job.share(spots))
+    if (share := min(1.0, job.share(spots))) < least:
+        return None
     lines = _main_lines(spots)
     touched = [spot for spot in job.spots if _is_near(spot.calls.where, lines)]
-    if share < least or sum(spot.samples for spot in touched or spots) < _FEWEST_SAMPLES:
+    if sum(spot.samples for spot in touched or spots) < _FEWEST_SAMPLES:
         return None
     unexplained = max(0.0, 1 - job.share(job.spots))
     return Found(
