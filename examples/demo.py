@@ -1,20 +1,18 @@
-"""A small job with two characters: it multiplies matrices, then gathers from a large table."""
-
-import time
+"""Heat spreads through a plate. One of its lines is slow."""
 
 import numpy as np
 
 
-def repeat(work, seconds):
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        work()
+def spread(old):
+    new = old.copy()
+    for i in range(1, len(old) - 1):
+        for j in range(1, len(old) - 1):
+            new[i, j] = (old[i - 1, j] + old[i + 1, j] + old[i, j - 1] + old[i, j + 1]) / 4
+    return new
 
 
-random = np.random.default_rng(0)
-matrix = random.random((500, 500))
-repeat(lambda: matrix @ matrix, 1)
-
-table = np.ones(1 << 26)
-wanted = random.integers(0, len(table), 1 << 20)
-repeat(lambda: table[wanted], 4)
+plate = np.zeros((200, 200))
+plate[0] = 100
+for _ in range(250):
+    plate = spread(plate)
+print(f"mean temperature {plate.mean():.4f}")

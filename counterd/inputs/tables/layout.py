@@ -18,7 +18,9 @@ SEPARATORS = ("\t", ";", "|", ",")
 UNIT = re.compile(
     r"[(\[].*[)\]]|[mun\N{MICRO SIGN}]?s(ec|econds)?|bytes|[kmg]i?b(/s)?|%|:?-+:?|", re.I
 )
-FAILED_CELL = re.compile(r"[-+]?inf(inity)?|#[A-Z/0]+[!?]|(\S+ )?\d+[.,]\d+ ?\S*|\d+ ?\S*", re.I)
+FAILED_CELL = re.compile(
+    r"[-+]?inf(inity)?|#[A-Z/0]+[!?]|(\S+ )?\d+([.,]\d+|\d{4}) ?\S*|\d+ ?\S*", re.I
+)
 
 
 class Layout(NamedTuple):
