@@ -1,7 +1,7 @@
 """Which of the jobs that shared a node probably slowed which."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,9 +14,12 @@ from counterd.store.reader import Job
 from counterd.studies.fleet.records import JobRecord, distinct, record_of, unpack_use
 
 _MOST_SUSPECTS, _LEAST_SHARE = 3, 0.1
-_USUAL_PRESSURE = 0.4
+_USUAL_PRESSURE, _CROWD = 0.4, 50
 _STEP_EDGES = np.linspace(0, 1, USE_STEPS + 1)
 _CPUS, _STORAGE = 0, 1  # the rows of a record's unpacked use
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 
 class Suspect(NamedTuple):
@@ -68,24 +71,32 @@ class Neighbours:
             return []
         if victim.host not in self._hosts:
             self._hosts[victim.host] = _Host(self._jobs[victim.host])
-        host, apart = self._hosts[victim.host], set(victim.apart)
-        during = host.during(victim)
-        self.compared += len(during)
-        found = [
-            n for n in during if (j := host.jobs[n]).whole != victim.whole and j.uuid not in apart
-        ]
-        if not found:
-            return []
-        uses = host.uses(np.array(found), victim)
-        total = float(uses.sum())
+        host = self._hosts[victim.host]
+        during, aside = host.during(victim), host.no_neighbours(victim)
+        found, total = during[~np.isin(during, aside)], None
         # A neighbour that barely ran is no culprit, even if it is the only one recorded.
-        least = _LEAST_SHARE * max(total, 0.0 if victim.cause == "disk" else victim.lost_s)
+        floor = 0.0 if victim.cause == "disk" else victim.lost_s
+        if len(found) > _CROWD:  # only those that could have used enough are weighed
+            total = host.use_of_all(victim) - float(host.uses(aside, victim).sum())
+            found = found[host.most_use(found, victim) > _LEAST_SHARE * max(total, floor)]
+        self.compared += len(found) + len(during) // _CROWD
+        uses = host.uses(found, victim)
+        total = float(uses.sum()) if total is None else max(total, float(uses.sum()))
+        least = _LEAST_SHARE * max(total, floor)
         ranked = (-uses).argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
         return [(host.jobs[found[n]], float(uses[n]) / total) for n in ranked if uses[n] > least]
 
 
 def _pressure(label: str) -> float:
     return sharing.pressure if (sharing := sharing_of(label)) else _USUAL_PRESSURE
+
+
+def _episodes(victim: JobRecord) -> Sequence[Sequence[float]]:
+    return victim.episodes or [(0.0, victim.end - victim.start)]
+
+
+def _row(victim: JobRecord) -> int:
+    return _STORAGE if victim.cause == "disk" else _CPUS
 
 
 class _Host:
@@ -95,26 +106,59 @@ class _Host:
         self._starts, self._ends, self._pressures = np.array(rows).T.copy()
         self._latest_ends = np.maximum.accumulate(self._ends)
         self._rates = unpack_use(self.jobs)
+        self._peaks = self._rates.max(axis=2).astype(float)
+        self._named = defaultdict[str, list[int]](list)
+        for number, job in enumerate(self.jobs):
+            for name in {job.whole, job.uuid}:
+                self._named[name].append(number)
+        self._curves: dict[str | None, tuple[Floats, Floats]] = {}
 
-    def during(self, job: JobRecord) -> list[int]:
+    def during(self, job: JobRecord) -> Indices:
         first = self._latest_ends.searchsorted(job.start, "right")
         starts, ends = (
             times[first : self._starts.searchsorted(job.end)]
             for times in (self._starts, self._ends)
         )
-        found: list[int] = (first + ((ends > job.start) & (ends > starts)).nonzero()[0]).tolist()
+        found: Indices = first + ((ends > job.start) & (ends > starts)).nonzero()[0]
         return found
 
-    def uses(self, others: NDArray[np.intp], victim: JobRecord) -> NDArray[np.float64]:
+    def no_neighbours(self, job: JobRecord) -> Indices:
+        """Its own parts, and the jobs that ran on other CPUs."""
+        numbers = {n for name in (job.whole, *job.apart) for n in self._named.get(name, ())}
+        return np.array(sorted(numbers), np.intp)
+
+    def use_of_all(self, victim: JobRecord) -> float:
+        """The sum of `uses` over every job, from one rising curve."""
+        origin = self._starts[0]
+        if victim.cause not in self._curves:
+            starts, ends = self._starts[:, None], self._ends[:, None]
+            edges = (starts - origin + (ends - starts) * _STEP_EDGES).ravel()
+            rates = self._rates[:, _row(victim)] * self._weights(victim)[:, None]
+            order = edges.argsort(kind="stable")
+            levels = np.diff(rates, prepend=0, append=0).ravel()[order].cumsum()
+            so_far = np.r_[0, (levels[:-1] * np.diff(edges[order])).cumsum()]
+            self._curves[victim.cause] = edges[order], so_far
+        times = victim.start - origin + np.array(_episodes(victim))
+        return float(np.diff(np.interp(times, *self._curves[victim.cause])).sum())
+
+    def most_use(self, others: Indices, victim: JobRecord) -> Floats:
+        slowed_s = sum(end - start for start, end in _episodes(victim))
+        seconds = np.minimum(self._ends[others] - self._starts[others], slowed_s)
+        most: Floats = seconds * self._peaks[others, _row(victim)] * self._weights(victim)[others]
+        return most
+
+    def _weights(self, victim: JobRecord) -> Floats:
+        return np.ones(len(self.jobs)) if victim.cause in ("cpu", "disk") else self._pressures
+
+    def uses(self, others: Indices, victim: JobRecord) -> Floats:
         """What each used of the contended resource while the victim was slowed."""
         # The victim's time spent slowed, as a rising curve; its episodes follow each other.
-        episodes = victim.episodes or [(0.0, victim.end - victim.start)]
-        slowed_s = [0.0]
+        episodes, slowed_s = _episodes(victim), [0.0]
         for start, end in episodes:
             slowed_s += [slowed_s[-1], slowed_s[-1] + end - start]
         starts, ends = self._starts[others, None], self._ends[others, None]
         edges = starts - victim.start + (ends - starts) * _STEP_EDGES
         so_far = np.interp(edges, np.ravel(episodes), slowed_s[1:])
-        rates = self._rates[others, _STORAGE if victim.cause == "disk" else _CPUS]
-        uses: NDArray[np.float64] = ((so_far[:, 1:] - so_far[:, :-1]) * rates).sum(axis=1)
+        rates = self._rates[others, _row(victim)]
+        uses: Floats = ((so_far[:, 1:] - so_far[:, :-1]) * rates).sum(axis=1)
         return uses if victim.cause in ("cpu", "disk") else uses * self._pressures[others]
