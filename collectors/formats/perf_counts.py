@@ -9,14 +9,23 @@ import operator
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import compress, count
+from itertools import compress, count, groupby
 from typing import Any, NamedTuple
 
 from counterd.collectors.formats.perf_syntax import Label, Syntax, plain_numbers
-from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally, number
+from counterd.collectors.formats.result import (
+    SHARE,
+    FormatError,
+    Line,
+    Result,
+    Tally,
+    number,
+    sum_of_counted,
+)
 
 MAX_LINES_AT_ONCE = 1_000_000
 _BATCH = 30_000
+_THREAD = re.compile(r".+-\d+")
 _CLOCK = re.compile(r"(?:task|cpu)-clock\b")
 
 
@@ -153,10 +162,23 @@ class Counts:
 
     def _add(self, lines: Columns, start: int, width: int, ends_s: Sequence[float]) -> None:
         by_cgroup: dict[str, list[Line]] = {}
-        for cgroup, line in self._read(lines, start, width, start + width * (len(ends_s) or 1)):
+        read = (
+            self._summed if len(ends_s) == 1 and _is_by_thread(lines, start, width) else self._read
+        )
+        for cgroup, line in read(lines, start, width, start + width * (len(ends_s) or 1)):
             by_cgroup.setdefault(cgroup, []).append(line)
         for cgroup, own in by_cgroup.items():
             self._tallies.setdefault(cgroup, Tally()).add(own, ends_s)
+
+    def _summed(self, lines: Columns, start: int, _: int, stop: int) -> Iterator[tuple[str, Line]]:
+        """Threads come in another order in each interval, so there an event is a slice of one."""
+        for text, alike in groupby(lines.label[start:stop]):
+            end = start + len(list(alike))
+            if label := self._label(text):
+                coverage = self._coverage(lines, start, end, end, 1)
+                line = self._count(label, str(start), lines.value[start:end], coverage)
+                yield label.cgroup, line._replace(values=[sum_of_counted(line.values)])
+            start = end
 
     def _read(
         self, lines: Columns, start: int, width: int, stop: int
@@ -221,6 +243,17 @@ class Counts:
         if run:
             self._results.append(run)
         self._tallies, self._places, self._last_s = {}, {}, -math.inf
+
+
+def _is_by_thread(lines: Columns, start: int, width: int) -> bool:
+    """With nothing but counts, each of them once."""
+    places, labels, values, names = (
+        column[start : start + width]
+        for column in (lines.place, lines.label, lines.value, lines.name)
+    )
+    if not _THREAD.fullmatch(places[0] or "") or None in values or any(names):
+        return False
+    return len(set(zip(places, labels, strict=True))) == width
 
 
 def _cpus(places: list[str]) -> int | None:

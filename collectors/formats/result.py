@@ -129,11 +129,11 @@ def _combined(columns: list[list[float]], unit: str) -> list[float]:
         return list(map(_mean_share, rows))
     totals: list[float] = list(map(sum, rows))
     if math.isnan(sum(totals)):
-        return list(map(_sum_of_counted, zip(*columns, strict=True)))
+        return list(map(sum_of_counted, zip(*columns, strict=True)))
     return totals
 
 
-def _sum_of_counted(values: Sequence[float]) -> float:
+def sum_of_counted(values: Sequence[float]) -> float:
     counted = [value for value in values if value == value]
     return sum(counted) if counted else math.nan
 
