@@ -141,6 +141,8 @@ def of_parts(parts: Sequence[Request], hosts: Sequence[str | None], *, has_all: 
     outcome = min((part.outcome for part in parts), key=_WORST_FIRST.index)
     request = Request(allocation, used, outcome, parts[0].source)
     lacking = max(0, (allocation.nodes or 0) - len(by_host))
+    if len(by_host) < len(set(hosts)):  # a node whose work was missed is not unused
+        return request
     if not has_all and (lacking or request.source == "run"):
         return request
     if lacking and outcome == "running":  # they may not have published yet

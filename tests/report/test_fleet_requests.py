@@ -102,6 +102,12 @@ def test_a_node_without_a_record_is_unused_unless_the_folder_is_one_nodes(archiv
     assert (fleet(archive).core_hours, fleet(archive).unused_core_hours) == (1, 0)
 
 
+def test_a_node_whose_work_was_missed_is_not_unused(archive):
+    for host, ticks in (("a", []), ("b", [ASLEEP] * 10)):
+        recorded(archive, 7, ticks, host=host, nodes=2, tasks=2, cpus=2, cpus_per_node=1)
+    assert fleet(archive).unused_core_hours is None
+
+
 def test_an_idle_node_is_named_as_the_reason(archive):
     for host, tick in (("a", (1.0, 0)), ("b", ASLEEP)):
         recorded(archive, 7, [tick] * 10, host=host, nodes=2, tasks=2, cpus=2, cpus_per_node=1)
