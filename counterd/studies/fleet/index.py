@@ -102,6 +102,9 @@ def without_collection() -> Iterator[None]:
     try:
         yield
     finally:
+        if was_on and not gc.get_freeze_count():
+            gc.freeze()  # and back, which makes them old without searching them
+            gc.unfreeze()
         if was_on:
             gc.enable()
 
