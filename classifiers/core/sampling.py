@@ -7,11 +7,10 @@ from counterd.classifiers.core.costs import Cost, CostModel, Costs, Outcome
 from counterd.classifiers.core.diagnosis import GUESS, SUREST, Diagnosis, ramp
 from counterd.classifiers.core.evidence import Caches, Evidence, Observation
 from counterd.classifiers.core.labels import Label
-from counterd.classifiers.core.tally import Tally
+from counterd.classifiers.core.tally import DATA_CAUSES, Tally
 
 LEAST_SAMPLES = 30
 
-_DATA_CAUSES = "cache", "irregular", "strided"
 # Shares of samples in waits for other threads or ranks.
 _WAITING_SHARE, _SURELY_WAITING, _WAITING_WORTH_TELLING = 0.35, 0.7, 0.15
 _WORST_DEVIATION = 0.5  # of a share, from one sample
@@ -74,7 +73,7 @@ def _by_costs(samples: Tally, caches: Caches, data: Outcome, branch: Outcome) ->
         landing = evidence.ShareOfSamples("branch", samples.share("landing"))
         return Diagnosis("branch", likeliest, "sampling", (landing, estimates))
     label, waits = _kind_of_wait(samples, caches)
-    if samples.share("level_guessed") > _MOSTLY_GUESSED * samples.share(*_DATA_CAUSES):
+    if samples.share("level_guessed") > _MOSTLY_GUESSED * samples.share(*DATA_CAUSES):
         likeliest *= _LEVEL_GUESSED
     return Diagnosis(label, likeliest, "sampling", (*waits, estimates))
 

@@ -8,7 +8,7 @@ from functools import cache
 from counterd.classifiers.core.evidence import Caches
 
 # Bytes a cycle that a stream would move in the nearest cache; cycles between scattered accesses.
-_PACES, _GAPS = (1, 4, 8, 16, 32, 64), (1, 4, 16)
+_PACES, _GAPS = (4, 8, 16, 32, 64), (1, 4, 16)
 _USUAL_PACES = {"light": 1.0, "strided": 16.0}  # where the loop was not seen
 _LINE_BYTES = 64
 _USABLE_PART = 0.5  # of a shared cache's advertised size
@@ -22,7 +22,6 @@ _ACCESSES = (
     "long_stride",
     "one_field",
     "stream_with_lookups",
-    "bounded",
     "unplaced",
     *(f"stream_at_{pace}" for pace in _PACES),
 )

@@ -10,7 +10,7 @@ from counterd.classifiers.core import symptoms
 from counterd.classifiers.core.evidence import Caches
 from counterd.classifiers.core.runtimes import SYSTEM_LIBRARY, interpreter_of, is_yield, waiting_for
 
-WAITING_CAUSES = ("sync", "communication")
+WAITING_CAUSES, DATA_CAUSES = ("sync", "communication"), ("cache", "irregular", "strided")
 _NOTABLE_MPI, _STANDS_STILL = 0.12, 0.25  # of a stretch's samples
 # Sizes of data, over that of a cache, that cannot be placed in it or beyond it with certainty.
 _NEAR_PROBED, _NEAR_ADVERTISED, _CLEARLY_BEYOND_LAST = 0.6, 0.2, 1.6
@@ -193,8 +193,8 @@ def _weigh_access(
     kinds, belief = symptoms.access_kinds(str(code.pattern), *turn), 1.0
     if hit.reach is None or hit.reach_is_bound:
         belief = min(1.0, hit.samples / (_STANDS_STILL * result.samples))
-        if code.pattern == "irregular":
-            kinds = (("bounded" if hit.reach else "unplaced", 1.0),)
+        if code.pattern == "irregular" and not code.is_chained:
+            kinds = (("unplaced", 1.0),)
     for kind, part in kinds if cache or memory else ():
         result.symptoms[f"cache_{kind}"] += round(time * belief * part * cache)
         result.symptoms[f"memory_{kind}"] += round(time * belief * part * memory)

@@ -15,6 +15,7 @@ from counterd.classifiers.core.contention import (
     likely_disks,
 )
 from counterd.classifiers.core.labels import Family, Label, belongs_to
+from counterd.classifiers.core.tally import DATA_CAUSES, Tally
 from counterd.store.facts import REMOTE_FOLDER
 from counterd.store.history import EARLIER_RUNS
 from counterd.store.reader import Job
@@ -44,11 +45,15 @@ class _Total(NamedTuple):
     high_s: float
 
 
+_OFTEN_AT_LARGE_DATA = 0.4  # of its samples
+
+
 def add_interference(measured: Measurements, judgement: Judgement) -> Judgement:
     node = NodeActivity(measured.job, measured.counters)
     if not node.spans:
         return judgement
-    found = _find(measured.job, node, judgement.label)
+    is_exposed = _may_need_memory(judgement.label, measured.whole.samples)
+    found = _find(measured.job, node, judgement.label, is_exposed=is_exposed)
     judgement = replace(
         judgement, interference=found, own_delays=tuple(_own_delays(node)), saw_node=True
     )
@@ -58,7 +63,7 @@ def add_interference(measured: Measurements, judgement: Judgement) -> Judgement:
             highlights=(*judgement.highlights, said.NeighbourCost(found["cause"], found["lost_s"])),
             advice=(said.AvoidNeighbour(found["cause"]), *judgement.advice),
         )
-    if "cache" in found["not_judged"] and _may_need_memory(judgement.label):
+    if "cache" in found["not_judged"] and is_exposed:
         next_steps = (*judgement.measure_next, said.Experiment.QUIET_NODE)
         judgement = replace(judgement, measure_next=next_steps)
     return judgement
@@ -67,11 +72,14 @@ def add_interference(measured: Measurements, judgement: Judgement) -> Judgement:
 STEP = Step(Stage.EXPLAIN, add_interference)
 
 
-def _may_need_memory(label: Label) -> bool:
+def _may_need_memory(label: Label, samples: Tally) -> bool:
+    """Large data that costs a job little when it is alone may cost it much beside a neighbour."""
+    if label == "compute":
+        return samples.share(*DATA_CAUSES) > _OFTEN_AT_LARGE_DATA
     return belongs_to(label, Family.MAIN_MEMORY, Family.CACHE, Family.UNCLEAR)
 
 
-def _find(job: Job, node: NodeActivity, label: Label) -> Slowdown:
+def _find(job: Job, node: NodeActivity, label: Label, *, is_exposed: bool) -> Slowdown:
     wall_s = node.wall_s
     queued = [cpu_loss(span) for span in node.short_spans]
     memory, disk = _memory_losses(job, node, label), _disk_losses(job, node)
@@ -98,7 +106,7 @@ def _find(job: Job, node: NodeActivity, label: Label) -> Slowdown:
     is_notable = slowdown >= _NOTABLE_SLOWDOWN and low >= _SURE_SLOWDOWN and lost_s >= _LEAST_LOST_S
     severe_s = sum(each["lost_s"] for each in episodes if each["slowdown"] >= _LONG_LOSS_SLOWDOWN)
     detected = is_notable or severe_s >= _LONG_LOSS_S
-    is_blind = {"cpu", "disk"} & {*not_judged} or (not_judged and _may_need_memory(label))
+    is_blind = {"cpu", "disk"} & {*not_judged} or (not_judged and is_exposed)
     if is_blind and not detected:
         return unknown_slowdown(not_judged)
     by_cause = _by_cause(losses) if detected else {}

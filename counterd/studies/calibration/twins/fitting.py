@@ -18,10 +18,11 @@ from counterd.verdict.timeline import join, read_windows
 
 Numbers = NDArray[np.float64]
 
-_SCORES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75, 0.9)
+_SCORES = (0.0, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.75, 0.9, 1.0)
 _NEAR, _FEWEST_NEAR = 0.05, 30  # the twins that make a row of the table
 _COVERED, _LEAST_MARGIN = 0.92, 0.04  # the margin is about what twins' timings vary by
 _PULL_TO_ZERO, _PULL_TO_PRIOR = 0.2, 1.0
+_TRUST_IN_CURVE = 2  # less than a plain fit, which is too sure of families that it has not seen
 _PRIOR_TWINS = 150  # the table of an earlier model counts as so many
 
 
@@ -68,7 +69,7 @@ def _estimator(
 def _table(scores: Numbers, lost: Numbers) -> Numbers:
     # Two made-up twins at the ends keep the curve defined where all real ones are alike.
     roots, limits = np.sqrt([*scores, 0, 1])[:, None], [*(lost >= LIMITING), False, True]
-    curve = LogisticRegression(C=100).fit(roots, limits)
+    curve = LogisticRegression(C=_TRUST_IN_CURVE).fit(roots, limits)
     rows = []
     for score in _SCORES:
         gaps = abs(scores - score)
