@@ -105,11 +105,10 @@ def main():
     whole = fit([case.example for case in fitted], processor)
     if given.ship:
         costs.PARAMETERS.write_text(json.dumps(plain(whole), indent=1) + "\n")
-    families = sorted({case.family for case in fitted})
-    models = {}
-    for fold in (families[n::12] for n in range(12)):
-        without = fit([case.example for case in fitted if case.family not in fold], processor)
-        models |= dict.fromkeys(fold, without)
+    models = {
+        family: fit([case.example for case in fitted if case.family != family], processor)
+        for family in {case.family for case in fitted}
+    }
     rows = [case.judged(models[case.family] if case.part in FITTED else whole) for case in cases]
     table = report("Whole families left out", rows, given.misses)
     print("Targets: right 90, confident 50, wrong 3, errors 12 and 6, covered 85 to 95")

@@ -88,7 +88,7 @@ def test_one_thread_cannot_wait_for_another(peers, spins, label):
 
 def test_a_foreign_processor_and_few_samples_lower_confidence_and_widen_ranges():
     known, foreign = costs.shipped(), costs.shipped()._replace(is_foreign=True)
-    hits = Hit(LOAD, 700, 500 * MIB), Hit(WORK, 300)
+    hits = Hit(LOAD, 850, 500 * MIB), Hit(WORK, 150)
     assert verdict(*hits, model=foreign).confidence < CONFIDENT <= verdict(*hits).confidence
 
     def width(model, every):
