@@ -23,9 +23,13 @@ class Landing(NamedTuple):
 
 def jumps_by_target(window: Sequence[Instruction]) -> dict[int, int]:
     """The position of a jump to each address: a conditional one if there is one, and the first."""
-    jumps = [n for n, each in enumerate(window) if each.flow_control in JUMPS]
-    jumps.sort(key=lambda n: (_is_conditional(window[n]), -n))
-    return {window[n].near_branch_target: n for n in jumps}
+    jumps: dict[int, int] = {}
+    for position, each in enumerate(window):
+        if each.flow_control in JUMPS:
+            known = jumps.setdefault(each.near_branch_target, position)
+            if known != position and _is_conditional(each) and not _is_conditional(window[known]):
+                jumps[each.near_branch_target] = position
+    return jumps
 
 
 def landing(window: Sequence[Instruction], at: int, jumps: Mapping[int, int]) -> Landing:

@@ -39,6 +39,7 @@ _LEAST_FUSED, _FUSED_PER_LOAD = 10, 1.2
 _STACK_BYTES = 1 << 16
 _STACK_COLUMNS = {Register.RBP: "locals", Register.RSP: "spills"}
 _UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 6, 0.15
+_NEAR = [name for name in Traits._fields if name.startswith("near_")]
 _COLUMNS_BY_FORM: dict[tuple[object, ...], tuple[str, ...]] = {}
 
 
@@ -130,12 +131,13 @@ class Decoded:
         kind = "branch" if jumped else kind_of(blamed)
         spins = _in_wait_loop(window, here if jumped else at, jumps) or mnemonic(blamed) == "pause"
         body = _enclosing(window, at)
-        loop = _mix(body) or mix
+        loop = _mix(body) if body else mix
         widths = [bits for bits in VECTOR_BITS if loop[str(bits)]]
         self._written = None if jumped else _changed_in_place(window, at, here)
-        self.traits = Traits("sync" if spins else kind)._replace(
+        self.traits = Traits(
+            "sync" if spins else kind,
             **(Landing() if jumped else landing(window, at, jumps))._asdict(),
-            **{name: mix[name] for name in Traits._fields if name.startswith("near_")},  # type: ignore[arg-type]
+            **{name: mix[name] for name in _NEAR},  # type: ignore[arg-type]
             locals=mix["locals"],
             spills=mix["spills"],
             scalars=loop["0"],
@@ -270,14 +272,14 @@ def _lookups(instructions: list[Instruction]) -> int:
     """How many accesses use an address or an index that one of these instructions has loaded."""
     loaded, count = set[int](), 0
     for each in instructions:
-        base, index = full(each.memory_base), full(each.memory_index)
-        is_access = each.mnemonic != Mnemonic.LEA and kind_of(each) != "nop"
-        is_gather = bool(index) and index not in SLOTS
-        count += is_access and (is_gather or base in loaded or index in loaded)
-        if each.op0_kind == OpKind.REGISTER and kind_of(each) == "move":
-            is_loaded = each.op1_kind == OpKind.MEMORY and base in SLOTS
-            is_loaded &= bool(index) or base not in _STACK_COLUMNS
-            if is_loaded or (each.op1_register and full(each.op1_register) in loaded):
+        if not (loaded or each.memory_base or each.memory_index):
+            continue
+        base, index, kind = full(each.memory_base), full(each.memory_index), kind_of(each)
+        if base in loaded or index in loaded or (index and index not in SLOTS):
+            count += each.mnemonic != Mnemonic.LEA and kind != "nop"
+        if kind == "move" and each.op0_kind == OpKind.REGISTER:
+            is_loaded = base in SLOTS and (index or base not in _STACK_COLUMNS)
+            if (is_loaded and each.op1_kind == OpKind.MEMORY) or full(each.op1_register) in loaded:
                 loaded.add(full(each.op0_register))
             else:
                 loaded.discard(full(each.op0_register))
