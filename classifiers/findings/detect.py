@@ -5,6 +5,7 @@ from importlib import import_module
 from pkgutil import iter_modules
 from types import ModuleType
 
+from counterd.classifiers.core.limits import Time
 from counterd.classifiers.findings import kinds
 from counterd.classifiers.findings.found import Found
 from counterd.classifiers.findings.profile import Profile, is_most
@@ -18,9 +19,14 @@ def detectors() -> dict[str, ModuleType]:
     return {name.replace("_", "-"): import_module(f"{kinds.__name__}.{name}") for name in names}
 
 
+def is_too_short(time: Time) -> bool:
+    """Threads that wait for each other's CPU leave a job little time of its own."""
+    return not time.own or max(time.own, time.user_cpu_s + time.system_cpu_s) < SHORTEST_S
+
+
 def findings_of(job: Profile) -> list[Found]:
     """The one that concerns most time first."""
-    if job.time.own < SHORTEST_S:
+    if is_too_short(job.time):
         return []
     found = {name: each for name, module in detectors().items() if (each := module.find(job))}
     kept = [

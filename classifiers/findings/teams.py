@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from counterd.classifiers.findings.profile import Profile, Spot
 
-_LEAST_PARALLEL, _WORKING = 0.08, 0.01  # of the CPU time
+_LEAST_PARALLEL, _WORKING = 0.03, 0.01  # of the CPU time
 _SLACK = 1.2
 
 
@@ -15,6 +15,7 @@ class Team(NamedTuple):
     serial_s: float
     unused_s: float  # of the wall time of the parallel parts, what even work would save
     gain_at_most: float
+    idle_s: float  # of wall time, if all but one did nothing in it
 
 
 def team_of(job: Profile) -> Team | None:
@@ -52,4 +53,5 @@ def team_of(job: Profile) -> Team | None:
         serial_s,
         unused_s,
         round(min(size, job.time.own / best_s) * _SLACK, 1),
+        (size * job.running_s - work_s) / (size - 1),
     )

@@ -37,6 +37,11 @@ _MIX_INSTRUCTIONS = 24
 _SKID = 3  # instructions that may retire together with a stalled load
 _LEAST_FUSED, _FUSED_PER_LOAD = 10, 1.2
 _STACK_BYTES = 1 << 16
+_LAST_REGISTERS = {
+    *range(Register.R13, Register.R15 + 1),
+    *range(Register.ZMM6, Register.ZMM31 + 1),
+}
+_LAST_REGISTERS |= {Register.R10, Register.R11}
 _STACK_COLUMNS = {Register.RBP: "locals", Register.RSP: "spills"}
 _UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 6, 0.15
 _NEAR = [name for name in Traits._fields if name.startswith("near_")]
@@ -138,7 +143,7 @@ class Decoded:
             "sync" if spins else kind,
             **(Landing() if jumped else landing(window, at, jumps))._asdict(),
             **{name: mix[name] for name in _NEAR},  # type: ignore[arg-type]
-            locals=mix["locals"],
+            locals=0 if mix["locals"] and _has_many_registers(around) else mix["locals"],
             spills=mix["spills"],
             scalars=loop["0"],
             vectors=sum(loop[str(bits)] for bits in widths),
@@ -284,6 +289,12 @@ def _lookups(instructions: list[Instruction]) -> int:
             else:
                 loaded.discard(full(each.op0_register))
     return count
+
+
+def _has_many_registers(instructions: list[Instruction]) -> bool:
+    """Only an optimiser hands out the last ones."""
+    named = ((i.op0_register, i.op1_register, i.memory_base, i.memory_index) for i in instructions)
+    return not _LAST_REGISTERS.isdisjoint(map(full, chain.from_iterable(named)))
 
 
 def _mix(instructions: list[Instruction]) -> Counter[str]:

@@ -23,6 +23,7 @@ class Frame(NamedTuple):
     is_own: bool = False
 
 
+_EXECUTED = "<string>"
 CUT, KERNEL = Frame("[stack cut]", None), Frame("[kernel]", None)
 
 
@@ -74,6 +75,11 @@ class CallTree:
     def leaf(self, stack: int) -> Frame:
         return self._frames[self._links[stack][1]].inlined[0]
 
+    def _was_run_by_a_library(self, caller: int) -> bool:
+        """As `namedtuple` and `dataclass` run the code that they write."""
+        above = self.leaf(self.python_parts[caller])
+        return bool(above.file) and not above.is_own
+
     def _add(self, stack: int, caller: int, frame: int) -> None:
         inlined, own, library, call = self._frames[frame]
         self._links[stack] = caller, frame
@@ -82,6 +88,8 @@ class CallTree:
             self.python_parts[stack] = stack
             return
         chain = self.chains[caller]
+        if own and own.file == _EXECUTED and self._was_run_by_a_library(caller):
+            own = None
         is_news = (library and library != chain.library) or (call and not chain.mpi_call)
         if own or is_news or frame == UNKNOWN_FRAMES:
             chain = Chain(

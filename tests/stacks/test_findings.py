@@ -52,6 +52,7 @@ FAULTS = {
     "polling": ("a.py", "for i in range(999): os.path.exists('done')"),
 }
 HEALTHY = {
+    "frame pointer": ("a.c", AXPY, "-O3", "-march=native", "-fno-omit-frame-pointer"),
     "vectors": ("a.c", AXPY, "-O3", "-march=native"),
     "rows": ("a.c", SWEEP.format("i", "j"), "-O1"),
     "arrays": ("a.py", "np.sin(a, out=a)"),
@@ -81,6 +82,12 @@ def test_a_fault_is_found_at_its_line(judged, marked, kind):
 def test_a_healthy_program_gets_none(judged, name):
     verdict = judged(*HEALTHY[name])[1]
     assert verdict.was_examined and not verdict.findings
+
+
+def test_unoptimised_code_that_mostly_computes_addresses(judged):
+    stencil = "grid[i][j] = grid[i - 1][j] + grid[i + 1][j] + grid[i][j - 1] - 3 * grid[i][j + 1];"
+    loops = f"for (int i = 1; i < 99; i++) for (int j = 1; j < 2999; j++) {stencil}"
+    assert judged("a.c", loops, "-O0")[1].findings[0].id == "unoptimised"
 
 
 def test_recompiling_gets_facts_and_no_forecast(judged):

@@ -67,11 +67,36 @@ def test_each_fault_gets_its_finding_alone(kind):
         job(spot(10, 10), memory=[(at, min(at, 3) * GIB) for at in range(1, 11)]),
         job(spot(10, 9, state="waiting", wait_kind="socket"), switches=9),
         job(spot(10, 9), starts=300),
+        job(spot(1, 2, None, "importlib"), memory=[(at / 5, at * 20e6) for at in range(1, 11)]),
+        job(spot(10, 2.5, 10), spot(50, 7.5, 30, parallel=True), threads=[10] * 4, spinning=0.01),
+        job(spot(10, 10, None, "pthread_mutex_lock"), threads=[8, 2]),
     ],
-    ids=["even", "one too many", "fills its arrays", "a few requests", "children that work"],
+    ids=[
+        "even",
+        "one too many",
+        "fills its arrays",
+        "a few requests",
+        "children that work",
+        "imports",
+        "works beside its team",
+        "a library's lock",
+    ],
 )
 def test_a_healthy_profile_gets_none(healthy):
     assert findings_of(healthy) == []
+
+
+def test_threads_that_wait_for_each_others_cpu_leave_enough_to_judge():
+    crowded = job(spot(10, 0.2, 3, parallel=True), threads=[0.1] * 30, ready_threads=30)
+    assert findings_of(crowded)[0].id == "oversubscribed"
+
+
+def test_a_thread_that_joins_does_not_hide_a_lock():
+    waits = [
+        (spot(line, 1, None, call).calls, 10) for line, call in enumerate(("join", "lll_lock"))
+    ]
+    turns = job(spot(10, 10, parallel=True), threads=[5, 5], switches=1e5, locked_out=waits)
+    assert [each.id for each in findings_of(turns)] == ["lock"]
 
 
 def test_the_finding_that_concerns_most_time_comes_first():

@@ -4,12 +4,12 @@ import re
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Profile, is_most, most_of
+from counterd.classifiers.findings.profile import Profile, is_most
 
 _WORKING = 0.08  # of the CPU time
 _ONE_AT_A_TIME = 1.3  # CPUs
 _SWITCHES_PER_S = 60  # a thread that waits asks for its turn every 5 ms
-_LEAST_SHARE = 0.5
+_LEAST_SHARE, _LEAST_INTERPRETED = 0.35, 0.3
 _TAKING, _FEWEST_LOOKS = re.compile(r"take_gil|pthread_cond_timedwait"), 5
 _OWN_LOCK = re.compile(r"PyThread_acquire_lock|sem_(clock)?wait")
 
@@ -35,9 +35,9 @@ def find(job: Profile) -> Found | None:
     )
     if is_most(own_lock, sum(n for _, n in job.locked_out)):
         return None
-    if not most_of(
-        (s for s in spots if interpreter_of(s.calls.library or "")), spots
-    ) and not _waits_for_it(job):
+    interpreted = job.share(s for s in spots if interpreter_of(s.calls.library or ""))
+    sampled = job.share(s for s in spots if s.calls.library)  # a look sees no native frame
+    if interpreted <= _LEAST_INTERPRETED * sampled and not _waits_for_it(job):
         return None
     found = found_in(job, spots, "", least=_LEAST_SHARE, threads=threads)
     # Leaving the interpreter mends this too, so the bound is not that of the CPUs.

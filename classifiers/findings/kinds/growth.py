@@ -1,5 +1,6 @@
 """Memory that grows steadily to the end, as when results pile up or are never freed."""
 
+import re
 from itertools import pairwise
 
 from counterd.classifiers.findings.found import Found
@@ -7,7 +8,8 @@ from counterd.classifiers.findings.profile import Profile, main_place
 
 _PARTS = 5  # of the run; it must grow in each but the first, by a like amount
 _LEAST_BYTES, _LEAST_FACTOR, _EVEN = 80 << 20, 1.5, 0.4
-_SHORTEST_S, _FEWEST_READINGS = 1.0, 8
+_SHORTEST_S, _FEWEST_READINGS = 0.5, 8
+_IMPORT, _IMPORTED_BYTES_PER_S, _MOST_IMPORTED_BYTES = re.compile("importlib"), 400 << 20, 1 << 30
 _RANK = 0.6  # it costs no time until it ends the job
 
 
@@ -25,7 +27,9 @@ def find(job: Profile) -> Found | None:
         for part in range(1, _PARTS + 1)
     ]
     steps, grown = [b - a for a, b in pairwise(sizes)], sizes[-1] - sizes[0]
-    is_large = grown > _LEAST_BYTES and sizes[-1] > _LEAST_FACTOR * sizes[0]
+    importing_s = sum(spot.seconds for spot in job.spots if spot.calls.any_function(_IMPORT))
+    least = _LEAST_BYTES + min(_IMPORTED_BYTES_PER_S * importing_s, _MOST_IMPORTED_BYTES)
+    is_large = grown > least and sizes[-1] > _LEAST_FACTOR * sizes[0]
     if not is_large or min(steps) < _EVEN * grown / len(steps):
         return None
     figures = {"rate": grown / (end_s * (1 - 1 / _PARTS)), "bytes": sizes[-1]}

@@ -7,6 +7,7 @@ from counterd.classifiers.findings.teams import team_of
 UNLESS = ("gil", "lock", "oversubscribed", "polling")
 
 _LEAST_SHARE, _CROWDED, _UNEVEN = 0.17, 0.15, 2
+_SWITCHES_PER_S = 5000
 
 
 def find(job: Profile) -> Found | None:
@@ -16,8 +17,11 @@ def find(job: Profile) -> Found | None:
     # On a busy node a thread also waits for one that has lost its CPU.
     if job.time.cpu_wait > _CROWDED * job.time.own and not _has_uneven_totals(job):
         return None
-    parallel_s = job.running_s - team.serial_s
     is_openmp = most_of((spot for spot in team.parallel if spot.calls.in_openmp), team.parallel)
+    takes_turns = job.switches > _SWITCHES_PER_S * job.running_s
+    if takes_turns and not is_openmp and not _has_uneven_totals(job):
+        return None
+    parallel_s = job.running_s - team.serial_s
     figures = {"size": team.size, "busy": 1 - team.unused_s / parallel_s}
     where = main_place(team.parallel)
     return Found(

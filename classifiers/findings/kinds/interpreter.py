@@ -13,7 +13,7 @@ _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _IMPORT = re.compile(r"importlib|numba/")
 _BY_ROWS = re.compile(r"pandas/core/(apply\.py|indexing\.py|frame\.py:.*iter(rows|tuples))")
 # Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
-_LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.2, 0.03, 2
+_LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.27, 0.03, 2
 _LEAST_SHARE, _LEAST_ELSEWHERE = 0.3, 0.6
 
 

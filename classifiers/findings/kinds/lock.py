@@ -13,12 +13,14 @@ _LOCK = re.compile(
     r"|__kmpc_critical|[mM]utex.*lock|PyThread_acquire_lock|sem_(clock)?wait"
 )
 _NO_LOCK = re.compile(r"pthread_cond|threading\.py:.*(join|wait)|queue\.py|concurrent/|malloc")
+_JOINING = re.compile(r"join|blas_thread_server")
 _FEWEST_LOOKS, _WORKING = 5, 0.05
 
 
 def find(job: Profile) -> Found | None:
     threads = sum(s > _WORKING * job.cpu_s for each in job.thread_seconds for s in each)
-    if threads <= 1 and not job.ready_threads:
+    has_team = job.own_spots(lambda s: s.calls.is_parallel)  # a library's threads are not its own
+    if not has_team or (threads <= 1 and not job.ready_threads):
         return None
     locking = job.own_spots(lambda s: s.state != "waiting" and _is_lock(s.calls))
     atomic = job.own_spots(
@@ -38,7 +40,8 @@ def _held_long(job: Profile, threads: int) -> Found | None:
     """The waiting threads sleep, so only looks see them."""
     looks = Counter[Where | None]()
     for calls, count in job.locked_out:
-        looks[calls.where if _is_lock(calls) else None] += count
+        if not calls.any_function(_JOINING):
+            looks[calls.where if _is_lock(calls) else None] += count
     where, count = next(iter(looks.most_common(1)), (None, 0))
     if where is None or count < _FEWEST_LOOKS:
         return None

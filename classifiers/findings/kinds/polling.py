@@ -12,8 +12,9 @@ _ASKING = re.compile(
     r"sched_yield|clock_gettime|gettimeofday|^\[vdso]|^time$|(^|_)(l?x?stat(at|x)?|fstatat|f?access(at)?)(64)?$"
     r"|(^|_)(wait4|waitpid|p?poll|p?select|epoll_p?wait|recv(from)?)$|trylock|_PyTime_|^time_(time|perf|mono)"
     r"|subprocess\.py:.*poll|:(exists|isfile|Path\.(exists|stat))$|queue\.py:.*(empty|get_nowait)|:Event\.is_set"
+    r"|(multiprocessing/\w+|futures/_base|threading)\.py:.*(ready|done|is_alive|poll)$"
 )
-_LEAST_SHARE, _LEAST_ASLEEP, _LEAST_OF_A_LINE = 0.3, 0.5, 0.2
+_LEAST_SHARE, _LEAST_ASLEEP, _LEAST_OF_A_LINE = 0.2, 0.5, 0.2
 _FEWEST_NAPS = 8
 _BLOCKS_PER_S = 2000  # so many switches mean that the calls do wait
 

@@ -5,6 +5,8 @@ import re
 from counterd.classifiers.findings.found import Found, found_in
 from counterd.classifiers.findings.profile import Profile, Spot, main_place
 
+UNLESS = ("process-starts",)
+
 _SOCKET_CALL = re.compile(r"(^|_)(send|recv)(to|from|msg)?$")
 _POOL = re.compile(r"(multiprocessing|concurrent/futures)/")
 _FEWEST_TRIPS, _LONGEST_TRIP_S, _BUSY_TRIPS_PER_S = 20, 0.2, 2000

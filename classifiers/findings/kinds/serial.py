@@ -6,7 +6,7 @@ from counterd.classifiers.findings.found import Found, gain
 from counterd.classifiers.findings.profile import Profile, main_place
 from counterd.classifiers.findings.teams import team_of
 
-UNLESS = ("gil", "oversubscribed", "round-trips")
+UNLESS = ("gil", "oversubscribed", "round-trips", "polling")
 
 _LEAST_SHARE = 0.35
 _STARTING = re.compile(r"importlib")
@@ -16,7 +16,7 @@ def find(job: Profile) -> Found | None:
     if (team := team_of(job)) is None:
         return None
     starting_s = sum(spot.cpu_s for spot in team.serial if spot.calls.any_function(_STARTING))
-    share = min(1.0, (team.serial_s - starting_s) / job.time.own)
+    share = min(1.0, min(team.serial_s - starting_s, team.idle_s) / job.time.own)
     if share < _LEAST_SHARE:
         return None
     # Making that part faster mends it too, so the bound is not that of the CPUs.

@@ -4,8 +4,8 @@ from counterd.classifiers.findings.found import Found, found_in
 from counterd.classifiers.findings.profile import Profile, Spot
 
 # Of the instructions around a sample. Rust's debug builds go by the stack pointer.
-_LOCALS, _SPILLS = 0.25, 0.35
-_MOST_SAMPLES, _LEAST_SHARE = 0.65, 0.25
+_LOCALS, _SPILLS = 0.08, 0.35
+_MOST_SAMPLES, _LEAST_SHARE = 0.7, 0.25
 
 
 def find(job: Profile) -> Found | None:

@@ -28,7 +28,7 @@ CREATE TABLE sites (
     near_sync INTEGER,
     near_load INTEGER,
     near_store INTEGER,
-    locals INTEGER,              -- of those, with an operand at the frame pointer
+    locals INTEGER,              -- of those, at the frame pointer; 0 if many registers are in use
     spills INTEGER,              -- or at the stack pointer
     scalars INTEGER,             -- floating-point arithmetic in its loop, on single values
     vectors INTEGER,             -- and on vectors

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from counterd.classifiers.core.labels import LABELS
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
-from counterd.classifiers.findings.detect import SHORTEST_S, findings_of
+from counterd.classifiers.findings.detect import findings_of, is_too_short
 from counterd.classifiers.findings.profile import Profile
 from counterd.store.facts import MACHINE
 from counterd.verdict.judgement import Judgement
@@ -19,7 +19,7 @@ _NOTABLE_FLOATS = 0.1  # of the job's time
 
 
 def add_findings(measured: Measurements, judgement: Judgement) -> Judgement:
-    if measured.whole.time.own < SHORTEST_S:
+    if is_too_short(measured.whole.time):
         return judgement
     profile = _with_reservations(profile_of(measured, judgement), measured, judgement)
     is_alone = profile.cpu_s < _ONE_THREAD * profile.running_s
