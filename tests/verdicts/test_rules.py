@@ -12,8 +12,8 @@ MIB = 1 << 20
 CACHES = Caches(private=MIB, last=16 * MIB, probed=True)
 BUSY = limits.split_time(10, 10, 0, 0, 0, 0, 0)
 WORK = Code("app", "work", None, kind="float")
-LOAD = WORK._replace(kind="move", pattern="irregular")
-STREAM = LOAD._replace(pattern="strided", turn_bytes=192, turn_cycles=3)
+LOAD = WORK._replace(kind="move", pattern="irregular", turn_cycles=4, is_chained=True)
+STREAM = LOAD._replace(pattern="strided", turn_bytes=192, turn_cycles=3, is_chained=False)
 
 
 def verdict(
