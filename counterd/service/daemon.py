@@ -11,7 +11,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from functools import partial
-from sched import scheduler
 from typing import TYPE_CHECKING, Any
 
 from counterd.base.daemon.config import Config
@@ -38,6 +37,7 @@ from counterd.service.node_record import NodeRecord
 from counterd.service.previews import Previews
 from counterd.service.requests import Requests
 from counterd.service.sampling import NodeSampler
+from counterd.service.timers import Timers
 from counterd.service.tracker import Tracker
 from counterd.store.identity import IDENTITY, PAUSE, JobIdentity
 
@@ -58,10 +58,7 @@ class Daemon(Collection[Recording]):
         options = _options(config)
         self.state = process.take_state(config.state_dir)
         process.settle_rights()
-        self.timers, self._selector = (
-            scheduler(delayfunc=lambda _: None),
-            selectors.DefaultSelector(),
-        )
+        self.timers, self._selector = Timers(), selectors.DefaultSelector()
         self.store, self._gpus = LiveStore(self.state.live), Gpus(config)
         self._is_saving, self._next_save = True, 0.0
         self.instruments = Instruments(
@@ -148,15 +145,12 @@ class Daemon(Collection[Recording]):
         return list(filter(None, found))
 
     def _wait(self, timeout_s: float) -> bool:
-        timer_s = self._attempt(self._run_timers) or 0.0  # the watchdog's is always there
+        timer_s = self._attempt(self.timers.run_round) or 0.0  # the watchdog's is always there
         for key, _ in self._selector.select(min(timeout_s, timer_s)):
             self._attempt(key.data)
         if timer_s <= timeout_s:
-            self._attempt(self._run_timers)
+            self._attempt(self.timers.run_round)
         return self._is_running
-
-    def _run_timers(self) -> float | None:
-        return self.timers.run(blocking=False)
 
     def _attempt(self, action: Callable[[], float | None]) -> float | None:
         """One job's trouble, or a lack of descriptors, must not end the recording of the rest."""

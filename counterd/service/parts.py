@@ -1,7 +1,6 @@
 """What requests and metrics may ask of the daemon."""
 
 from collections import Counter
-from sched import scheduler
 from typing import Protocol
 
 from counterd.base.daemon.config import Config
@@ -11,6 +10,7 @@ from counterd.service.job import Instruments
 from counterd.service.live import LiveStore
 from counterd.service.node_record import NodeRecord
 from counterd.service.process import OwnCost
+from counterd.service.timers import Timers
 from counterd.service.tracker import Tracker
 from counterd.store.identity import JobIdentity
 
@@ -19,7 +19,7 @@ class DaemonParts(Protocol):
     config: Config
     state: State
     store: LiveStore
-    timers: scheduler
+    timers: Timers
     instruments: Instruments
     tracker: Tracker
     batches: Batches

@@ -67,8 +67,7 @@ class NodeSampler:
             source.reader = self._code
             self._missed_code.discard(source)
         self._with_code[source] = self._with_code.pop(source, None)
-        self._is_on = True
-        self._timers.enter(BURST_S, 0, self._stop, (burst, now, source, source.samples))
+        self._is_on, before = True, source.samples
         try:
             with self._targets(job) as (targets, cpus_used):
                 hertz = min(max(BURST_SAMPLES / BURST_S / cpus_used, _SLOWEST_HZ), _FASTEST_HZ)
@@ -77,6 +76,8 @@ class NodeSampler:
             pass  # the job has just ended
         except OSError as error:
             job.writer.note(source.name, *why_no_samples(error))
+        finally:  # opening the events may take longer than the burst
+            self._timers.enter(BURST_S, 0, self._stop, (burst, now, source, before))
 
     def _stop(
         self, burst: Burst[LiveJob], started_at: float, source: SampleSource, before: int

@@ -134,3 +134,23 @@ def test_short_jobs_leave_no_descriptor_and_the_archive_keeps_its_size(rig):
     until(lambda: rig.log.read_text().count("label=") == 20 and len(rig.files()) < 8)
     assert rig.files("job19") and not rig.files("job0")
     until(lambda: descriptors() <= before + 4)  # the node's pressure files, opened on first use
+
+
+def test_a_job_is_noticed_while_every_burst_of_samples_is_overdue(rig, tmp_path):
+    # As on a starved node: the next burst is due by the time that the last has been dealt with.
+    (tmp_path / "sitecustomize.py").write_text(
+        "import pathlib, time\n"
+        "from counterd.service import sampling\n"
+        "start, sampling.BURST_S = sampling.NodeSampler._start, 0.01\n"
+        "def slowly(*arguments):\n"
+        "    start(*arguments)\n"
+        f"    pathlib.Path({str(tmp_path / 'is-sampling')!r}).touch()\n"
+        "    time.sleep(0.05)\n"
+        "sampling.NodeSampler._start = slowly\n"
+    )
+    settings = f"{FAST}\n[sampling]\nper_second = 10000"
+    rig.start(settings, env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    rig.launch("first", "sh", "-c", "while :; do :; done")
+    until(lambda: (tmp_path / "is-sampling").exists())
+    rig.launch("second", "cat")
+    until(lambda: {job["id"] for job in rig.ask("status")["jobs"]} == {"first", "second"})
