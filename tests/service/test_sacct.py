@@ -166,3 +166,31 @@ def test_any_cell_gives_a_verdict(tmp_path_factory, column, cell):
     cells[column] = cell
     (job,) = judged(tmp_path_factory.mktemp("cell"), "|".join(cells))
     assert "nan" not in str(job) and json.dumps(job.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("mark", [",", ".", " ", "'", "\N{NARROW NO-BREAK SPACE}"])
+def test_thousands_separators_change_nothing(tmp_path, mark):
+    header = "JobID|User|ElapsedRaw|TimelimitRaw|AllocCPUS|NTasks|ReqMem|TotalCPU|MaxRSS"
+    rows = [
+        "12|ann|60|10|1||1G|00:30.000|",
+        "12.345||60||1|1||00:30.000|1.024G",
+        "12_345|ann|60|10|1||1G|00:30.000|",
+        "4~242|bob|86~400|2~880|1~024||4~000|100-00:00:00|",
+        "4242.batch||86~400||1~024|1||100-00:00:00|2~097~152",
+        "1~234~567|bob|1~000|60|2||1G|10:00.000|",
+    ]
+    clean, grouped = (
+        [v.request for v in judged(tmp_path, *(r.replace("~", m) for r in rows), header=header)]
+        for m in ("", mark)
+    )
+    assert grouped == clean
+    told = {request.allocation.spoken_id: request for request in grouped}
+    assert told.keys() == {"12", "12_345", "4242", "1234567"}
+    assert (told["4242"].allocation.cpus, told["4242"].used.time_s) == (1024, 86400)
+    assert (told["4242"].used.memory, told["12"].used.memory) == (2 << 20, round(1.024 * GIB))
+
+
+@pytest.mark.parametrize("date", ["01/03/2026 10:00", "1.3.2026", "1 Mar 2026", "46082.41667"])
+def test_a_spreadsheets_date_is_refused(tmp_path, date):
+    with pytest.raises(CounterdError, match=f"{date}. is no date"):
+        judged(tmp_path, f"1|{date}|00:10:00|2", header="JobID|Start|Elapsed|AllocCPUS")

@@ -27,6 +27,7 @@ READ = (
     *("alloctres", "reqtres", "allocgres", "reqmem", "totalcpu", "usercpu", "systemcpu", "avecpu"),
     *("cputime", "cputimeraw", "maxrss", "tresusageintot"),
 )
+ONLY_OF_JOBS = ("partition", "user", "timelimit", "timelimitraw")  # a step leaves them empty
 # Headings that no other table has.
 _TELLING = re.compile(
     r"\b(JobIDRaw|AllocCPUS|NCPUS|ReqCPUS|NNodes|(Alloc|Req)TRES|ReqMem|TotalCPU|MaxRSS|Timelimit"

@@ -13,13 +13,12 @@ from typing import NamedTuple
 from counterd.base.errors import CounterdError
 from counterd.collectors.formats.result import FormatError
 from counterd.collectors.formats.source import Source, open_source
-from counterd.inputs.sacct import documents, layouts, values
-from counterd.inputs.sacct.layouts import Cells
+from counterd.inputs.sacct import documents, layouts, resaved, values
+from counterd.inputs.sacct.layouts import ONLY_OF_JOBS, Cells
 from counterd.inputs.sacct.values import known, whole
 from counterd.store.allocation import FINAL_STATES, Accounted, Allocation
 
 _STEP_NAMES = ("batch", "extern", "interactive")  # those that srun did not start
-_ONLY_OF_JOBS = ("partition", "user", "timelimit", "timelimitraw")
 _OF_STEPS = ("jobid", "jobname", "ntasks", "nnodes", "maxrss", "tresusageintot", "avecpu")
 _WITHOUT_FIGURES = "no Elapsed, nor Start and End; save sacct's output again with --format={}"
 _SHORTEST_SAMPLED_S = 300  # AveCPU lacks what came after Slurm's last look, up to 30 s
@@ -289,7 +288,7 @@ def read_source(path: Path, source: Source) -> Accounting:
     text = (piece for part in ([start], pieces) for piece in part)
     layout = None if documents.is_document(start) else layouts.find_layout(start)
     for cells in layouts.read_cells(layout, text) if layout else documents.read_cells(text):
-        table.add(cells)
+        table.add(resaved.restored(cells) if layout and layout.delimiter else cells)
     table.finish()
     return table
 
@@ -321,7 +320,7 @@ def _find_steps(cells: Cells) -> list[bool]:
     # Where the ids are missing, or were cut before the dot, other columns tell.
     if "" in ids or "+\n" in "\n".join([*ids, ""]):
         names = cells.get("jobname", [""] * len(ids))
-        marks = next((cells[name] for name in _ONLY_OF_JOBS if name in cells), None)
+        marks = next((cells[name] for name in ONLY_OF_JOBS if name in cells), None)
         for row, name in enumerate(ids):
             if not name or name.endswith("+"):
                 found[row] |= not marks[row] if marks else names[row] in _STEP_NAMES

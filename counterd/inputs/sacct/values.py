@@ -108,7 +108,7 @@ def old_gpus(text: str) -> float:
 @lru_cache(_REMEMBERED)
 def state(text: str) -> str | None:
     """`CANCELLED by 1501` and `OUT_OF_ME+` become whole words."""
-    word = text.partition(" ")[0].rstrip("+")
+    word = text.strip().partition(" ")[0].rstrip("+").upper()
     return next((each for each in _STATES if each.startswith(word)), word) if word else None
 
 
