@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from counterd.bootstrap import python_command
@@ -20,6 +21,11 @@ class SourceLine(NamedTuple):
     symbol: str
     file: str | None
     line: int | None
+
+
+def can_read_lines() -> bool:
+    """The service can be installed without the reader."""
+    return find_spec("symbolic") is not None
 
 
 def lines_of(wanted: Mapping[str, Sequence[int]]) -> dict[str, list[list[SourceLine]]]:

@@ -12,7 +12,7 @@ from counterd.collectors.samples.symbols import Symbols
 from counterd.collectors.stacks import ownership
 from counterd.collectors.stacks.chosen import chosen_routines
 from counterd.collectors.stacks.files import Opened, debug_file, open_build
-from counterd.collectors.stacks.lines import SourceLine, lines_of
+from counterd.collectors.stacks.lines import SourceLine, can_read_lines, lines_of
 from counterd.collectors.stacks.names import readable
 from counterd.store.queries.stacks import frames_of_sites, last_number
 from counterd.store.reader import Job
@@ -59,7 +59,8 @@ def name_frames(writer: JobWriter) -> None:
     numbers = count(last_number(job) + 1)
     _write_lines(writer, namer.sources, numbers)
     _name_sites(writer, job, namer.symbols, numbers)
-    writer.set_fact(NAMING, Naming(sorted(namer.without_lines), sorted(namer.changed)))
+    lacking = namer.without_lines, namer.changed, namer.unread
+    writer.set_fact(NAMING, Naming(*map(sorted, lacking)))
     writer.set_fact(SOURCE_FILES, dict(_unchanged(namer.read_at_ns)))
 
 
@@ -67,7 +68,7 @@ class _Namer:
     def __init__(self, job: Job) -> None:
         self.symbols: dict[int, str] = {}  # by frame, as in the symbol table
         self.sources: dict[int, list[_Source]] = {}
-        self.without_lines, self.changed = set[str](), set[str]()
+        self.without_lines, self.changed, self.unread = set[str](), set[str](), set[str]()
         self._with_lines: dict[str, _WithLines] = {}
         functions = {row.function: row.name for row in job.rows("functions", FunctionRow)}
         of_sites = frames_of_sites(job)
@@ -101,7 +102,9 @@ class _Namer:
             if name := chosen_routines(module.build).get(frame.place):
                 self._add(frame.frame, name, is_own=False)
         self._add_from_table(debug, addresses, is_own=is_own)
-        if has_lines:
+        if has_lines and not can_read_lines():
+            self.unread.add(module.path)
+        elif has_lines:
             relative = {frame: at - program.load_address for frame, at in addresses.items()}
             self._with_lines[str(debug.path)] = _WithLines(
                 relative, program.changed_ns, module.path

@@ -11,6 +11,7 @@ from counterd.report.text import fields, printable
 from counterd.report.worded import WordedVerdict
 from counterd.report.wording import lines as words
 from counterd.report.wording.costs import cost_of_limit
+from counterd.report.wording.gaps import LINES_IN
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.verdict.parts import Hotspot, Phase
 
@@ -94,7 +95,8 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     ):
         functions += "; these are shares of its time outside the kernel and waits"
     if lines and is_recorded and verdict.lines[0].file is None:
-        lines.append("compile it with -g to get lines")
+        why = (f"no {gap}" for gap in verdict.not_measured if gap.startswith(LINES_IN))
+        lines.append(next(why, "compile it with -g to get lines"))
     return [
         ("Where", lines or functions),
         ("Functions", functions if lines and is_running else ""),

@@ -66,6 +66,7 @@ class Naming(NamedTuple):
 
     without_lines: Sequence[str]  # the user's programs that carry no debug information
     changed: Sequence[str]  # those that had gone, or had been rebuilt
+    unread: Sequence[str] = ()  # those with debug information, while `symbolic` was not installed
 
 
 class ThreadTime(NamedTuple):

@@ -151,7 +151,8 @@ class UnseenSpinning(NamedTuple):
 
 class WithoutLines(NamedTuple):
     program: str
-    has_changed: bool  # or else it has no debug information
+    has_changed: bool
+    lacks_reader: bool = False  # with neither, it has no debug information
 
 
 Gap = (

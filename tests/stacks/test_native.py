@@ -198,6 +198,13 @@ def test_without_debug_information_the_function_is_named(program, recorded, flag
     assert "compile it with -g" in verdict_text(verdict)
 
 
+def test_without_the_reader_of_lines_its_package_is_named(program, recorded, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['symbolic'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    text = verdict_text(recorded(program("a.cpp", TEMPLATES, "-O2", "-g")[1]))
+    assert "symbolic" in text and "-g" not in text
+
+
 @pytest.mark.parametrize("build_id", ["sha1", "none"])
 def test_a_separate_debug_file(program, recorded, marked, tmp_path, build_id):
     source, (binary,) = program("a.cpp", TEMPLATES, "-O2", "-g", f"-Wl,--build-id={build_id}")

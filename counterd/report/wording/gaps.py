@@ -6,6 +6,7 @@ from counterd.store.rows import Note
 from counterd.verdict import statements as said
 from counterd.verdict.statements import Caveat, Topic, Unmeasured
 
+LINES_IN = "lines in"
 _MOST_EVENTS = 5
 _UNMEASURED = {
     Unmeasured.END_OF_JOB: (
@@ -47,10 +48,12 @@ def gap_sentence(gap: said.Gap) -> str:
             return gap.text
         case Unmeasured():
             return _UNMEASURED[gap]
-        case said.WithoutLines(program, has_changed):
+        case said.WithoutLines(program, has_changed, lacks_reader):
+            if lacks_reader:
+                return f"{LINES_IN} {program}: counterd needs `pip install symbolic` to read them"
             if has_changed:
-                return f"lines in {program}: it was rebuilt or removed before the job ended"
-            return f"lines in {program}: compile it with -g, and without -gsplit-dwarf"
+                return f"{LINES_IN} {program}: it was rebuilt or removed before the job ended"
+            return f"{LINES_IN} {program}: compile it with -g, and without -gsplit-dwarf"
         case said.AbsentEvents(state, events):
             named = events if len(events) <= _MOST_EVENTS else events[: _MOST_EVENTS - 1]
             more = f" and {len(events) - len(named)} more" if named != events else ""

@@ -124,9 +124,10 @@ def _gaps(measured: Measurements, places: Places, own_s: float) -> Iterator[With
     naming, seconds = measured.job.fact(NAMING), defaultdict[str | None, float](float)
     for place in places.by_key.values():
         seconds[place.frame.library] += 0.0 if place.frame.line else place.seconds
-    for path in (*naming.without_lines, *naming.changed) if naming else ():
-        if naming and seconds[name := path.rpartition("/")[2]] > _WORTH_TELLING * own_s:
-            yield WithoutLines(name, has_changed=path in naming.changed)
+    for path in (*naming.without_lines, *naming.changed, *naming.unread) if naming else ():
+        least = 0.0 if naming and path in naming.unread else _WORTH_TELLING
+        if naming and seconds[name := path.rpartition("/")[2]] > least * own_s:
+            yield WithoutLines(name, path in naming.changed, path in naming.unread)
 
 
 STEP = Step(Stage.EXPLAIN, add_lines)
