@@ -50,6 +50,7 @@ class CallTree:
     def __init__(self, job: Job) -> None:
         self._frames = _stored_frames(job)
         self._links: dict[int, tuple[int, int]] = {}
+        self._runs_a_string = False
         self.chains: dict[int, Chain] = {}
         # The stack up to its last Python frame, or else just the program's name.
         self.python_parts: dict[int, int] = {}
@@ -75,10 +76,12 @@ class CallTree:
     def leaf(self, stack: int) -> Frame:
         return self._frames[self._links[stack][1]].inlined[0]
 
-    def _was_run_by_a_library(self, caller: int) -> bool:
-        """As `namedtuple` and `dataclass` run the code that they write."""
-        above = self.leaf(self.python_parts[caller])
-        return bool(above.file) and not above.is_own
+    def _was_generated(self, frame: Frame, caller: int) -> bool:
+        """Libraries write code and run it too, as `namedtuple` does, under the name of `-c`'s."""
+        if not self.leaf(self.python_parts[caller]).file:
+            self._runs_a_string = True
+            return False
+        return not self._runs_a_string or frame.function == "<module>"
 
     def _add(self, stack: int, caller: int, frame: int) -> None:
         inlined, own, library, call = self._frames[frame]
@@ -88,7 +91,7 @@ class CallTree:
             self.python_parts[stack] = stack
             return
         chain = self.chains[caller]
-        if own and own.file == _EXECUTED and self._was_run_by_a_library(caller):
+        if own and own.file == _EXECUTED and self._was_generated(own, caller):
             own = None
         is_news = (library and library != chain.library) or (call and not chain.mpi_call)
         if own or is_news or frame == UNKNOWN_FRAMES:

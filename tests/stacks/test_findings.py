@@ -94,3 +94,24 @@ def test_recompiling_gets_facts_and_no_forecast(judged):
     verdict = judged(*FAULTS["scalar"])[1]
     assert verdict.vectors.scalar_share > 0.9 and verdict.vectors.width_available >= 128
     assert [each.gain_at_most for each in verdict.findings] == [None]
+
+
+def test_a_search_of_a_list(judged):
+    body = "kept = kept or list(range(99_999)); [-i in kept for i in range(9)]"
+    verdict = judged("a.py", body)[1]
+    if not any(each.function == "long_richcompare" for each in verdict.hotspots):
+        pytest.skip("this Python is stripped")
+    assert "a set" in verdict.findings[0].fix
+
+
+def test_code_that_a_library_wrote_is_not_the_users(program, recorded, marked):
+    source, command = program(
+        "a.py",
+        """
+        import dataclasses, time
+        Point = dataclasses.make_dataclass("Point", "abcdefgh")
+        while time.process_time() < 0.7:
+            for _ in range(9999): Point(1, 2, 3, 4, 5, 6, 7, 8)  # hot""",
+    )
+    first = recorded(command).lines[0]
+    assert first[:2] == (str(source), marked(source, " hot")) and first.share > 0.7

@@ -5,10 +5,15 @@ import json
 import os
 import re
 import shutil
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import counterd
 from counterd.classifiers.core.labels import LABELS, Family, Label
@@ -159,3 +164,20 @@ def test_a_slip_of_ours_is_not_called_damage(fork, name, line, command):
     done = run(command, "jobs", status=None)
     assert done.returncode and "KeyError" in done.stderr and "internal error" in done.stderr.lower()
     assert "damaged" not in done.stderr
+
+
+def test_every_import_is_a_declared_dependency():
+    """The tests' own packages must not hide that a plain install lacks one."""
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    extras = [lines for name, lines in project["optional-dependencies"].items() if name != "dev"]
+    declared = {Requirement(line).name for line in chain(project["dependencies"], *extras)}
+    imported = set()
+    for _, node in nodes(".", "classifiers", "collectors", "npb"):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            names = (
+                [node.module] if isinstance(node, ast.ImportFrom) else [n.name for n in node.names]
+            )
+            imported |= {name.partition(".")[0] for name in names}
+    owners = packages_distributions()
+    installed = imported & owners.keys() - {"counterd", "distributed"}  # dask's extra brings it
+    assert [m for m in installed if declared.isdisjoint(map(canonicalize_name, owners[m]))] == []

@@ -39,7 +39,7 @@ def find(job: Profile) -> Found | None:
     sampled = job.share(s for s in spots if s.calls.library)  # a look sees no native frame
     if interpreted <= _LEAST_INTERPRETED * sampled and not _waits_for_it(job):
         return None
-    found = found_in(job, spots, "", least=_LEAST_SHARE, threads=threads)
+    found = found_in(job, spots, "", least=_LEAST_SHARE)
     # Leaving the interpreter mends this too, so the bound is not that of the CPUs.
     return found and found._replace(share=job.running_s / job.time.own)
 

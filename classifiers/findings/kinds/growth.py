@@ -32,5 +32,5 @@ def find(job: Profile) -> Found | None:
     is_large = grown > least and sizes[-1] > _LEAST_FACTOR * sizes[0]
     if not is_large or min(steps) < _EVEN * grown / len(steps):
         return None
-    figures = {"rate": grown / (end_s * (1 - 1 / _PARTS)), "bytes": sizes[-1]}
+    figures = {"rate": grown / (end_s * (1 - 1 / _PARTS)), "bytes": job.peak_memory or sizes[-1]}
     return Found("", _RANK, main_place(s for s in job.spots if s.state == "kernel"), None, figures)

@@ -10,6 +10,7 @@ from counterd.classifiers.findings.profile import Profile, Spot, most_of
 UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "process-starts")
 
 _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
+_SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
 _BY_ROWS = re.compile(r"pandas/core/(apply\.py|indexing\.py|frame\.py:.*iter(rows|tuples))")
 # Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
@@ -18,6 +19,9 @@ _LEAST_SHARE, _LEAST_ELSEWHERE = 0.3, 0.6
 
 
 def find(job: Profile) -> Found | None:
+    searching = job.own_spots(lambda s: s.calls.is_python and s.calls.any_function(_SEARCH))
+    if found := found_in(job, searching, "search", least=_LEAST_SHARE):
+        return found
     by_function = defaultdict[object, list[Spot]](list)
     for spot in job.own_spots(lambda s: s.calls.is_python and s.state == "user"):
         if spot.calls.where and not spot.calls.any_function(_IMPORT):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Calls, Profile, Where
+from counterd.classifiers.findings.profile import Calls, Profile, Where, most_of
 
 UNLESS = ("false-sharing", "gil")
 
@@ -13,6 +13,7 @@ _LOCK = re.compile(
     r"|__kmpc_critical|[mM]utex.*lock|PyThread_acquire_lock|sem_(clock)?wait"
 )
 _NO_LOCK = re.compile(r"pthread_cond|threading\.py:.*(join|wait)|queue\.py|concurrent/|malloc")
+_RANDOM = re.compile(r"^_*(rand|random)$")
 _JOINING = re.compile(r"join|blas_thread_server")
 _FEWEST_LOOKS, _WORKING = 5, 0.05
 
@@ -31,6 +32,8 @@ def find(job: Profile) -> Found | None:
         lambda s: s.state == "kernel" and s.calls.where in lines and not _is_lock(s.calls)
     )
     form = "atomic" if job.share(atomic) > job.share(locking) else "contended"
+    if form == "contended" and most_of((s for s in locking if _draws(s.calls)), locking):
+        form = "random"
     found = found_in(job, list({*locking, *in_kernel, *atomic}), form)
     # Without the lock the threads also run at once, which no share of the time bounds.
     return (found and found._replace(gain_at_most=None)) or _held_long(job, threads)
@@ -46,6 +49,10 @@ def _held_long(job: Profile, threads: int) -> Found | None:
     if where is None or count < _FEWEST_LOOKS:
         return None
     return Found("held", job.running_s / job.time.own, where, None, {"threads": threads})
+
+
+def _draws(calls: Calls) -> bool:
+    return calls.any_function(_RANDOM)
 
 
 def _is_lock(calls: Calls) -> bool:

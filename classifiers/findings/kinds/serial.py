@@ -21,4 +21,4 @@ def find(job: Profile) -> Found | None:
         return None
     # Making that part faster mends it too, so the bound is not that of the CPUs.
     most = gain(job, team.serial_s / job.time.own)
-    return Found("", share, main_place(team.serial), most, {"size": team.size})
+    return Found("", share, main_place(team.serial), most)
