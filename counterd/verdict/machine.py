@@ -28,12 +28,13 @@ def caches_of(job: Job) -> Caches | None:
 
 
 def cost_model_of(job: Job) -> CostModel:
-    """That of the job's calibration, or else the one that ships."""
-    if (calibration := job.fact(CALIBRATION)) and (own := calibrated_cost_model(calibration)):
-        return own
+    """On its own kind of processor the one that ships is better than a refit on fewer programs."""
     machine, shipped = job.fact(MACHINE), costs.shipped()
-    kind = costs.kind_of_processor(machine.model) if machine else None
-    return shipped._replace(is_foreign=kind != shipped.processor)
+    if machine and costs.kind_of_processor(machine.model) == shipped.processor:
+        return shipped._replace(is_foreign=False)
+    calibration = job.fact(CALIBRATION)
+    own = calibrated_cost_model(calibration) if calibration else None
+    return own or shipped._replace(is_foreign=True)
 
 
 def calibrated_cost_model(calibration: Calibration) -> CostModel | None:

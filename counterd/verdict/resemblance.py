@@ -28,7 +28,11 @@ def add_resemblance(job: Job, judgement: Judgement) -> Judgement:
     calibrated = calibrated_references(job)
     references = [*shipped(), *calibrated, *own_references()]
     ranked = resemblances(judgement.profile, references)
+    # A Python package may run the same algorithm as a benchmark, but it is not that benchmark.
+    is_a_package = any(".cpython-" in spot.library for spot in judgement.hotspots[:1])
     recognised = recognise(judgement.profile, references)
+    if is_a_package and recognised not in {each.name for each in own_references()}:
+        recognised = None
     kin = families.REFERENCES[judgement.family] if judgement.family else ()
     nearest_kin = next((each.name for each in ranked if each.name in kin), None)
     # These two stay in the list, even where its data makes it behave otherwise.

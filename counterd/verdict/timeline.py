@@ -18,6 +18,7 @@ from counterd.verdict.machine import caches_of
 
 _MOST_WINDOWS = 400
 _SHORTEST_S, _LONGEST_WAIT_S = 0.06, 2.0
+_LAST_WINDOWS, _CROWDED, _LONGEST_UNSURE_S = 4, 0.2, 1.0
 _CLOCK_SLACK = 0.05  # of a step, by which CPU time may exceed what its threads had room for
 _SLACK_OF_ONE_THREAD = 0.25
 _SWITCHES_PER_S_ALONE = 1000  # with more, many threads may each be active too briefly to count
@@ -48,6 +49,7 @@ def read_windows(job: Job) -> list[Window]:
         stop = min(first + width, len(ends))
         windows.append(Window(first, stop, ends[first - 1] if first else 0.0, ends[stop - 1]))
     _add_usage(job, windows, width, step)
+    _drop_unsure_end(windows)
     _add_samples(job, windows, width)
     return windows
 
@@ -112,6 +114,19 @@ def _peers(row: TimeStep, wall_s: float) -> Peers:
     if row.living_threads == 1:
         return Peers.NONE
     return Peers.ACTIVE if row.switches > _SWITCHES_PER_S_ALONE * wall_s else Peers.ASLEEP
+
+
+def _drop_unsure_end(windows: list[Window]) -> None:
+    """An ended thread's last wait for a CPU is lost, and a busy node wakes the recorder late."""
+    if len(windows) < _LAST_WINDOWS or windows[-1].time.asleep > _LONGEST_UNSURE_S:
+        return
+    earlier = limits.total([window.time for window in windows[-_LAST_WINDOWS:-1]])
+    wall_s = earlier.own + earlier.cpu_wait
+    if (
+        earlier.cpu_wait > _CROWDED * wall_s
+        and earlier.asleep + earlier.io < _CROWDED * earlier.own
+    ):
+        windows[-1].time = windows[-1].time._replace(asleep=0.0)
 
 
 def _add_samples(job: Job, windows: list[Window], width: int) -> None:

@@ -44,6 +44,7 @@ FROM_RUNS = [
     ("import job.db {}", "--output", ".db"),
     ("explore --param n=1..9 {} -- touch ran{{n}}", "--output", ".db"),
     ("pwcet {} -- touch ran", "--output", ".db"),
+    ("tune {} -- touch ran", "--output", ".db"),
     ("npb run ep --class S {}", "--output", ".db"),
     ("dwarfs run dense --size tiny {}", "--output", ".db"),
     ("dwarfs run dense --size tiny {}", "--plot", ".png"),

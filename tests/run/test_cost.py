@@ -128,7 +128,7 @@ def test_events_and_locked_memory_do_not_grow_with_the_node(cpus, threads, limit
     "script",
     [
         '"$0" atomic 1 0.6; true',
-        'for i in 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20; do "$0" atomic 1 0.03; done',
+        'for i in $(seq 50); do "$0" atomic 1 0.03; done',
     ],
     ids=["lasting", "short-lived"],
 )

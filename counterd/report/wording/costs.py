@@ -27,5 +27,7 @@ def cost_of_limit(label: Label, costs: Costs) -> str | None:
     words, cost = (_BRANCH, costs.branch) if label == "branch" else (_DATA, costs.data)
     has_a_cost = label == "branch" or belongs_to(label, Family.CACHE, Family.MAIN_MEMORY)
     if has_a_cost and cost and cost.high >= LIMITING:
+        if cost.low < _STEP / 100:
+            return f"{words} about {cost.share:.0%} of its CPU time, and {in_a_range(cost)}"
         return f"{words} {in_a_range(cost)} of its CPU time"
     return None

@@ -76,9 +76,8 @@ def vector_sentence(vectors: Vectors | None) -> str:
         return ""
     text = f"{percent(vectors.scalar_share)} of its floating-point time is scalar"
     text += f"; its vectors have {vectors.width_used} bits" if vectors.width_used else ""
-    return text + (
-        f"; the processor's have {vectors.width_available}" if vectors.width_available else ""
-    )
+    available = vectors.width_available
+    return text + (f"; the processor has vectors of {available} bits" if available else "")
 
 
 def shares_in_a_row(shares: Iterable[tuple[str, float]]) -> str:
