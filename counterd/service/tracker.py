@@ -25,8 +25,8 @@ from counterd.store.rows import JobInfo, ending_of
 _EARLY_TICKS_S = (0.4, 1.0, 2.0, 4.0, 7.0)
 _SHORTEST_TICK_S = 0.3
 _VERSION_1_LOOKS_S = (0.02, 0.1, 0.3, 1.0, 3.0)
-# CPU time used before we came: worth a note, and too much to count into the first tick.
-_NOTABLE_US, _LATE_US = 200_000, 2_000_000
+# CPU time used before we came: worth a note, and more than one CPU is likely to have used.
+_NOTABLE_US, _LATE_S = 200_000, 2.0
 _SLURM_SETTLES_S = 0.05  # it narrows a job's CPUs just after it has made the cgroup
 _EXIT_SETTLES_S = 0.02  # also bounds the cost of processes that end one after another
 _OWNER_SETTLES_S, _VERSION_1_PERIOD_S = 0.05, 2.0
@@ -207,12 +207,14 @@ class Tracker:
         since: tuple[int, int] | None,
     ) -> LiveJob | None:
         missed_us = used[0] - since[0] if used and since else 0
-        is_late = since is None or missed_us > _LATE_US
+        is_late = since is None
         if job is None:
             if self._store.problem and self._unsaved_jobs > _MOST_UNSAVED_JOBS:
                 return None
-            job = self._admit(match, cgroup, 0.0 if is_late else missed_us / 1e6)
+            least_age_s = missed_us / 1e6 / len(cgroup.cpus() or self._instruments.online)
+            job = self._admit(match, cgroup, max(least_age_s, min(missed_us / 1e6, _LATE_S)))
             if is_late and (used is None or used[0] > _NOTABLE_US):
+                job.identity.lacks_start = True
                 job.writer.note("daemon", "failed", "the start of the job: it was already running")
             elif missed_us > _NOTABLE_US:
                 text = f"counters for its first {duration(missed_us / 1e6)} of CPU time"
@@ -221,7 +223,7 @@ class Tracker:
         self._interrupted.discard(job)
         self._ends.pop(job, None)
         job.set_paused(time.monotonic() < max(self.paused_until, job.identity.paused_until))
-        job.attach(cgroup, inode, None if is_late else since, why)
+        job.attach(cgroup, inode, since, why)
         self.recordings[job.recording] = None
         if not cgroup.is_unified:
             self._await_exit(cgroup)

@@ -23,6 +23,7 @@ class JobIdentity:
     cpu_mask: str = ""  # in hexadecimal, once it has ended
     # Only its epilog told of it. It is untouched if no prolog ran here either.
     unseen: Literal["untouched", "missed"] | None = None
+    lacks_start: bool = False  # it was running before the daemon came
 
 
 class Pause(NamedTuple):

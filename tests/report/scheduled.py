@@ -12,14 +12,16 @@ HEADER = (
 )
 
 
-def recorded(archive, job, ticks=(ALONE,) * 10, *, host="node", start=1e9, info=(), **asked):
+def recorded(
+    archive, job, ticks=(ALONE,) * 10, *, host="node", start=1e9, info=(), more=(), **asked
+):
     """One node's file, of an hour, where the daemon puts it."""
     usual = {"cluster": "c", "account": "physics", "partition": "main", "state": "COMPLETED"}
     usual |= {"attempt": 1, "started_at": start, "elapsed_s": HOUR, "nodes": 1, "tasks": 1}
     told = Allocation("slurm", str(job), **usual | {"cpus": 1, "memory": GIB // 10} | asked)
     facts = {"allocation": plain(told), "part": Part(f"slurm {job}", "node", size=told.nodes)}
     known = {"origin": "daemon", "host": host, "started_at": start, "cpus": 64, "ended": "exit"}
-    known |= {"peak_memory": GIB // 16, "facts": facts}
+    known |= {"peak_memory": GIB // 16, "facts": facts | dict(more)}
     path = archive / f"1000/{job}/{job}.{host}.{start:.0f}.db"
     return write(path, "solver", ticks, **known | dict(info))
 

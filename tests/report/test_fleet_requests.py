@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import pytest
 
+import counterd
 from counterd.base.daemon.places import REOPENED, WORK_FOLDER
 from counterd.base.plain import plain
 from counterd.service.publishing import Audience, announce_addition, opened
@@ -214,3 +215,16 @@ def test_the_page_sorts_filters_and_opens_a_job(day, tmp_path, browser):
     tab.get_by_role("button", name="unused-gpu").click()
     assert HOSTILE[:30] in jobs.locator("tbody").inner_text()
     assert (complaints, errors, tab.title()) == ([], [], "The fleet · counterd")
+
+
+@pytest.mark.parametrize(
+    ("told", "efficiency"),
+    [({}, 0.1), ({"lacks_start": True}, None), ({"gaps": [(0, 2 * HOUR)]}, None)],
+    ids=["joined-late", "daemon-came-late", "daemon-was-down"],
+)
+def test_time_without_a_daemon_is_not_taken_for_idle(tmp_path, told, efficiency):
+    identity = {"scheduler": "slurm", "job": "7", "cgroup": "job_7", "boot": ""} | told
+    path = recorded(tmp_path, 7, more={"service": identity}, elapsed_s=10 * HOUR)
+    found = counterd.classify(path).request.efficiency.cpus
+    assert found == (efficiency and pytest.approx(efficiency, rel=0.1))
+    assert (fleet(tmp_path).unused_core_hours is None) == (efficiency is None)

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from benchmarks.node_rig import until
+from benchmarks.node_rig import cpu_seconds, until
 from counterd.collectors import processes
 from counterd.store.reader import read_jobs
 
@@ -154,3 +154,29 @@ def test_a_job_is_noticed_while_every_burst_of_samples_is_overdue(rig, tmp_path)
     until(lambda: (tmp_path / "is-sampling").exists())
     rig.launch("second", "cat")
     until(lambda: {job["id"] for job in rig.ask("status")["jobs"]} == {"first", "second"})
+
+
+def test_a_daemon_that_comes_late_to_a_new_job_loses_no_cpu_time(rig, tmp_path):
+    rig.start(FAST).daemon.send_signal(signal.SIGSTOP)
+    program = (
+        f"import time\nwhile time.process_time() < 2.5: pass\nopen({str(tmp_path / 'a')!r}, 'w')"
+    )
+    rig.launch("early", sys.executable, "-c", f"{program}; input()")
+    until(lambda: (tmp_path / "a").exists())
+    rig.daemon.send_signal(signal.SIGCONT)
+    until(lambda: rig.ask("status")["jobs"])
+    rig.remove("early")
+    ((found,),) = map(read_jobs, until(lambda: rig.files("early")))
+    verdict = found.facts["verdict"]
+    assert 2.4 < verdict["cpu_seconds"] < 3.5 and "counters for its" in str(verdict["not_measured"])
+
+
+def test_a_job_that_ran_before_the_daemon_came_is_marked(rig):
+    job = rig.launch("job_7", "sh", "-c", "while :; do :; done")
+    until(lambda: cpu_seconds(job.pid) > 0.3)
+    rig.start(FAST)
+    until(lambda: ticks(rig) > 6)
+    rig.remove("job_7")
+    (path,) = until(rig.files)
+    (found,) = read_jobs(path)
+    assert found.facts["service"]["lacks_start"]

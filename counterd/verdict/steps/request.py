@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from counterd.store.allocation import ACCOUNTED, GPUS_WATCHED, allocation_of
+from counterd.store.identity import IDENTITY
 from counterd.store.reader import Job
 from counterd.store.service import PART
 from counterd.verdict import requests
@@ -10,6 +11,8 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.step import Stage, Step
 from counterd.verdict.use import saved_use
+
+_MOST_UNWATCHED = 0.1
 
 
 def add_request(measured: Measurements, judgement: Judgement) -> Judgement:
@@ -34,11 +37,13 @@ def add_request(measured: Measurements, judgement: Judgement) -> Judgement:
     cpus_used, wait = judgement.cpus_used, judgement.time
     time_s = max(judgement.elapsed_s or 0.0, allocation.elapsed_s or 0.0)
     share = (judgement.elapsed_s or 0.0) / (time_s or 1)  # a node may join its job late
+    gpus, touched_gpus = _gpus(job, judgement)
+    if _unwatched_s(job, time_s) > _MOST_UNWATCHED * time_s:  # which is not idle time
+        cpus_used = gpus = touched_gpus = None
     most_cpus = None
     if cpus_used is not None:
         held_back = 1 + (wait.cpu_wait or 0) / wait.running if wait.running else 1
         most_cpus = max(*saved_use(job).cpus, cpus_used * held_back)
-    gpus, touched_gpus = _gpus(job, judgement)
     used = requests.Use(
         time_s,
         cpus_used and cpus_used * share,
@@ -54,6 +59,14 @@ def add_request(measured: Measurements, judgement: Judgement) -> Judgement:
         request = requests.weighed(request)
     cpus = allocation.share_of_node(judgement.cpus_allotted)
     return replace(judgement, request=request, cpus_allotted=cpus)
+
+
+def _unwatched_s(job: Job, time_s: float) -> float:
+    """Of the job's time, while no daemon ran."""
+    if (identity := job.fact(IDENTITY)) is None:
+        return 0.0
+    before_s = time_s - (job.info.elapsed_s or 0.0) if identity.lacks_start else 0.0
+    return before_s + sum(end - start for start, end in identity.gaps)
 
 
 def _gpus(job: Job, judgement: Judgement) -> tuple[float | None, int | None]:
