@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple, Self
+from sys import intern
+from typing import Any, NamedTuple, Self
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.jobs import Progress, open_file, problem_with
@@ -23,6 +24,13 @@ _RECORD_VERSION = 3  # raise it when the tables or `JobRecord` change, or how on
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
 _MOST_FILES_IN_CHUNK = 500
 _AHEAD_BYTES = 128 << 10
+_AT = JobRecord._fields.index
+_RECURRING = [
+    *map(_AT, ("name", "application", "user", "host", "label", "origin")),
+    *map(_AT, ("cluster", "account", "partition", "state")),
+]
+_MOSTLY_EQUAL = [(_AT("whole"), _AT("uuid")), (_AT("own_id"), _AT("job"))]
+_MOSTLY_EMPTY, _SAVINGS = [_AT("episodes"), _AT("apart")], _AT("savings")
 
 
 class Contents(NamedTuple):
@@ -76,7 +84,7 @@ class Index:
                     if cached.problem:
                         skipped.append(os.fsdecode(cached.problem))
         for chunk in _read_in_chunks(sorted(unread), executor, progress):
-            records += [record for file in chunk for record in file.records]
+            records += [_compact([*record]) for file in chunk for record in file.records]
             skipped += [file.problem for file in chunk if file.problem]
             accounting += [Path(file.path) for file in chunk if file.is_accounting]
             self._cache.keep_files(_encode(f, unread[f.path]) for f in chunk if f.is_settled)
@@ -138,6 +146,19 @@ def _encode(file: _File, stamp: str) -> CachedFile:
 
 def _decode(path: str, jobs: str) -> list[JobRecord] | None:
     try:
-        return [JobRecord(path, *values) for values in json.loads(jobs)]
-    except (TypeError, ValueError):
+        return [_compact([path, *values]) for values in json.loads(jobs)]
+    except (TypeError, ValueError, IndexError):
         return None
+
+
+def _compact(values: list[Any]) -> JobRecord:
+    """An archive's records are all in memory, so what they have in common is kept once."""
+    for at in _RECURRING:
+        values[at] = values[at] and intern(values[at])
+    for at, twin in _MOSTLY_EQUAL:
+        if values[at] == values[twin]:
+            values[at] = values[twin]
+    for at in _MOSTLY_EMPTY:
+        values[at] = values[at] or ()
+    values[_SAVINGS] = tuple([(intern(name), share) for name, share in values[_SAVINGS]])
+    return JobRecord._make(values)
