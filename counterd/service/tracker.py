@@ -110,6 +110,8 @@ class Tracker:
                 if not self._discovery.watch_population(found[0]):
                     self._unwatched.add(place)
                 if found[2].scheduler == "slurm" and "slurmstepd.scope/" in found[0]:
+                    if self._has_scanned:  # its first process may be reported before we look
+                        self._dormant[place] = _Dormant(found[1], (0, 0))
                     self._later(_SLURM_SETTLES_S, self.check, place, self._has_scanned)
                 else:
                     self.check(place, self._has_scanned)
