@@ -37,12 +37,13 @@ class Rig:
         self.state, self.config = self.folder / "state", self.folder / "counterd.toml"
         self.socket, self.log = str(self.folder / "socket"), self.folder / "log"
         self.daemon, self._processes = None, []
+        self.jobs = "*"  # the pattern of their cgroups
         for base in self.bases:
             base.mkdir()
 
     def configure(self, settings=""):
         self.config.write_text(
-            f"schedulers = []\ncgroups = [{json.dumps(f'{self.bases[0]}/*')}]\n"
+            f"schedulers = []\ncgroups = [{json.dumps(f'{self.bases[0]}/{self.jobs}')}]\n"
             f'state_dir = "{self.state}"\nsocket = "{self.socket}"\n{settings}\n'
         )
 

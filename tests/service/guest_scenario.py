@@ -39,11 +39,18 @@ SITE_EPILOG = (
 )
 MAILS = 4
 HOSTILE_NAME = "a|b $(touch /tmp/mail/.ran)"
-# A job ends by noting its cgroup's own count of CPU time.
+# A job notes its cgroup's own count of CPU time: as it starts, before its work, and as it ends.
 COUNT = (
     "head -1 /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup | sed 's,/step_.*,,')/cpu.stat"
-    " > /tmp/used.$SLURM_JOB_ID"
+    " >> /tmp/used.$SLURM_JOB_ID"
 )
+# On a slow enough guest, any short job would end before the daemon gets a CPU.
+UNTIL_RECORDED = """/opt/counterd/bin/python -I -c '
+import sys, time
+from counterd.base.daemon.client import DEFAULT_SOCKET, ask
+while sys.argv[1] not in ask(DEFAULT_SOCKET, {"do": "list"}, 600)["jobs"]:
+    time.sleep(1)
+' $SLURM_JOB_ID"""
 seen = {"ids": {}}
 
 
@@ -52,8 +59,8 @@ def sbatch(script, options):
     return sh(text, "first").strip()
 
 
-def submit(script, options=""):
-    return sbatch(f"{script}\n{COUNT}", f"-w node1 {options}")
+def submit(script, options="", first=""):
+    return sbatch("\n".join([COUNT, first, COUNT, script, COUNT]), f"-w node1 {options}")
 
 
 def wait_for_files(job, count=1):
@@ -145,8 +152,8 @@ def endings():
     start("cancelled", waits)
     wait_until_it_runs("cancelled")
     sh(f"scontrol update job {ids['cancelled']} AdminComment=ours; scancel {ids['cancelled']}")
-    start(HOSTILE_NAME, "exit 3", "-p short -A physics --mail-type=FAIL")
-    start("oom", "/opt/kernels triad 200 5", "--mem=60M")
+    start(HOSTILE_NAME, f"{UNTIL_RECORDED}; exit 3", "-p short -A physics --mail-type=FAIL")
+    start("oom", f"{UNTIL_RECORDED}; /opt/kernels triad 200 5", "--mem=60M")
     until(lambda: sh(f"squeue -h -j {ids['requeued']} -o %T").strip() == "PENDING")
     sh(f"scontrol update job {ids['requeued']} ReqNodeList=node1 StartTime=now")
     ids["idle"] = sh("salloc -w node2 -J idle sh -c 'echo $SLURM_JOB_ID; sleep 3'", "first").strip()
@@ -155,7 +162,9 @@ def endings():
 def two_node_jobs():
     ids, options = seen["ids"], "-N2 -t 30"
     ids["mpi"] = sbatch("srun --mpi=pmi2 /opt/uneven_mpi 20", f"{options} -J mpi")
-    ids["half"] = sbatch("/opt/kernels horner 1 3", f"{options} -J half --mail-type=END")
+    ids["half"] = sbatch(
+        f"{UNTIL_RECORDED}; /opt/kernels horner 1 3", f"{options} -J half --mail-type=END"
+    )
 
 
 def running_job():
@@ -212,7 +221,7 @@ def ordinary_jobs():
     seen["memory"] = submit("/opt/long_chase 20")
     # The daemon loads much for its first job.
     until(lambda: is_recorded(seen["memory"]) or any(STATE.glob("jobs/*/*/*.db")))
-    seen["array"] = submit("/opt/kernels horner 1 2", "--array=1-2 --mail-type=END")
+    seen["array"] = submit("/opt/kernels horner 1 2", "--array=1-2 --mail-type=END", UNTIL_RECORDED)
     wait_for_files(seen["memory"])
     wait_for_files(seen["array"], 2)
     seen["ranks"] = submit(
@@ -229,7 +238,7 @@ def network_jobs():
     """NFS from this guest's own memory, 5 ms away. One job sleeps while another uses it."""
     sh(
         "mkdir -p /export /nfs; mount -t tmpfs none /export; mount -t nfsd none /proc/fs/nfsd;"
-        " truncate -s 1G /export/big;"
+        " truncate -s 1G /export/big; cat /opt/network_files > /dev/null;"
         " exportfs -o rw,fsid=0,no_subtree_check 127.0.0.1:/export && rpc.mountd -N 3"
         " && rpc.nfsd -N 3 4 && echo Y > /proc/fs/nfsd/v4_end_grace"
         " && mount -t nfs4 -o rsize=65536,wsize=65536 127.0.0.1:/ /nfs"
@@ -290,7 +299,7 @@ def leave():
     seen["undo"] = sh(f"{COUNTERD} setup --undo; systemctl is-active counterd", check=False)
     seen["after"] = sh("srun -w node1 true; sinfo -h -o %t", "first")
     sh("cp -r /export/jobs /share/jobs", node=2)
-    seen["used"] = {p.suffix[1:]: int(p.read_text().split()[1]) for p in Path("/tmp").glob("used*")}
+    seen["used"] = {p.suffix[1:]: p.read_text().split()[1::2] for p in Path("/tmp").glob("used*")}
 
 
 def second_nodes_jobs():

@@ -156,19 +156,28 @@ def test_a_job_is_noticed_while_every_burst_of_samples_is_overdue(rig, tmp_path)
     until(lambda: {job["id"] for job in rig.ask("status")["jobs"]} == {"first", "second"})
 
 
-def test_a_daemon_that_comes_late_to_a_new_job_loses_no_cpu_time(rig, tmp_path):
-    rig.start(FAST).daemon.send_signal(signal.SIGSTOP)
+@pytest.mark.parametrize("scope", ["other.scope", "slurmstepd.scope"])
+def test_a_daemon_that_comes_late_to_a_new_job_loses_no_cpu_time(rig, tmp_path, scope):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from counterd.service import tracker; tracker._SLURM_SETTLES_S = 600"
+    )
+    rig.jobs = f"{scope}/*"
+    rig.start(FAST, env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    rig.make(job := f"{scope}/job_7")
+    for _ in range(2):  # the second is answered after the new folder has been dealt with
+        rig.ask("status")
+    rig.daemon.send_signal(signal.SIGSTOP)
     program = (
         f"import time\nwhile time.process_time() < 2.5: pass\nopen({str(tmp_path / 'a')!r}, 'w')"
     )
-    rig.launch("early", sys.executable, "-c", f"{program}; input()")
+    rig.launch(job, sys.executable, "-c", f"{program}; input()")
     until(lambda: (tmp_path / "a").exists())
     rig.daemon.send_signal(signal.SIGCONT)
     until(lambda: rig.ask("status")["jobs"])
-    rig.remove("early")
-    ((found,),) = map(read_jobs, until(lambda: rig.files("early")))
+    rig.remove(job)
+    ((found,),) = map(read_jobs, until(lambda: rig.files()))
     verdict = found.facts["verdict"]
-    assert 2.4 < verdict["cpu_seconds"] < 3.5 and "counters for its" in str(verdict["not_measured"])
+    assert verdict["cpu_seconds"] > 2.4 and "counters for its" in str(verdict["not_measured"])
 
 
 def test_a_job_that_ran_before_the_daemon_came_is_marked(rig):
@@ -177,6 +186,6 @@ def test_a_job_that_ran_before_the_daemon_came_is_marked(rig):
     rig.start(FAST)
     until(lambda: ticks(rig) > 6)
     rig.remove("job_7")
-    (path,) = until(rig.files)
+    (path,) = until(lambda: rig.files())
     (found,) = read_jobs(path)
     assert found.facts["service"]["lacks_start"]

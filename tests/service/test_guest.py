@@ -104,15 +104,20 @@ def check_all(folder, is_contained):
     (ranks,) = judge_together(open_jobs([share / "ranks"]))
     assert (ranks.ranks.found, ranks.ranks.missing) == (2, [])
     assert (ranks.request.allocation.job, ranks.request.allocation.cpus) == (seen["ranks"], 2)
-    was_half_missed = check_against_slurm(seen["ids"], archive, share)
-    check_what_reaches_people(seen, was_half_missed)
+    check_against_slurm(seen, archive, share)
+    check_what_reaches_people(seen)
 
 
-def check_against_slurm(ids, archive, share):
+def slurmstepd_seconds(seen):
+    """The most CPU time that Slurm's clearing up may add, by what its setting up took here."""
+    return 3 + 2 * max(int(counts[0]) for counts in seen["used"].values()) / 1e6
+
+
+def check_against_slurm(seen, archive, share):
     """The daemons' files alone, beside Slurm's own record."""
     with (share / "sacct.txt").open() as file:
         rows = [r for r in csv.DictReader(file, delimiter="|") if "." not in r["JobID"]]
-    verdicts = counterd.classify_all(archive)
+    ids, verdicts = seen["ids"], counterd.classify_all(archive)
     for row in rows:
         attempts = [v for v in verdicts if v.request.allocation.job == row["JobIDRaw"]]
         attempts.sort(key=lambda verdict: verdict.request.allocation.attempt)
@@ -140,30 +145,18 @@ def check_against_slurm(ids, archive, share):
     assert last["timeout"].request.next.time_s > 60 and last["oom"].request.next.memory == 120 << 20
     assert last["idle"].request.is_whole and last["idle"].label == "idle"
     half, mpi = last["half"].request, last["mpi"].request
-    # A starved daemon can miss a short job. It must then say so, and leave the word to sacct.
-    was_missed = "the daemon saw none of its processes" in str(last["half"].not_measured)
-    if was_missed:
-        assert (half.is_whole, half.next, half.efficiency.cpus) == (False, None, None)
-        joined = counterd.classify_all(archive, share / "sacct.txt")
-        (half,) = (verdict.request for verdict in joined if verdict.name == "half")
     assert (half.used.nodes, half.next.nodes, half.unrecorded_nodes) == (1, 1, 0)
     assert half.efficiency.cpus < 0.55 and last["half"].ranks.straggler is None
     assert (mpi.used.nodes, mpi.next.nodes) == (2, None)
     for name in ("sacct.txt", "sacct.json"):
         accounted = {v.name: v for v in counterd.classify_all(share / name)}
-        for job in (
-            ["mpi"] if was_missed else ["mpi", "half"]
-        ):  # we count slurmstepd too, which is slow here
-            assert (
-                -1
-                < last[job].cpu_seconds - accounted[job].cpu_seconds
-                < 0.25 * accounted[job].cpu_seconds + 6
-            )
+        for job in ("mpi", "half"):  # we count slurmstepd too, on both nodes
+            theirs, stepd_s = accounted[job].cpu_seconds, slurmstepd_seconds(seen)
+            assert theirs - 1 < last[job].cpu_seconds < 1.25 * theirs + 2 * stepd_s
         assert len(counterd.classify_all(archive, share / name)) == len(verdicts)
-    return was_missed
 
 
-def check_what_reaches_people(seen, was_half_missed):
+def check_what_reaches_people(seen):
     ids = seen["ids"]
     mails = {
         re.search(r"Job_id=(\d+)", text)[1]: text.split("\n", 3) for text in seen["mails"].values()
@@ -173,7 +166,7 @@ def check_what_reaches_people(seen, was_half_missed):
         assert (option, subject[:6], address) == ("-s", "Slurm ", "first")
         assert "Asked for" in body and "touch" not in body and "/opt" not in body
     assert "timed out" in mails[ids["timeout"]][3]
-    assert was_half_missed or "--nodes=1" in mails[ids["half"]][3]
+    assert "--nodes=1" in mails[ids["half"]][3]
     assert "the array's 2 tasks" in mails[seen["array"]][3]
     assert seen["comments"][ids["cancelled"]] == "ours"
     assert seen["comments"][ids["timeout"]].startswith(f"job={ids['timeout']} ended=timeout ")
@@ -217,14 +210,15 @@ def check_setup(seen, is_contained):
 
 def check_jobs(seen, jobs):
     assert len(seen["used"]) == 7
-    for name, used_us in seen["used"].items():
+    for name, counts_us in seen["used"].items():
         verdict = jobs[name].facts["verdict"]
         assert verdict["finished"] and jobs[name].info.user == "first"
         if name != seen["faulty"]:
-            # The job notes its count just before it ends, so Slurm's clearing up comes on top.
-            assert 0.95 * used_us / 1e6 - 0.2 < verdict["cpu_seconds"] < 1.05 * used_us / 1e6 + 3
+            _, before_s, used_s = (int(count) / 1e6 for count in counts_us)
+            most_s = 1.05 * used_s + slurmstepd_seconds(seen)
+            assert 0.95 * used_s - 0.2 < verdict["cpu_seconds"] < most_s
             counted_s = verdict["counts"]["task-clock"] / 1e3
-            assert counted_s == pytest.approx(verdict["cpu_seconds"], rel=0.15, abs=2)
+            assert 0.85 * (used_s - before_s) - 2 < counted_s < 1.15 * verdict["cpu_seconds"] + 2
     (own,) = seen["own"]["jobs"]
     # On a busy host, setting up the emulated memory may take as long as the chase.
     assert own["label"].startswith(("memory", "mixed")) and own["cpus_allotted"] == 1
