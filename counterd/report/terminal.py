@@ -13,6 +13,7 @@ from counterd.report.wording import lines as words
 from counterd.report.wording.costs import cost_of_limit
 from counterd.report.wording.gaps import LINES_IN
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
+from counterd.store.rows import WITHOUT_COUNTERS
 from counterd.verdict.parts import Hotspot, Phase
 
 TIME_WORDS = ("running", "waiting for a CPU", "input and output", "asleep")
@@ -64,7 +65,8 @@ def _left_out(verdict: WordedVerdict) -> set[str]:
     headings |= set() if verdict.time.running is None else {"Functions"}
     if verdict.was_examined and verdict.finished and not verdict.gpu:
         headings |= {"Evidence", "Measure next"}
-        headings |= {"Not measured"} if verdict.confidence >= LIKELY else set()
+        is_usual = all(gap.startswith(WITHOUT_COUNTERS) for gap in verdict.not_measured)
+        headings |= {"Not measured"} if verdict.confidence >= LIKELY and is_usual else set()
     if not (verdict.interference["detected"] or verdict.interference["own"]):
         headings.add("Neighbours")
     return headings

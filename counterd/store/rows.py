@@ -48,6 +48,9 @@ class TickEnd(NamedTuple):
     end_us: int
 
 
+WITHOUT_COUNTERS = "IPC and cache misses"  # how the note begins that most virtual machines give
+
+
 class Note(NamedTuple):
     source: str
     state: NoteState

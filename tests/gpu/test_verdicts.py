@@ -197,7 +197,7 @@ def test_run_finds_its_job_on_the_gpu_and_keeps_its_trace(fake_gpu, cuda_job, cl
 import sqlite3, time
 open({str(pids)!r}, 'w').write(str(os.getpid()))
 start_cuda(); cupti.launch(b'_Z4stepv', 1, 900_000_000, 0, 200)
-for _ in range(600):
+for _ in range(80):
     time.sleep(0.1)
     try:
         file = sqlite3.connect('file:job.db?mode=ro', uri=True)

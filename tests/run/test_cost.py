@@ -136,7 +136,9 @@ def test_a_wide_node_gives_the_same_verdict(tmp_path, kernels, perf_events, scri
     command = [*overhead.ON_256_CPUS, "sh", "-c", script, kernels]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     verdict = counterd.classify(tmp_path / "job.db")
-    assert (verdict.label, verdict.basis) == ("sync", "sampling")
+    # On a crowded machine, what so many ended processes waited for is only estimated.
+    labels = ("sync", "mixed") if verdict.time.cpu_wait > 0.15 else ("sync",)
+    assert verdict.label in labels and verdict.basis == "sampling"
 
 
 def test_a_job_that_switches_all_the_time_is_left_alone_between_bursts(

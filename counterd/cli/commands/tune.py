@@ -52,12 +52,16 @@ def command(
       counterd tune -- ./solver small.dat
       counterd tune --budget 20 -- sh -c 'python fit.py < data.csv'
     """
+    from counterd.base.file_kinds import JOB_FILE
+    from counterd.base.outputs import check_output, files_named_in
     from counterd.cli.progress import progress
     from counterd.studies.tune.confirmation import LOOKS
     from counterd.studies.tune.study import tune
     from counterd.studies.tune.view import tuning_text
 
     limit = seconds("--timeout", timeout) if timeout else None
+    if output:
+        check_output(output, JOB_FILE, files_named_in(program))
     warn(
         f"this runs {program[0]} several times: up to {budget} to search, and up to "
         f"{2 * LOOKS[-2]} to confirm a gain ({2 * LOOKS[-1]} if it is brief). Each run may "

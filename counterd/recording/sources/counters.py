@@ -15,7 +15,7 @@ from counterd.recording.loop import Source, Tick
 from counterd.recording.subjects import CgroupSubject, ProcessSubject, Subject
 from counterd.store.counters import EventRow, Reading, add_events
 from counterd.store.facts import EVENT_TABLE
-from counterd.store.rows import NoteState
+from counterd.store.rows import WITHOUT_COUNTERS, NoteState
 from counterd.store.series import series_of
 from counterd.store.writer import JobWriter
 
@@ -233,7 +233,7 @@ class CounterSource(Source):
         if plan.table:
             writer.set_fact(EVENT_TABLE, plan.table)
         if plan.status.state != "working":
-            text = f"IPC and cache misses: {plan.status.reason} (`counterd doctor`)"
+            text = f"{WITHOUT_COUNTERS}: {plan.status.reason} (`counterd doctor`)"
             writer.note(self.name, _NOTE_STATES[plan.status.state], text)
         for pmu, error in plan.refusals.items():
             writer.note(
