@@ -40,9 +40,10 @@ SITE_EPILOG = (
 MAILS = 4
 HOSTILE_NAME = "a|b $(touch /tmp/mail/.ran)"
 # A job notes its cgroup's own count of CPU time: as it starts, before its work, and as it ends.
+# The shell does it alone, since starting programs would weigh on the job's label.
 COUNT = (
-    "head -1 /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup | sed 's,/step_.*,,')/cpu.stat"
-    " >> /tmp/used.$SLURM_JOB_ID"
+    "IFS=: read -r a b place < /proc/self/cgroup;"
+    " read -r used < /sys/fs/cgroup${place%%/step_*}/cpu.stat; echo $used >> /tmp/used.$SLURM_JOB_ID"
 )
 # On a slow enough guest, any short job would end before the daemon gets a CPU.
 UNTIL_RECORDED = """/opt/counterd/bin/python -I -c '
@@ -247,7 +248,7 @@ def network_jobs():
     work = "for kind in read write fsync metadata; do /opt/network_files $kind /nfs {} big; done"
     sh(f"{COUNTERD} run -q --sample-rate 0 -o /tmp/nfs.db -- sh -c '{work.format(1)}'", "first")
     shutil.copy("/tmp/nfs.db", "/share")
-    seen["on_nfs"], seen["beside_nfs"] = submit(work.format(2)), submit("sleep 7")
+    seen["on_nfs"], seen["beside_nfs"] = submit(work.format(3)), submit("sleep 11")
     wait_for_files(seen["on_nfs"])
     wait_for_files(seen["beside_nfs"])
     sh("tc qdisc del dev lo root; umount /nfs")
