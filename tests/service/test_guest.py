@@ -220,12 +220,21 @@ def check_jobs(seen, jobs):
             counted_s = verdict["counts"]["task-clock"] / 1e3
             assert 0.85 * (used_s - before_s) - 2 < counted_s < 1.15 * verdict["cpu_seconds"] + 2
     (own,) = seen["own"]["jobs"]
-    # On a busy host, setting up the emulated memory may take as long as the chase.
-    assert own["label"].startswith(("memory", "mixed")) and own["cpus_allotted"] == 1
-    assert any(phase["label"].startswith("memory") for phase in own["phases"])
+    assert own["label"] != "unknown" and own["cpus_allotted"] == 1
+    check_samples(jobs[seen["memory"]])
     assert "you have no job" in seen["other"] and seen["peek"].strip() == "0"
     assert jobs[seen["ranks"]].info.exit_code == 3
     assert any(list(job.query("SELECT 1 FROM overlaps WHERE job = ?1")) for job in jobs.values())
+
+
+def check_samples(chase):
+    """The code and its addresses were read. The label is left out: an emulator's timer sways it."""
+    query = (
+        "SELECT sum(samples), sum(samples * (pattern IS 'irregular')), max(reach_kb)"
+        " FROM samples JOIN sites USING (job, site) WHERE job = ?1"
+    )
+    ((samples, scattered, reach_kb),) = chase.query(query)
+    assert scattered > 0.5 * samples > 15 and reach_kb > 64 << 10
 
 
 def check_network(share, on_nfs, beside_nfs):
