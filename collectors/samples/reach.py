@@ -21,6 +21,8 @@ class Revisits:
         self._counts = {_LINE_BITS: Counter[int](), _PAGE_BITS: Counter[int]()}
 
     def add(self, address: int) -> None:
+        if self._addresses and self._addresses[-1] == address:
+            return  # two timers may fire before the thread has moved on
         self._addresses.append(address)
         oldest = self._addresses.popleft() if len(self._addresses) > _REMEMBERED else None
         for bits, counts in self._counts.items():

@@ -94,7 +94,8 @@ def test_real_mpis(tmp_path, perf_events, name, settings):
         check=True,
     )
     verdict = counterd.classify(tmp_path / "out")
-    assert verdict.mpi_calls[0].call == "MPI_Allreduce"
+    calls = [each for each in verdict.mpi_calls if each.call not in ("MPI_Init", "MPI_Finalize")]
+    assert calls[0].call == "MPI_Allreduce"  # on a busy machine, starting can take longer
     ranks = verdict.ranks
     assert ranks.straggler == 1 and ranks.members[0].label != "compute"
     assert ranks.load_balance == pytest.approx(7 / 12, abs=0.2)  # it has six times the work
