@@ -20,7 +20,7 @@ AFTER = ("accounting", "sampling")
 _FIRST_LOOK_S, _SHORTEST_S, _LONGEST_S, _LOOKS_IN_AN_AGE = 0.04, 0.008, 4.0, 300
 _LEAST_NEED, _FADING = 0.02, 0.8  # by the tick
 _WORKING, _ALL_AT_ONCE, _NEED_OF_TURNS, _MOST_TURNS = 0.03, 0.85, 0.25, 8
-_MOSTLY_LASTING = 0.5
+_MOSTLY_LASTING, _EARLY_S = 0.5, 1.5
 _MUCH_IN_KERNEL = 0.2  # of its CPU time
 
 
@@ -62,7 +62,8 @@ class LookSource(Source):
         is_busy = need < 1 - _MUCH_IN_KERNEL
         self._at_running = not self._has_timer or (is_in_kernel and is_busy and self._runs_python())
         self._taking_turns = self._threads_that_take_turns(tick, writer.info.cpus or 1)
-        need = max(need, _NEED_OF_TURNS if self._taking_turns else _LEAST_NEED)
+        is_early = tick.end_s < _EARLY_S  # later, a look costs a busy job more than it tells
+        need = max(need, _NEED_OF_TURNS if self._taking_turns and is_early else _LEAST_NEED)
         self._need = 1.0 if self._at_running else max(need, _FADING * self._need)
 
     def _threads_that_take_turns(self, tick: Tick, cpus: float) -> list[tuple[int, int]]:
