@@ -80,7 +80,7 @@ def _without_totals(cells: pd.DataFrame) -> pd.DataFrame:
     if NUMBER.fullmatch(cells[0].iloc[0]):
         return body
     if labels[-1].lower().endswith(("total", "totals")) and not body[0].eq(labels[-1]).any():
-        return cells.iloc[:-1] if count == 1 else body
+        return body
     return body if any(_sums_up(body[n], last[n]) for n in cells.columns[1:]) else cells
 
 

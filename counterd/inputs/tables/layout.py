@@ -55,9 +55,9 @@ def _tried(lines: dict[int, str], separator: str) -> tuple[tuple[bool, int], Lay
     if width <= 1 or not (header := _find_header(rows, later, separator)):
         return None
     below = next((number for number in rows if number > header), header)
-    has_it_throughout = all(len(row) > 1 for row in list(rows.values())[:1])
+    splits_first_line = len(next(iter(rows.values()))) > 1
     numbers = sum(bool(QUANTITY.fullmatch(cell)) for row in later[:20] for cell in row)
-    fit = len(rows[header]) >= width - 1, 2 * numbers + has_it_throughout
+    fit = len(rows[header]) >= width - 1, 2 * numbers + splits_first_line
     return fit, Layout(separator, rows[header], below if _is_units(rows[below]) else header)
 
 
