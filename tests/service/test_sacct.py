@@ -88,6 +88,13 @@ def test_old_and_new_spellings_of_memory_agree(tmp_path, memory):
     assert job.request.next.memory == 5 * GIB
 
 
+@pytest.mark.parametrize("rule", ["", "|" * 9, "|".join(["---"] * 10), "=" * 40])
+def test_a_rule_between_a_job_and_its_steps_is_no_row(tmp_path, rule):
+    rows = "9|COMPLETED|01:00:00||8|2||8G|58:00|", "9.batch|COMPLETED|01:00:00||4|1|1||58:00|2G"
+    (job,) = judged(tmp_path, rule, rows[0], rule, rows[1], rule)
+    assert (job.request.used.nodes, job.request.used.memory) == (1, 2 * GIB)
+
+
 def test_a_wasteful_job_gets_findings_that_agree_with_its_next_request(tmp_path):
     (job,) = judged(
         tmp_path,

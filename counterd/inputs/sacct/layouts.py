@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import combinations_with_replacement, islice
+from itertools import chain, combinations_with_replacement, islice
 from operator import itemgetter, methodcaller
 from typing import NamedTuple
 
@@ -47,6 +47,7 @@ _SHAPES = {
     **dict.fromkeys(("elapsed", "timelimit", "totalcpu", "usercpu"), _TIME),
     **dict.fromkeys(("alloccpus", "ncpus", "nnodes", "reqmem", "maxrss"), _AMOUNT),
 }
+_WORD = re.compile(r"[^\W_]")
 _MOST_GUESSES, _MOST_LINES_IN_ROW, _MOST_PREAMBLE_LINES = 500, 200, 20
 
 
@@ -100,7 +101,18 @@ def read_cells(layout: Layout, pieces: Iterable[str]) -> Iterator[Cells]:
             cells = delimiter.join(lines).split(delimiter)
         else:
             cells = [cell for row in _mended(layout, delimiter, lines, unfinished) for cell in row]
+        cells = _without_rules(cells, width)
         yield {name: cells[at::width] for name, at in wanted.items()}
+
+
+def _without_rules(cells: list[str], width: int) -> list[str]:
+    """People part rows by empty ones, or by lines of dashes."""
+    doubtful = (row * width for row, cell in enumerate(cells[::width]) if not cell[:1].isalnum())
+    rules = {at for at in doubtful if not _WORD.search("".join(cells[at : at + width]))}
+    if not rules:
+        return cells
+    rows = (cells[at : at + width] for at in range(0, len(cells), width) if at not in rules)
+    return list(chain.from_iterable(rows))
 
 
 def _unquoted(lines: list[str], delimiter: str, width: int) -> list[str]:
