@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from counterd.base.daemon.config import service_uid
+
 _AROUND, _LONGEST_LINE, _LARGEST_BYTES = 3, 240, 1 << 24
 _SOURCE_SUFFIXES = {
     *(".c", ".h", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".hh", ".hpp", ".hxx", ".h++"),
@@ -40,7 +42,7 @@ def excerpts(
     found = []
     for file, wanted in numbers.items():
         try:
-            if job_file.stat().st_uid not in (os.geteuid(), 0):
+            if job_file.stat().st_uid not in (os.geteuid(), 0, service_uid()):
                 raise _Withheld("the job file is somebody else's")
             lines = _read(Path(file), as_run.get(file)).split(b"\n")
         except _Withheld as reason:

@@ -1,7 +1,6 @@
 """For `doctor`: the service's settings, and those of Slurm that it depends on."""
 
 import os
-import pwd
 import re
 import shutil
 import subprocess
@@ -11,7 +10,7 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
-from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config
+from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid
 from counterd.base.errors import CounterdError
 
 _PATIENCE_S = 20
@@ -152,8 +151,7 @@ def _publish_folder(config: Config) -> Finding:
         owner = folder.stat().st_uid
     except OSError as error:
         return Finding(name, "failed", f"{folder}: {error.strerror}", "mount it, or make it")
-    with suppress(KeyError):
-        if (own := pwd.getpwnam("counterd").pw_uid) != owner:
-            detail = f"{folder} belongs to uid {owner}, and counterd has {own} here"
-            return Finding(name, "failed", detail, "give it to counterd, with one uid on all nodes")
+    if (own := service_uid()) not in (None, owner):
+        detail = f"{folder} belongs to uid {owner}, and counterd has {own} here"
+        return Finding(name, "failed", detail, "give it to counterd, with one uid on all nodes")
     return Finding(name, "ok", str(folder))

@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import pwd
 import re
 import shlex
 import shutil
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.atomic import replacing
-from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config
+from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid
 from counterd.base.errors import CounterdError
 from counterd.service import trust
 from counterd.service.hooks import HOOKS
@@ -188,8 +187,7 @@ def _filled(text: str, config: Config, uid: int | None) -> str:
 
 def _present_uid(root: Path) -> int | None:
     if root == Path("/"):
-        with suppress(KeyError):
-            return pwd.getpwnam("counterd").pw_uid
+        return service_uid()
     return next((uid for name, uid in _local_users(root) if name == "counterd"), None)
 
 

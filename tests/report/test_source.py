@@ -75,6 +75,13 @@ def test_a_file_that_is_not_regular_unchanged_and_ours_is_withheld(source, chang
     assert reason in excerpt(source, as_run).withheld
 
 
+@as_root
+def test_a_job_file_that_the_service_wrote_is_trusted(source, monkeypatch):
+    os.chown(source.with_name("job.db"), NOBODY, -1)
+    monkeypatch.setattr("counterd.report.source.service_uid", lambda: NOBODY)
+    assert excerpt(source, stamp(source)).lines[2] == "line 2"
+
+
 def test_a_job_file_cannot_name_a_file_that_is_no_source(source):
     other = source.rename(source.with_name("passwords"))
     assert "not that of a source file" in excerpt(other, stamp(other)).withheld

@@ -1,5 +1,6 @@
 """The service's settings: one TOML file, in which every key is optional and none is unknown."""
 
+import pwd
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -174,3 +175,10 @@ def _checked(field: str, value: Any, place: str) -> Any:
 
 def _is_text(value: object) -> bool:
     return isinstance(value, str) and value.isprintable()
+
+
+def service_uid() -> int | None:
+    """Of the user that `setup` makes."""
+    with suppress(KeyError):
+        return pwd.getpwnam("counterd").pw_uid
+    return None
