@@ -11,7 +11,6 @@ from pathlib import Path
 
 from benchmarks.timing import time_command, time_statement
 
-TARGET = 0.5
 EVENTS = [
     *("cycles", "instructions", "branches", "branch-misses", "cache-references", "cache-misses"),
     *("L1-dcache-loads", "L1-dcache-load-misses", "LLC-loads", "LLC-load-misses"),
@@ -36,14 +35,34 @@ def json_line(end, cpu, event, value, running):
     )
 
 
+def thread_csv_line(end, thread, event, value, running):
+    return f"{end:16.9f},solver-{thread},{value},,{event},{int(running * 1e6)},{running:.2f},,\n"
+
+
+def thread_text_line(end, thread, event, value, running):
+    return f"{end:16.9f} {'solver':>16}-{thread:<7} {value:18,}      {event:32} ({running:.2f}%)\n"
+
+
+def thread_json_line(end, thread, event, value, running):
+    line = json_line(end, None, event, value, running)
+    return line.replace('"counter-value"', f'"thread" : "solver-{thread}", "counter-value"')
+
+
+THREAD_LINES = thread_csv_line, thread_text_line, thread_json_line
 # The line, the events, the CPUs, and how pandas gets the nearest thing to a table out of it.
 SHAPES = {
     "CSV, 12 events": (csv_line, 12, [None], "header=None"),
     "CSV, 4 events": (csv_line, 4, [None], "header=None"),
     "CSV, 8 events on 64 CPUs": (csv_line, 8, range(64), "header=None"),
     "text, 12 events": (text_line, 12, [None], r"header=None, sep=r'\s+', thousands=','"),
+    "CSV, 8 events of 64 threads": (thread_csv_line, 8, range(990, 1054), "header=None"),
     "JSON, 12 events": (json_line, 12, [None], "header=None"),
 }
+
+
+def busy(threads, rng):
+    """perf lists only the threads that counted, the busiest first."""
+    return rng.sample(threads, rng.randint(len(threads) // 2, len(threads)))
 
 
 def write(path, line, events, cpus, size):
@@ -55,7 +74,7 @@ def write(path, line, events, cpus, size):
                 file.writelines(
                     line(end, cpu, event, rng.randrange(10 ** (9 - i % 4)), rng.uniform(30, 70))
                     for i, event in enumerate(EVENTS[:events])
-                    for cpu in cpus
+                    for cpu in (busy(cpus, rng) if line in THREAD_LINES else cpus)
                 )
 
 
@@ -81,7 +100,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", default="", help="part of a shape's name")
     options = parser.parse_args()
-    print(f"Speed as a share of pandas.read_csv's; the target is {TARGET}.")
+    print("Speed as a share of pandas.read_csv's.")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "perf.txt")
         for name, (line, events, cpus, peer_options) in SHAPES.items():
@@ -89,7 +108,7 @@ def main():
                 write(path, line, events, cpus, options.megabytes * 1e6)
                 command, peer, call, peer_call = measure(path, peer_options, options.repeats)
                 print(
-                    f"{name:26} command {command:.2f} s, pandas {peer:.2f} s: {peer / command:.2f}"
+                    f"{name:28} command {command:.2f} s, pandas {peer:.2f} s: {peer / command:.2f}"
                     f"   call {call:.2f} s, pandas {peer_call:.2f} s: {peer_call / call:.2f}",
                     flush=True,
                 )

@@ -9,7 +9,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally, number
+from counterd.collectors.formats.numerals import number
+from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally
 from counterd.collectors.formats.source import Source
 
 _LEAST_PRINTED_S, _LEAST_PRECISE_S = 5e-5, 0.01  # with four decimals

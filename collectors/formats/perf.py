@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import compress, count
 
+from counterd.collectors.formats.numerals import number
 from counterd.collectors.formats.perf_counts import Columns, Counts
 from counterd.collectors.formats.perf_syntax import HEADER, Syntax
-from counterd.collectors.formats.result import Result, known, number
+from counterd.collectors.formats.result import Result, known
 from counterd.collectors.formats.source import Source
 
 _BULK_CHARACTERS = 500_000  # little enough to stay in the cache; a smaller file needs no NumPy
@@ -82,12 +83,17 @@ def _read_in_bulk(text: str, syntax: Syntax, blocks: "_Blocks") -> str:
         regular = regular_start(text, syntax)
         if not regular or not _is_noise(regular.skipped, syntax):
             break
-        blocks.regular(regular.lines)
+        blocks.regular(regular.lines, regular.width)
         text = text[regular.length :]
         if len(text) < 2 * regular.length // len(regular.lines.time):
             return text
     _match(text, syntax, blocks)
     return ""
+
+
+def _bulk_size(width: int) -> int:
+    """Wide intervals need more text, for each line of the layout has a cost of its own."""
+    return _BULK_CHARACTERS * min(1 + width // 40, 32)
 
 
 def _is_noise(text: str, syntax: Syntax) -> bool:
@@ -120,11 +126,13 @@ class _Blocks:
         self._interrupted = False
         self._counts.extend(lines)
         self._time = lines.time[-1]
+        if self._time:
+            width = max(map(lines.time.count, (lines.time[0], self._time)))
+            self.bulk_size = max(self.bulk_size, _bulk_size(width))
 
-    def regular(self, lines: Columns) -> None:
+    def regular(self, lines: Columns, width: int) -> None:
         self._counts.extend_regular(lines)
-        # Wide intervals need more text, for each line of the layout has a cost of its own.
-        self.bulk_size = _BULK_CHARACTERS * min(1 + len(lines.label) // 40, 32)
+        self.bulk_size = _bulk_size(width)
         self._time = None
 
     def next_interval(self, text: str) -> int | None:

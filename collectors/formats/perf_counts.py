@@ -12,14 +12,14 @@ from collections.abc import Iterator, Sequence
 from itertools import compress, count, groupby
 from typing import Any, NamedTuple
 
-from counterd.collectors.formats.perf_syntax import Label, Syntax, plain_numbers
+from counterd.collectors.formats.numerals import number, numbers
+from counterd.collectors.formats.perf_syntax import Label, Syntax
 from counterd.collectors.formats.result import (
     SHARE,
     FormatError,
     Line,
     Result,
     Tally,
-    number,
     sum_of_counted,
 )
 
@@ -67,7 +67,7 @@ class Counts:
     def extend_regular(self, lines: Columns) -> None:
         """Add whole intervals in the short form that `perf_bulk.Regular` describes."""
         self._consume(len(self._lines.time))
-        self._add_intervals(lines, 0, len(lines.label), plain_numbers(lines.time))
+        self._add_intervals(lines, 0, len(lines.label), numbers(lines.time))
 
     def starts_like(self, lines: Columns) -> bool:
         """Whether these lines begin as the block did, so that they are another run's."""
@@ -97,7 +97,7 @@ class Counts:
                 start += width
             else:
                 stop = start + width * self._repeats(start, width, total)
-                ends_s = plain_numbers(times[start:stop:width])
+                ends_s = numbers(times[start:stop:width])
                 self._add_intervals(self._lines, start, width, ends_s)
                 start = stop
         for column in self._lines:
@@ -163,7 +163,7 @@ class Counts:
     def _add(self, lines: Columns, start: int, width: int, ends_s: Sequence[float]) -> None:
         by_cgroup: dict[str, list[Line]] = {}
         read = (
-            self._summed if len(ends_s) == 1 and _is_by_thread(lines, start, width) else self._read
+            self._summed if len(ends_s) == 1 and is_by_thread(lines, start, width) else self._read
         )
         for cgroup, line in read(lines, start, width, start + width * (len(ends_s) or 1)):
             by_cgroup.setdefault(cgroup, []).append(line)
@@ -231,7 +231,7 @@ class Counts:
             return None
         texts = lines.running[at:stop:width]
         printed = list(filter(None, texts))
-        return (sum(plain_numbers(printed)) / 100 + len(texts) - len(printed)) / len(texts)
+        return (sum(numbers(printed)) / 100 + len(texts) - len(printed)) / len(texts)
 
     def _close_run(self) -> None:
         run = []
@@ -245,7 +245,7 @@ class Counts:
         self._tallies, self._places, self._last_s = {}, {}, -math.inf
 
 
-def _is_by_thread(lines: Columns, start: int, width: int) -> bool:
+def is_by_thread(lines: Columns, start: int, width: int) -> bool:
     """With nothing but counts, each of them once."""
     places, labels, values, names = (
         column[start : start + width]

@@ -12,15 +12,15 @@ from itertools import islice
 from typing import NamedTuple
 
 from counterd.collectors.formats import perf_rewrite
+from counterd.collectors.formats.numerals import GROUPING, NO_FRACTIONS, RARE_GROUPING, numbers
 from counterd.collectors.formats.perf_rewrite import SHARE_NAME, SHARE_UNIT
-from counterd.collectors.formats.result import number
 
 HEADER = "Performance counter stats for"
 
 _MISSING = "<not (?:counted|supported)>"
 _AGGREGATE = r"[SN]\d+(?:-[A-Z]+\d+){0,4}"  # S0, S0-D0-C1, S0-D0-L3-ID0, N0
 _THREAD = r"\S.{0,28}?-\d+"
-_GROUP_MARKS = "'\u2019\u00a0\u202f\u2009\u066c\ufffd"  # the last: one in another encoding
+_GROUP_MARKS = GROUPING.strip(" _") + RARE_GROUPING
 _UNITS = "msec|ns|Joules|MiB|MB|Bytes|n/a"
 _COMMON_EVENT = r"(?:cpu_\w+/)?(?:(?:cpu-)?cycles|instructions|task-clock|cache-misses|branches)\b"
 
@@ -103,23 +103,8 @@ def _text_label(text: str) -> Label | None:
 
 def _grouped(texts: Sequence[str]) -> list[float]:
     """Numbers in any locale. Groups have three or four digits at the end, and fractions never."""
-    joined = "\n".join(texts) + "\n"
-    fraction = re.search(r"([.,])(?:\d\d?|\d{5,})\n", joined)
-    for mark in ".,? " + _GROUP_MARKS:
-        if not fraction or mark != fraction[1]:
-            joined = joined.replace(mark, "")
-    return plain_numbers(joined.split("\n")[:-1])
-
-
-def plain_numbers(texts: Sequence[str]) -> list[float]:
-    try:
-        return list(map(float, texts))
-    except ValueError:
-        joined = "\n".join(texts).replace(",", ".")
-    try:
-        return list(map(float, re.sub("<.*", "nan", joined).split("\n")))
-    except ValueError:
-        return list(map(number, texts))
+    fraction = re.search(r"([.,])(?:\d\d?|\d{5,})\n", "\n".join(texts) + "\n")
+    return numbers(texts, fraction[1] if fraction else NO_FRACTIONS)
 
 
 def _csv(separator: str, *, timed_counters: bool) -> Syntax:
@@ -153,7 +138,7 @@ def _csv(separator: str, *, timed_counters: bool) -> Syntax:
         "perf-csv",
         re.compile(pattern, re.VERBOSE | re.ASCII),
         partial(_csv_label, single, separator),
-        plain_numbers,
+        numbers,
         partial(perf_rewrite.csv_pieces, separator, single),
     )
 
@@ -191,7 +176,7 @@ def _json() -> Syntax:
         .*+
     """
     line = re.compile(pattern, re.VERBOSE | re.ASCII)
-    return Syntax("perf-json", line, _json_label, plain_numbers, perf_rewrite.json_pieces)
+    return Syntax("perf-json", line, _json_label, numbers, perf_rewrite.json_pieces)
 
 
 def _json_label(text: str) -> Label | None:

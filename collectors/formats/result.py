@@ -147,14 +147,5 @@ def _mean_share(values: Sequence[float]) -> float:
     return sum(counted) / len(counted) if counted else math.nan
 
 
-def number(text: str) -> float:
-    """A number without digit groups, under either decimal mark. Anything else is NaN."""
-    try:
-        value = float(text.replace(",", "."))
-    except ValueError:
-        return math.nan
-    return value if abs(value) < 1e30 else math.nan
-
-
 def known(value: float) -> float | None:
     return None if math.isnan(value) else value

@@ -19,6 +19,7 @@ _PIECE, _HEAD = 1 << 18, 4096
 _PACKING_ERRORS = EOFError, gzip.BadGzipFile, zlib.error
 
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _TOO_LARGE = f"it is larger than {MAX_BYTES // 10**9} GB; split it, or use a longer interval"
 
 
@@ -36,11 +37,10 @@ class Source:
         """The first pieces, which `pieces` will give again."""
         while self._characters < MAX_PREAMBLE and (piece := self._read()):
             self._previewed.append(piece)
-            yield piece
+            yield _clean(piece)
 
     def pieces(self) -> Iterator[str]:
-        while piece := self._previewed.popleft() if self._previewed else self._read():
-            yield piece
+        return map(_clean, self._as_written())
 
     def lines(self) -> Iterator[str]:
         for piece in self.pieces():
@@ -48,12 +48,23 @@ class Source:
 
     def text(self, limit: int) -> str:
         """All of it, for a reader that cannot work piece by piece."""
+        return _clean(self._whole(limit))
+
+    def data(self, limit: int) -> bytes:
+        """All of it as UTF-8, in which bytes of another encoding are left as they were."""
+        return self._whole(limit).encode(errors="surrogateescape")
+
+    def _whole(self, limit: int) -> str:
         pieces = []
-        for piece in self.pieces():
+        for piece in self._as_written():
             if self._characters > limit:
                 raise FormatError(f"it is larger than the limit of {limit >> 20} MiB; split it")
             pieces.append(piece)
         return "".join(pieces)
+
+    def _as_written(self) -> Iterator[str]:
+        while piece := self._previewed.popleft() if self._previewed else self._read():
+            yield piece
 
     def _read(self) -> str:
         try:
@@ -84,8 +95,17 @@ def open_source(path: Path, progress: Callable[[int, int], None] | None = None) 
             head = unpacked.peek(_HEAD)[:_HEAD]
         except _PACKING_ERRORS as error:
             raise _cannot_unpack(error) from error
-        with io.TextIOWrapper(unpacked, json.detect_encoding(head), errors="replace") as stream:
+        encoding = json.detect_encoding(head)
+        errors = "surrogateescape" if encoding.startswith("utf-8") else "replace"
+        with io.TextIOWrapper(unpacked, encoding, errors) as stream:
             yield Source(stream, on_piece, head)
+
+
+def _clean(text: str) -> str:
+    """Text that is pasted from a page or a mail has no-break spaces."""
+    if text.isascii():
+        return text
+    return _UNDECODED.sub("\ufffd", text.replace("\N{NO-BREAK SPACE}", " "))
 
 
 def _cannot_unpack(error: Exception) -> FormatError:

@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from counterd.collectors.formats.result import FormatError, number
+from counterd.collectors.formats.numerals import number, seconds
+from counterd.collectors.formats.result import FormatError
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}
 _GNU_BRIEF = re.compile(
@@ -160,10 +161,9 @@ def _gnu_time(text: str) -> Iterator[Timed]:
             value = line.rpartition(": ")[2]
             fields |= {key: value for key, words in _GNU_FIELDS.items() if words in line}
         if len(fields) == len(_GNU_FIELDS):
-            parts = enumerate(reversed(fields["elapsed"].split(":")))
             yield Timed(
                 (command or "").split(" ")[0].rpartition("/")[2],
-                [sum(number(part) * 60**place for place, part in parts)],
+                [seconds(fields["elapsed"])],
                 [code],
                 command=command,
                 cpu_s=(number(fields["user"]), number(fields["system"])),

@@ -3,12 +3,13 @@
 Only the top-down tree is kept, each node as a share. The layouts follow tl_output.py.
 """
 
-import csv
 import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from counterd.collectors.formats.headers import header, split
+from counterd.collectors.formats.numerals import number
 from counterd.collectors.formats.result import (
     SHARE,
     FormatError,
@@ -16,7 +17,6 @@ from counterd.collectors.formats.result import (
     Result,
     Tally,
     known,
-    number,
 )
 from counterd.collectors.formats.source import Source
 
@@ -60,8 +60,8 @@ def read(source: Source) -> Iterator[Result]:
         if banner := _BANNER.match(line):  # above a run as text, below it as CSV
             processor["name"] = banner[1].strip(",; \t")
             processor.update({"type": banner[2]} if banner[2] else {})
-        elif header := _CSV_COLUMNS.search(line):
-            columns = line.split(header[1])
+        elif found := header(line, "area", "node"):
+            columns = found[0]
         for share in _text_shares(line) or _csv_shares(line, columns):
             node = _in_full(share.node, node)
             if share.time == "SUMMARY":
@@ -82,7 +82,7 @@ def _text_shares(line: str) -> list[_Share]:
     time, place, node, values, running = found.groups("")
     texts = re.findall(_DECIMAL, values)
     return [
-        _Share(time, place or str(i), node, number(text.replace(",", "")), number(running))
+        _Share(time, place or str(i), node, number(text, "."), number(running))
         for i, text in enumerate(texts)
     ]
 
@@ -91,10 +91,8 @@ def _csv_shares(line: str, columns: list[str]) -> list[_Share]:
     found = re.search(rf'{_NODE}"?([,;|\t])', line[:500])
     if not found:
         return []
-    try:
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=found[1]))]
-    except csv.Error as error:
-        raise FormatError(f"a line of toplev's CSV is damaged ({error}); write it again") from error
+    if not (cells := split(line, found[1], strict=False)):
+        raise FormatError("a line of toplev's CSV is damaged; write it again")
     at = next((i for i, cell in enumerate(cells[:3]) if re.fullmatch(_NODE, cell)), None)
     if at is None:
         return []

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from counterd.collectors.formats import headers, numerals
+from counterd.collectors.formats.result import known
 from counterd.collectors.gpu import cells
 from counterd.collectors.gpu.records import Device, Kernel, Profile, Report
 from counterd.collectors.gpu.signals import signals
@@ -74,7 +76,7 @@ def read(lines: Iterable[str]) -> Report:
     page: _CsvPage | _TextPage = _TextPage(report, printed)
     messages: dict[str, None] = {}
     for line in lines:
-        line = line.rstrip("\r\n").replace("\N{NO-BREAK SPACE}", " ")
+        line = line.rstrip("\r\n")
         if message := line.startswith(("==", '"==')) and _MESSAGE.search(line):
             messages[message[1].strip('",; ')] = None
         elif header := _csv_header(line):
@@ -85,7 +87,9 @@ def read(lines: Iterable[str]) -> Report:
     if not printed:
         reasons = "; ".join(report.problems) or "let ncu finish, and keep all that it prints"
         raise ValueError(f"ncu's output holds no kernel: {reasons}")
-    mark = cells.decimal_mark(value for launch in printed for _, _, value in launch.metrics)
+    # ncu follows the locale, so 628.032 may be 628032: it prints two or six decimals, never three.
+    values = (value for launch in printed for _, _, value in launch.metrics)
+    mark = numerals.decimal_mark(values, numerals.NO_FRACTIONS)
     report.profiles = [_profile(launch, mark) for launch in printed]
     return report
 
@@ -100,20 +104,21 @@ def explain(messages: Iterable[str]) -> list[str]:
 
 
 def _csv_header(line: str) -> tuple[list[str], str] | None:
-    return cells.header(line, "kernel name", "process id")
+    return headers.header(line, "kernel name", "process id")
 
 
-def _profile(launch: _Printed, mark: str | None) -> Profile:
+def _profile(launch: _Printed, mark: str) -> Profile:
     metrics = cells.in_base_units(launch.metrics, mark)
     launch.metrics.clear()
-    known = {name: value for name, value in signals(metrics).items() if 0 <= value < 2**32}
-    shared = [known[name] for name in ("static_shared", "dynamic_shared") if name in known]
+    sizes = {name: value for name, value in signals(metrics).items() if 0 <= value < 2**32}
+    shared = [sizes[name] for name in ("static_shared", "dynamic_shared") if name in sizes]
     kernel = launch.kernel._replace(
-        registers=round(known["registers"]) if "registers" in known else None,
+        registers=round(sizes["registers"]) if "registers" in sizes else None,
         shared_bytes=round(sum(shared)) if shared else None,
-        carveout_bytes=round(known["carveout"]) if "carveout" in known else None,
+        carveout_bytes=round(sizes["carveout"]) if "carveout" in sizes else None,
     )
-    return Profile(kernel, metrics, cells.number(launch.launches, mark) or 1, launch.process)
+    launches = known(numerals.number(launch.launches, mark)) or 1
+    return Profile(kernel, metrics, launches, launch.process)
 
 
 def _kernel(name: str, grid: str, block: str, number: str, card: str | None = None) -> Kernel:
@@ -139,7 +144,7 @@ class _CsvPage:
             raise ValueError("a column of ncu's values or units is missing; export it again")
 
     def read(self, line: str) -> None:
-        row = cells.split(line, self.separator)
+        row = headers.split(line, self.separator)
         named = dict(zip(self.keys, row, strict=False))
         if not named.get("kernel name") or not named.get("process id", "")[:1].isdecimal():
             if len(row) == len(self.keys) and any(row) and not self.units:

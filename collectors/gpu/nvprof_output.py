@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
+from counterd.collectors.formats import headers, numerals
+from counterd.collectors.formats.result import known
 from counterd.collectors.gpu import cells
 from counterd.collectors.gpu.records import Device, Dimensions, Kernel, Launch, Profile, Report
 
@@ -40,7 +42,7 @@ def read(lines: Iterable[str]) -> Report:
     report = Report("nvprof")
     tables: list[_Table] = []
     for line in lines:
-        line = line.rstrip("\r\n").replace("\N{NO-BREAK SPACE}", " ")
+        line = line.rstrip("\r\n")
         if message := _MESSAGE.match(line):
             text = message[2].strip('",;\t ')
             if message[1] == "Profiling application":
@@ -63,13 +65,13 @@ def read(lines: Iterable[str]) -> Report:
 
 def _table_under(line: str) -> _Table | None:
     for kind, wanted in _HEADERS.items():
-        if found := cells.header(line, *wanted):
+        if found := headers.header(line, *wanted):
             return _Table(kind, [name.lower() for name in found[0]], found[1])
     return None
 
 
 def _add_row(table: _Table, line: str) -> None:
-    values = cells.split(line, table.separator)
+    values = headers.split(line, table.separator)
     if len(values) == len(table.keys) and any(values):
         row = dict(zip(table.keys, values, strict=True))
         if row.get("name") or row.get("kernel"):
@@ -85,7 +87,7 @@ def _convert(table: _Table, report: Report) -> None:
         for key, cell in row.items()
         if key not in _TEXT_COLUMNS
     )
-    mark = cells.decimal_mark(numbers, default="," if table.separator == ";" else ".")
+    mark = numerals.decimal_mark(numbers, default="," if table.separator == ";" else ".")
     if table.kind == "trace":
         report.launches += _launches(table, mark, report)
         return
@@ -109,14 +111,14 @@ def _convert(table: _Table, report: Report) -> None:
                 for value, unit in [cells.value_and_unit(cell)]
             ]
         kernel = Kernel(_CALL_NUMBER.sub("", name), _device(row.get("device")))
-        launches = cells.number(row.get("invocations") or row.get("calls", ""), mark) or 1
+        launches = known(numerals.number(row.get("invocations") or row.get("calls", ""), mark)) or 1
         identity = kernel if table.kind == "metrics" else index
         profile = profiles.setdefault(identity, Profile(kernel, {}, launches))
         profile.metrics.update(cells.in_base_units(printed, mark))
     report.profiles += profiles.values()
 
 
-def _launches(table: _Table, mark: str | None, report: Report) -> list[Launch]:
+def _launches(table: _Table, mark: str, report: Report) -> list[Launch]:
     if table.rows and not all(
         cells.base_unit(table.units.get(key, ""))[1] == "ns" for key in ("start", "duration")
     ):
@@ -124,7 +126,7 @@ def _launches(table: _Table, mark: str | None, report: Report) -> list[Launch]:
     scales = {key: cells.base_unit(unit)[0] for key, unit in table.units.items()}
 
     def whole(row: dict[str, str], key: str) -> int | None:
-        value = cells.number(row.get(key, ""), mark)
+        value = known(numerals.number(row.get(key, ""), mark))
         if value is not None and not 0 <= value * scales[key] < 2**62:
             raise ValueError(f"{row[key]} cannot be a launch's {key}; export the trace again")
         return None if value is None else round(value * scales[key])

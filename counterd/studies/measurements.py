@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import HEAD_BYTES
 from counterd.base.words import plural
+from counterd.collectors.formats.headers import column_key
 from counterd.collectors.formats.result import FormatError
 from counterd.collectors.gpu import nvprof_output
 from counterd.inputs.jobs import distinct_paths, open_jobs
 from counterd.inputs.tables.files import read_table, read_text
-from counterd.inputs.tables.numerals import column_key
 from counterd.report.judging import saved_verdict
 from counterd.store.experiments import SOLUTION_TIMES_S
 from counterd.store.format import is_sqlite

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from counterd.classifiers.core.gpu import kernel_limit
-from counterd.collectors.gpu import cells, ncu_output, nvprof_output
+from counterd.collectors.formats import numerals
+from counterd.collectors.gpu import ncu_output, nvprof_output
 from counterd.collectors.gpu.signals import signals
 
 SIGNALS = {
@@ -220,9 +221,12 @@ def test_nvprofs_summary_and_its_metrics_by_launch_are_read():
 def test_numbers_as_ncu_prints_them_come_back(hundredths, marks):
     printed = [f"{hundredths:,}", f"{hundredths / 100:,.2f}"]
     printed = [text.translate(str.maketrans(",.", marks)) for text in printed]
-    mark = cells.decimal_mark(printed)
-    assert [cells.number(text, mark) for text in printed] == [hundredths, hundredths / 100]
-    assert cells.number(printed[0], cells.decimal_mark(printed[:1])) == hundredths
+    mark = numerals.decimal_mark(printed, numerals.NO_FRACTIONS)
+    assert [numerals.number(text, mark) for text in printed] == [hundredths, hundredths / 100]
+    assert (
+        numerals.number(printed[0], numerals.decimal_mark(printed[:1], numerals.NO_FRACTIONS))
+        == hundredths
+    )
 
 
 @pytest.mark.parametrize("value", ["-1", "1e19", "1e308"])

@@ -1,12 +1,20 @@
 """The bulk path must give what the line-by-line path gives, whatever interrupts the pattern."""
 
 import random
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.importing import csv_line, json_line, text_line
+from benchmarks.importing import (
+    THREAD_LINES,
+    busy,
+    csv_line,
+    json_line,
+    text_line,
+    thread_text_line,
+)
 from counterd.collectors.formats import perf, perf_bulk, source
 
 EVENTS = ["cycles", "cycles:u", "r1b2", "r1b3", "instructions"]
@@ -19,6 +27,10 @@ SHARES = {
 FAULTS = ["log", "missing", "dropped", "swapped", "renamed", "restart", "cut", "glued"]
 
 
+def _not_counted(value):
+    return "<not counted>".rjust(18 * (" " in value[0]))
+
+
 def interval_file(line, seed, faults, shares, cpus):
     rng, lines, end = random.Random(seed), [], 0.0
     for _ in range(150):
@@ -28,11 +40,18 @@ def interval_file(line, seed, faults, shares, cpus):
         rows = [
             line(end, cpu, event, rng.randrange(10 ** rng.randrange(1, 13)), 50)
             for event in events
-            for cpu in cpus
+            for cpu in (busy(cpus, rng) if line in THREAD_LINES else cpus)
         ]
         at = rng.randrange(len(rows))
         if fault == "log":
             rows.insert(at, "step 12 of 400, residual 1.25e-3\n")
+        elif fault == "missing" and line in THREAD_LINES:
+            rows[at] = re.sub(
+                r'(?<=[",])\d+(\.0{6})?(?=,,\w|", "unit)|.{17}\d(?= {6}\w+\S* {9})',
+                _not_counted,
+                rows[at],
+                count=1,
+            )
         elif fault == "missing":
             rows[at] = line(end, cpus[at % len(cpus)], events[at // len(cpus)], 777, 50)
             rows[at] = rows[at].replace("777.000000", "777").replace("777", "<not counted>")
@@ -44,7 +63,7 @@ def interval_file(line, seed, faults, shares, cpus):
             rows[at] = "working..." + rows[at]
         elif fault == "cut":
             rows[at] = rows[at][: rng.randrange(24)] + "\n"
-        lines += rows + [SHARES[line].format(end, rng.uniform(0, 100))] * shares
+        lines += rows + ([SHARES[line].format(end, rng.uniform(0, 100))] if shares else [])
     return "".join(lines)
 
 
@@ -63,6 +82,21 @@ def contents(jobs):
 )
 def test_both_paths_agree(load, line, seed, faults, shares, cpus):
     text = interval_file(line, seed, faults, shares, cpus if line is csv_line else [None])
+    check_both_paths(load, text, faults)
+
+
+@settings(max_examples=25)
+@given(
+    st.sampled_from(THREAD_LINES),
+    st.integers(0, 1000),
+    st.lists(st.sampled_from(FAULTS), max_size=3),
+)
+def test_both_paths_agree_on_threads(load, line, seed, faults):
+    header = "#    time    comm-pid    counts unit events\n" * (line is thread_text_line)
+    check_both_paths(load, header + interval_file(line, seed, faults, False, [9, 10, 400]), faults)
+
+
+def check_both_paths(load, text, faults):
     expected, in_bulk = contents(load(text)), []
     regular_start = perf_bulk.regular_start
 

@@ -1,6 +1,5 @@
 """A plain table of counts: long (job, event, value), or wide with events across or down."""
 
-import csv
 import math
 import re
 from collections import Counter
@@ -9,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from counterd.base.errors import CounterdError
+from counterd.collectors.formats.headers import column_key
 from counterd.collectors.formats.result import SHARE, FormatError, Line, Result, Tally
 from counterd.collectors.formats.source import Source
 from counterd.inputs.tables.layout import find_layout
-from counterd.inputs.tables.numerals import column_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +59,7 @@ def find_header(text: str) -> set[str]:
     """The cells of a header that names events, if any. Without pandas, as most files have none."""
     try:
         layout = find_layout(text[:_HEADER_WITHIN_CHARACTERS])
-    except (CounterdError, csv.Error):
+    except CounterdError:
         return set()
     cells, below = layout.names, text.split("\n", layout.skipped + 3)[layout.skipped :][:3]
     if len(cells) <= 1 or any(len(cell) > _LONGEST_NAME or "{" in cell for cell in cells):
@@ -74,10 +73,9 @@ def find_header(text: str) -> set[str]:
 
 def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
     from counterd.inputs.tables.columns import numbers
-    from counterd.inputs.tables.files import read_table
+    from counterd.inputs.tables.files import as_text, read_table
 
-    text = source.text(MAX_BYTES)
-    table = read_table(path, text=None if path.is_file() else text)  # which knows more encodings
+    table = read_table(path, text=as_text(source.data(MAX_BYTES), path))
     if len(table) > MAX_ROWS or table.select_dtypes("number").size > MAX_NUMBERS:
         raise FormatError(
             f"it has more than {MAX_ROWS:,} rows or {MAX_NUMBERS:,} numbers; split it"

@@ -2,9 +2,9 @@
 
 import re
 
+from counterd.collectors.formats.numerals import GROUPING
 from counterd.collectors.formats.result import FormatError
 from counterd.inputs.sacct.layouts import ONLY_OF_JOBS, Cells
-from counterd.inputs.tables.numerals import GROUPING
 
 # sacct writes no bare fraction in these, so `1.024` is a thousand and twenty-four.
 _WHOLE = (

@@ -10,8 +10,8 @@ import pandas as pd
 
 from counterd.base.errors import CounterdError
 from counterd.base.escapes import without_spreadsheet_escapes
+from counterd.collectors.formats.numerals import NUMBER
 from counterd.inputs.tables.layout import Layout
-from counterd.inputs.tables.numerals import NUMBER
 from counterd.inputs.tables.spelling import TEXT, quantities
 
 MAX_ROWS, MAX_CELLS = 20_000_000, 40_000_000

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables.numerals import column_key
+from counterd.collectors.formats.headers import column_key
 from counterd.inputs.tables.spelling import TEXT, quantities, without_missing
 
 

@@ -1,6 +1,5 @@
 """From a file to a table."""
 
-import csv
 import gzip
 import io
 import os
@@ -32,7 +31,7 @@ def read_table(path: str | os.PathLike[str], *, text: str | None = None) -> pd.D
     try:
         layout = find_layout(text)
         table = convert(read_cells(text, layout), layout.separator)
-    except (CounterdError, csv.Error) as error:
+    except CounterdError as error:
         raise CounterdError(f"{path}: {error}") from error
     table.attrs["source"] = os.fspath(path)
     return table
@@ -62,6 +61,10 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise CounterdError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
     if known := foreign_format(data):
         raise CounterdError(f"{path}: it is {known}")
+    return as_text(data, path)
+
+
+def as_text(data: bytes, path: str | os.PathLike[str]) -> str:
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise CounterdError(f"{path}: it is not text; save it as 'CSV UTF-8'")

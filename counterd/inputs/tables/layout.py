@@ -1,6 +1,5 @@
 """Find the table within a file: its separator, its header, and the rows that hold data."""
 
-import csv
 import io
 import re
 from collections import Counter
@@ -9,12 +8,12 @@ from itertools import accumulate, islice
 from typing import NamedTuple
 
 from counterd.base.errors import CounterdError
-from counterd.inputs.tables.numerals import MISSING, QUANTITY
+from counterd.collectors.formats.headers import SEPARATORS, split
+from counterd.collectors.formats.numerals import MISSING, QUANTITY
 
 MAX_COLUMNS = 2000
 SAMPLE_LINES, WRAPPED_LINES = 400, 40
 OPEN_CELL = re.compile(r'(^|[\t;|,])"[^"]*$')
-SEPARATORS = ("\t", ";", "|", ",")
 UNIT = re.compile(
     r"[(\[].*[)\]]|[mun\N{MICRO SIGN}]?s(ec|econds)?|bytes|[kmg]i?b(/s)?|%|:?-+:?|", re.I
 )
@@ -74,9 +73,7 @@ def _first_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    line = re.sub(r"^#\s+", "", line.strip(" \n"))
-    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    return [cell.strip() for cell in cells]
+    return split(re.sub(r"^#\s+", "", line.strip(" \n")), separator, strict=False)
 
 
 def _is_units(cells: list[str]) -> bool:

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from counterd.base.errors import CounterdError
 from counterd.base.escapes import without_spreadsheet_escapes
-from counterd.inputs.tables import numerals
-from counterd.inputs.tables.numerals import DURATION, MISSING, NUMBER, PLAIN, SPELLINGS, column_key
+from counterd.collectors.formats import numerals
+from counterd.collectors.formats.headers import column_key
+from counterd.collectors.formats.numerals import DURATION, MISSING, NUMBER, PLAIN, SPELLINGS
 
 TEXT = pd.StringDtype("pyarrow")
 
@@ -74,8 +75,8 @@ def quantities(name: str, column: "pd.Series[str]") -> NDArray[np.float64]:
         _refuse_ambiguous(name, spelt)
     values = np.array(_floats(_plain(spelt, mark)))
     if (timed := column.str.fullmatch(DURATION.pattern).fillna(False).to_numpy(bool)).any():
-        parts = column[timed].str.replace(",", ".").str.extract(DURATION.pattern).astype(float)
-        values[timed] = parts.fillna(0) @ pd.Series(numerals.SECONDS_IN)
+        codes, distinct = pd.factorize(column[timed])
+        values[timed] = np.array(list(map(numerals.seconds, distinct)))[codes]
     return values
 
 
@@ -101,10 +102,8 @@ def _as_names(column: "pd.Series[str]") -> pd.Series:
 def _plain(column: "pd.Series[str]", mark: str | None) -> "pd.Series[str]":
     if mark != "," and column.str.fullmatch(PLAIN).all():
         return column
-    if mark == ",":
-        column = column.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
-    column = column.str.replace(f"[,{numerals.GROUPING}]", "", regex=True)
-    return column.str.replace("\N{MINUS SIGN}", "-", regex=False)
+    texts = numerals.plain("\n".join(column.fillna("").tolist()), mark or ".").split("\n")
+    return pd.Series(texts, column.index, TEXT).where(column.notna())
 
 
 def _floats(column: "pd.Series[str]") -> NDArray[np.float64]:

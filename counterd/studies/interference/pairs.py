@@ -9,9 +9,9 @@ from scipy.special import ndtri
 
 from counterd.base.errors import CounterdError
 from counterd.classifiers.interference.factors import Floats, Measured
+from counterd.collectors.formats.headers import column_key
 from counterd.inputs.tables.columns import find_column, locate, names, numbers
 from counterd.inputs.tables.files import read_table
-from counterd.inputs.tables.numerals import column_key
 
 Table = str | os.PathLike[str] | pd.DataFrame
 

@@ -20,8 +20,8 @@ from counterd.classifiers.interference.gain import (
 from counterd.classifiers.interference.placement import (
     place,
 )
+from counterd.collectors.formats.headers import column_key
 from counterd.inputs.tables.files import read_table, read_text
-from counterd.inputs.tables.numerals import column_key
 from counterd.studies.interference.pairs import Table, first_column, names_in
 from counterd.studies.interference.prediction import (
     MOST_JOBS,

@@ -16,9 +16,9 @@ from counterd.base.errors import CounterdError
 from counterd.classifiers.core.labels import sharing_of
 from counterd.classifiers.interference.factors import Floats
 from counterd.classifiers.interference.forecast import Profiles
+from counterd.collectors.formats.headers import column_key
 from counterd.inputs.tables.columns import numbers, numbers_among
 from counterd.inputs.tables.files import read_table
-from counterd.inputs.tables.numerals import column_key
 from counterd.store.format import is_sqlite
 from counterd.studies.interference.pairs import Table, first_column, names_in
 
