@@ -18,6 +18,7 @@ from counterd.recording import session
 from counterd.recording.launch import check_recordable, check_runnable
 from counterd.recording.options import GpuDepth, OptionError, checked_options
 from counterd.recording.output import open_output
+from counterd.recording.own_limits import has_memory_to_judge
 from counterd.recording.ranks import own_rank
 from counterd.recording.recorder import Recorder
 from counterd.store.writer import JobWriter, Store
@@ -161,9 +162,9 @@ def _finish_all(
     store: Store, writers: list[JobWriter], recorder: Recorder, command: Sequence[str]
 ) -> "Verdict":
     """The file is closed even if judging fails, and a verdict is given even if closing does."""
-    verdict, rank = None, recorder.rank
+    verdict, rank, has_room = None, recorder.rank, has_memory_to_judge()
     try:
-        for writer in writers:
+        for writer in writers if has_room else ():
             verdict = finish(
                 writer,
                 command,
@@ -176,11 +177,24 @@ def _finish_all(
         except Exception as error:
             recorder.fail(error)
     recorder.path = store.path if store.path.name else None
+    if writers and not has_room:
+        recorder.warn(problem := _without_room(writers[-1], store))
+        recorder.has_failed = True
+        raise CounterdError(problem)
     if verdict is None:
         raise CounterdError("the job has run, but could not be recorded")
     from dataclasses import replace  # only now: the job need not wait for it
 
     return replace(verdict, path=str(store.path))
+
+
+def _without_room(writer: JobWriter, store: Store) -> str:
+    ended = "was killed for want of memory" if writer.info.ended == "out-of-memory" else "has ended"
+    return (
+        f"the job {ended}, and its memory limit leaves no room for a verdict (files in /dev/shm"
+        f" count until they are removed). `counterd classify {shlex.quote(str(store.path))}`"
+        " gives it."
+    )
 
 
 def command_words(command: str | Sequence[_Word]) -> list[str]:

@@ -57,6 +57,21 @@ def _is_accounted(folder: Path) -> bool:
     return os.access(folder / "memory.stat", os.R_OK)
 
 
+def tightest_limit(folders: list[Path]) -> tuple[Path, int] | None:
+    """The cgroup among these whose limit is lowest, if that is below the machine's memory."""
+    folder = min(folders, key=lambda folder: limits.memory_limit([folder]), default=None)
+    if folder is None or (limit := limits.memory_limit([folder])) >= limits.memory_limit([]):
+        return None
+    return folder, limit
+
+
+def room_in(folder: Path) -> int:
+    """What can be added before its limit kills."""
+    memory = CgroupMemory([folder], is_new=False)
+    memory.close()
+    return memory.limit - memory.needed
+
+
 def kill_counter(folder: Path) -> Gauge:
     """Its `oom_kill` counts victims. On version 1 those in the cgroups below are left out."""
     name = "memory.events" if _is_unified(folder) else "memory.oom_control"

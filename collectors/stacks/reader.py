@@ -47,7 +47,10 @@ class StackReader:
             self._process(pid).name = name
 
     def fork(self, pid: int, parent: int) -> None:
-        self.renew(pid, (parent in self._processes and self._processes[parent].name) or None)
+        """The child may be gone before its samples are read, and has its parent's name."""
+        known = self._process(parent)
+        known.name = known.name or processes.name(parent) or None
+        self.renew(pid, known.name)
 
     def forget_all(self) -> None:
         self._processes.clear()

@@ -14,7 +14,7 @@ from typing import NoReturn
 from counterd import bootstrap
 from counterd.base.errors import CounterdError
 from counterd.collectors import processes
-from counterd.recording.own_limits import lift_limits
+from counterd.recording.own_limits import lift_limits, outlast
 from counterd.recording.supervisor import Supervisor
 from counterd.recording.witness import CATCHABLE, inherited_descriptors
 
@@ -109,7 +109,7 @@ class HeldJob(Supervisor):
             finally:
                 os._exit(NOT_RUNNABLE)
         os.close(gate)
-        super().__init__(pid)
+        super().__init__(pid, outlast(pid))
 
     def await_gate(self) -> None:
         """Until the child has nothing left to do but exec, so that its work is not the job's."""

@@ -4,6 +4,7 @@ This has a thread of its own, so that none of it waits for decoding or for a dis
 """
 
 import math
+import mmap
 import os
 import signal
 import threading
@@ -22,10 +23,10 @@ _STACK_BYTES = 1 << 19  # the default is `ulimit -s`, which may not fit in `ulim
 
 
 class Supervisor:
-    """Every signal must be blocked in every thread."""
+    """Every signal must be blocked in every thread. `reserve` is freed once the job has ended."""
 
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
+    def __init__(self, pid: int, reserve: mmap.mmap | None) -> None:
+        self.pid, self._reserve = pid, reserve
         self.exit_code: int | None = None
         self.ended_at: float | None = None
         self.collected = Collected()
@@ -94,7 +95,7 @@ class Supervisor:
         self._take_signals(min(timeout_s, retry_s, self.relay.due - now, self._next_look - now))
         # The ended job is left uncollected, so that its last figures can still be read.
         if ended := self._event(os.WEXITED | os.WNOWAIT):
-            self.ended_at = time.monotonic()
+            self.ended_at, self._reserve = time.monotonic(), None
             self._take_signals(0)
             self.relay.pass_on(math.inf)
             self.exit_code = ended.si_status if ended.si_code == os.CLD_EXITED else -ended.si_status

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -197,6 +198,14 @@ def test_the_kernel_kills_the_job_though_the_recorder_is_larger(cgroups, tmp_pat
 def test_a_kill_for_files_in_memory_counts(cgroups, tmp_path, program):
     verdict = under_run([program, "memfd", 400, 0], tmp_path, is_alone=True, limit_mib=200)
     assert verdict.ended == "out-of-memory"
+
+
+def test_the_record_is_closed_though_files_in_memory_still_fill_the_limit(cgroups, tmp_path, capfd):
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as file:
+        command = ["sh", "-c", f"sleep 1; dd if=/dev/zero of={file.name} bs=64k count=4000; exit 3"]
+        verdict = under_run(command, tmp_path, is_alone=True, limit_mib=128)
+    assert (verdict.ended, verdict.exit_code) == ("out-of-memory", 3)
+    assert "was killed for want of memory, and its memory limit leaves" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("is_alone", [False, True])

@@ -89,6 +89,17 @@ def test_the_launcher_needs_few_descriptors(tmp_path, limit):
     assert subprocess.run(["sh", "-c", script, SCRIPTS / "counterd"], cwd=tmp_path).returncode == 3
 
 
+@pytest.mark.parametrize(("limit", "least"), [("s", 128), ("v", 64000), ("d", 32000)])
+def test_limits_that_python_cannot_work_in_are_refused(tmp_path, limit, least):
+    def run(kib):
+        script = f'ulimit -{limit} {kib}; exec "$0" run -q sh -c "exit 3"'
+        words = ["sh", "-c", script, SCRIPTS / "counterd"]
+        return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+
+    assert f"needs `ulimit -{limit} {least}` or more" in run(least - 1).stderr
+    assert run(least).returncode == 3
+
+
 def test_the_command_works_through_a_link(tmp_path):
     (tmp_path / "link").symlink_to(SCRIPTS / "counterd")
     assert_runs_as_bare([tmp_path / "link"], tmp_path, {})

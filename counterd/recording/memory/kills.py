@@ -11,7 +11,7 @@ from pathlib import Path
 from counterd.collectors import limits, processes
 from counterd.collectors.cgroup import Cgroup
 from counterd.collectors.memory import node
-from counterd.collectors.memory.cgroup import CgroupMemory, kill_counter
+from counterd.collectors.memory.cgroup import kill_counter, room_in, tightest_limit
 
 _DYING_S = 1.0  # a victim is counted before it dies, and gives up its memory after that
 _MOST_OF_THE_ROOM = 0.8
@@ -68,11 +68,8 @@ class SharedKills:
         limit, room = limits.memory_limit([]), node.available_bytes()
         loads = processes.read("/proc/loadavg").split()
         members = int(loads[3].partition(b"/")[2])
-        for folder in self.folders:
-            if (own_limit := limits.memory_limit([folder])) < limit:
-                memory = CgroupMemory([folder], is_new=False)
-                memory.close()
-                limit, room = own_limit, min(room, own_limit - memory.needed)
-                members = len(Cgroup(str(folder)).pids())
+        if tightest := tightest_limit(self.folders):
+            folder, limit = tightest
+            room, members = min(room, room_in(folder)), len(Cgroup(str(folder)).pids())
         self._least_victim = limit // (2 * (members + 1))
         return room

@@ -42,7 +42,7 @@ class TreeWatch(Watch):
         self._cgroup, self._node_kills = outset.cgroup, outset.node_kills
         # What was in the cgroup before the job, but for ourselves.
         self._not_the_jobs = self._cgroup.needed - outset.our_size[0] if self._cgroup else 0
-        self._needed = self._checked_peak = 0
+        self._needed = self._checked_peak = self._ours = 0
         self._has_had_children = False
         self._next_poll = self._looked_at = 0.0
         self._signs: list[tuple[int, int, int]] = []
@@ -126,7 +126,8 @@ class TreeWatch(Watch):
         self.was_killed |= is_killed
         ours = self._not_the_jobs + processes.resident_bytes(os.getpid())[0]
         ours += sum(processes.resident_bytes(pid)[0] for pid in self._later_helpers())
-        needed, peak = cgroup.needed - ours, cgroup.recent_peak - ours
+        needed, peak = cgroup.needed - ours, cgroup.recent_peak - max(ours, self._ours)
+        self._ours = ours
         small = min(self._measurer.needed, _OUR_NOISE_BYTES)
         self._needed = needed if needed > _OUR_NOISE_BYTES else small
         self.peak = max(self.peak, peak if peak > _OUR_NOISE_BYTES else small)

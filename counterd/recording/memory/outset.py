@@ -1,18 +1,13 @@
 """What must be known of memory before a job starts. This module is small, since the job waits."""
 
-import math
 import os
-from contextlib import suppress
-from pathlib import Path
 
-from counterd.collectors import limits, processes
+from counterd.collectors import processes
 from counterd.collectors.cgroup import Cgroup
 from counterd.collectors.memory import node
 from counterd.collectors.memory.cgroup import CgroupMemory, folders_of_process
 
 _SAME_READING_S = 0.01
-_OUR_MOST_BYTES = 64 << 20
-_MOST_OOM_SCORE = 1000
 
 
 class Outset:
@@ -25,20 +20,6 @@ class Outset:
         self.companions: set[int] = set()  # we, and the shells that wait for us
         if may_use_cgroup and self.folders:
             self._claim_cgroup(pid)
-
-    def prefer_as_victim(self, pid: int) -> None:
-        """At a limit the kernel kills the largest process, which must not be us.
-
-        Only root could lower our own score. The job's is in thousandths of the limit.
-        """
-        limit = limits.memory_limit(self.folders)
-        if limit < limits.memory_limit([]):
-            with suppress(OSError):
-                score = Path(f"/proc/{pid}/oom_score_adj")
-                raised = int(score.read_text()) + math.ceil(
-                    _MOST_OOM_SCORE * _OUR_MOST_BYTES / limit
-                )
-                score.write_text(str(min(raised, _MOST_OOM_SCORE)))
 
     def _claim_cgroup(self, pid: int) -> None:
         folder, ours = self.folders[0], {pid, *self.helpers}

@@ -72,8 +72,6 @@ def open_source(job: Subject) -> Source:
     # Ranks are added up by the segments that they share, of which a cgroup tells nothing.
     is_rank = job.is_held and own_rank() is not None
     outset = Outset(job.pid, may_use_cgroup=job.is_held and not is_rank)
-    if job.is_held:
-        outset.prefer_as_victim(job.pid)
 
     def make_watch() -> Watch:
         from counterd.recording.memory.of_tree import TreeWatch
