@@ -25,7 +25,7 @@ cd /tmp && PYTHONPATH=/tmp/own python3 /share/wide_guest.py
 """
 WITHOUT_RIGHTS = ["setpriv", "--bounding-set=-all", "--inh-caps=-all", "--securebits=+noroot"]
 # Each waits until all have started, so that all their rings exist at once.
-RANK = "echo; read go; i=0; while [ $i -lt 50000 ]; do i=$((i+1)); done"
+RANK = "echo; read go; i=0; while [ $i -lt 300000 ]; do i=$((i+1)); done"  # 3 periods or more
 
 
 def in_guest(cpus, folder):
