@@ -15,6 +15,7 @@ from typing import NamedTuple
 from counterd.collectors.memory.node import figure, kilobytes
 from counterd.collectors.mounts import mounts
 from counterd.collectors.processes import read
+from counterd.collectors.raw_calls import memory_file
 
 _SHARED_MAPPING = re.compile(rb"[x-]s (\w+) (\w+):(\w+) (\d+) +(.*)((?:\n[A-Z].*)+)")
 _USUAL_FOLDERS = ("/dev/shm", "/tmp")
@@ -103,7 +104,7 @@ def _folders() -> dict[str, int]:
 @cache
 def _devices() -> set[int]:
     """With the kernel's own, which holds memfds, System V segments and anonymous mappings."""
-    with open(os.memfd_create("counterd"), "rb") as file:  # noqa: PTH123
+    with open(memory_file(), "rb") as file:  # noqa: PTH123
         return {os.fstat(file.fileno()).st_dev, *_folders().values()}
 
 

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 from counterd.base.daemon.config import Config
 from counterd.bootstrap import python_command
+from counterd.collectors.raw_calls import memory_file
 
 # In rising order: each does what those before it do.
 Task = Literal["label", "snapshot", "share", "publish"]
@@ -149,7 +150,7 @@ class Batches:
 
     def _spawn(self, order: Order) -> None:
         # A file in memory, since a large order would not fit a pipe and the daemon must not wait.
-        with os.fdopen(os.memfd_create("order"), "w+") as stdin:
+        with os.fdopen(memory_file(), "w+") as stdin:
             json.dump(order._asdict(), stdin)
             stdin.seek(0)
             self._worker = subprocess.Popen(

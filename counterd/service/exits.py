@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from counterd.collectors import raw_calls
+
 
 class Exits:
     """It watches one process for each cgroup."""
@@ -16,9 +18,8 @@ class Exits:
 
     def watch(self, place: str, pid: int, ended: Callable[[], None]) -> None:
         if place not in self._descriptors:
-            # It may have just ended. Linux before 5.3, and Pythons built for it, lack the call.
-            with suppress(OSError, AttributeError):
-                self._descriptors[place] = fd = os.pidfd_open(pid)
+            with suppress(OSError):  # it has just ended, or this is Linux before 5.3
+                self._descriptors[place] = fd = raw_calls.call("pidfd_open", pid, 0)
                 self._selector.register(fd, selectors.EVENT_READ, partial(self._tell, place, ended))
 
     def forget(self, place: str) -> None:

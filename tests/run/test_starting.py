@@ -100,6 +100,18 @@ def test_limits_that_python_cannot_work_in_are_refused(tmp_path, limit, least):
     assert run(least).returncode == 3
 
 
+def test_no_source_fails_in_condas_python_which_lacks_newer_calls(tmp_path):
+    python = Path(
+        os.environ.get("COUNTERD_PYTHONS", ""), sysconfig.get_python_version(), "bin/python"
+    )
+    if not python.exists():
+        pytest.skip("needs this version of Python in COUNTERD_PYTHONS")
+    env = os.environ | {"PYTHONPATH": f"{CHECKOUT}:{sysconfig.get_path('purelib')}"}
+    words = [python, "-m", "counterd", *RUN, "sh", "-c", "sleep 0.3 & sleep 0.3"]
+    said = subprocess.run(words, env=env, cwd=tmp_path, capture_output=True, text=True).stderr
+    assert "peak memory" in said and "failed" not in said
+
+
 def test_the_command_works_through_a_link(tmp_path):
     (tmp_path / "link").symlink_to(SCRIPTS / "counterd")
     assert_runs_as_bare([tmp_path / "link"], tmp_path, {})

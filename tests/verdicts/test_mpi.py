@@ -100,3 +100,8 @@ def test_real_mpis(tmp_path, perf_events, name, settings):
     assert ranks.straggler == 1 and ranks.members[0].label != "compute"
     assert ranks.load_balance == pytest.approx(7 / 12, abs=0.2)  # it has six times the work
     assert ranks.communication_efficiency > 0.5
+    if not settings:
+        whole = [sys.executable, "-m", "counterd", "run", *launcher, "./a.out", "24"]
+        env = {**os.environ, **places}
+        said = subprocess.run(whole, env=env, cwd=tmp_path, capture_output=True, text=True).stderr
+        assert "each rank alone" in said and "Nothing to fix" not in said

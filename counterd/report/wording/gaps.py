@@ -66,7 +66,7 @@ def gap_sentence(gap: said.Gap) -> str:
             return f"{failed}: left out, as `counterd doctor --verify` found wrong counts"
         case said.UncountedTopics(topics):
             lacking = ", ".join(_TOPICS[topic] for topic in topics)
-            return f"{lacking}: no event that was counted gives them"
+            return f"{lacking}: no such event was counted"
         case said.UnseenSpinning(kind):
             return (
                 f"whether some {kind}s spin while they wait for others: there are no timer samples"

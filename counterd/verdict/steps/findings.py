@@ -7,6 +7,7 @@ from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.findings.detect import findings_of, is_too_short
 from counterd.classifiers.findings.profile import Profile
 from counterd.store.facts import MACHINE
+from counterd.store.service import PART
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Vectors
@@ -15,24 +16,38 @@ from counterd.verdict.statements import UsualFor
 from counterd.verdict.step import Stage, Step
 
 _ONE_THREAD = 1.2  # CPUs while it runs
-_NOTABLE_FLOATS = 0.1  # of the job's time
+_NOTABLE_FLOATS, _NOTABLE_MPI = 0.1, 0.25  # of the job's time
 
 
 def add_findings(measured: Measurements, judgement: Judgement) -> Judgement:
+    if judgement.cpus_allotted == 1:
+        judgement = _without_trying_threads(judgement)
     if is_too_short(measured.whole.time):
         return judgement
     profile = _with_reservations(profile_of(measured, judgement), measured, judgement)
-    is_alone = profile.cpu_s < _ONE_THREAD * profile.running_s
-    unfit = (
-        UsualFor(judgement.label) if is_alone and LABELS[judgement.label].measures_threads else None
-    )
+    if profile.cpu_s < _ONE_THREAD * profile.running_s:
+        judgement = _without_trying_threads(judgement)
+    is_examined = sum(spot.samples for spot in profile.spots) >= LEAST_SAMPLES
+    if _hides_ranks(measured, judgement):
+        is_examined = False
+        judgement = replace(judgement, measure_next=(UsualFor("communication"),))
     return replace(
         judgement,
-        measure_next=tuple(step for step in judgement.measure_next if step != unfit),
         findings=tuple(findings_of(profile)),
-        was_examined=sum(spot.samples for spot in profile.spots) >= LEAST_SAMPLES,
+        was_examined=is_examined,
         vectors=_vectors(profile),
     )
+
+
+def _without_trying_threads(judgement: Judgement) -> Judgement:
+    unfit = UsualFor(judgement.label) if LABELS[judgement.label].measures_threads else None
+    return replace(judgement, measure_next=tuple(s for s in judgement.measure_next if s != unfit))
+
+
+def _hides_ranks(measured: Measurements, judgement: Judgement) -> bool:
+    """A record of the launcher shows that ranks wait, but not for which of them."""
+    in_mpi = sum(call.share for call in judgement.mpi_calls)
+    return in_mpi >= _NOTABLE_MPI and measured.job.fact(PART) is None
 
 
 def _with_reservations(profile: Profile, measured: Measurements, judgement: Judgement) -> Profile:
