@@ -146,7 +146,7 @@ def main():
     print(table.round(2).to_string())
     for title, rows in (("five sets", table.drop(UNFITTED)), ("with PolyBench", table)):
         means = rows.mean()
-        print(f"{title}: {means.counterd:.3f} (target 0.80; IPC < 1: {means['IPC < 1']:.2f})")
+        print(f"{title}: {means.counterd:.3f} (IPC < 1: {means['IPC < 1']:.2f})")
     model = fit(fitted_on)
     print(model)
     if write:
