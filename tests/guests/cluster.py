@@ -24,26 +24,14 @@ StorageType=accounting_storage/mysql
 StorageHost=127.0.0.1
 StorageUser=root
 """,
-    "etc/slurm/slurm.conf": """\
-ClusterName=test
+    "etc/slurm/slurm.conf": f"""{x86.SLURM_SETTINGS}\
 SlurmctldHost=node1
-SlurmUser=slurm
-StateSaveLocation=/var/lib/slurm/slurmctld
-SlurmdSpoolDir=/var/lib/slurm/slurmd
-SlurmctldPidFile=/run/slurmctld.pid
-SlurmdPidFile=/run/slurmd.pid
-ProctrackType=proctrack/cgroup
-TaskPlugin=task/cgroup,task/affinity
-SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 DefMemPerCPU=500
-SchedulerParameters=batch_sched_delay=0,sched_interval=2,bf_interval=2
 AccountingStorageType=accounting_storage/slurmdbd
 AccountingStorageHost=node2
 JobAcctGatherType=jobacct_gather/linux
 JobAcctGatherFrequency=3
-MpiDefault=none
-ReturnToService=2
 # Emulated machines are slow, and a test must not depend on how slow.
 MessageTimeout=60
 BatchStartTimeout=300

@@ -39,17 +39,8 @@ mkdir /new/share
 [ -d /new/share/overlay ] && cp -a /new/share/overlay/* /new
 exec switch_root /new /sbin/init
 """
-FILES = {
-    "etc/hostname": "node1\n",
-    "etc/hosts": "127.0.0.1 localhost node1\n",
-    "etc/resolv.conf": "",
-    "etc/slurm/cgroup.conf": "CgroupPlugin=autodetect\nConstrainCores=yes\n",
-    # Slurm drains the node when a hook pattern matches no file.
-    "etc/slurm/prolog.d/nothing": "#!/bin/sh\n",
-    "etc/slurm/epilog.d/nothing": "#!/bin/sh\n",
-    "etc/slurm/slurm.conf": """\
+SLURM_SETTINGS = """\
 ClusterName=test
-SlurmctldHost=node1(127.0.0.1)
 SlurmUser=slurm
 StateSaveLocation=/var/lib/slurm/slurmctld
 SlurmdSpoolDir=/var/lib/slurm/slurmd
@@ -58,13 +49,19 @@ SlurmdPidFile=/run/slurmd.pid
 ProctrackType=proctrack/cgroup
 TaskPlugin=task/cgroup,task/affinity
 SelectType=select/cons_tres
-SelectTypeParameters=CR_Core
-SchedulerParameters=batch_sched_delay=0,sched_interval=2
+SchedulerParameters=batch_sched_delay=0,sched_interval=2,bf_interval=2
 MpiDefault=none
-MailProg=/bin/true
 ReturnToService=2
-Prolog=/etc/slurm/prolog.d/*
-Epilog=/etc/slurm/epilog.d/*
+"""
+FILES = {
+    "etc/hostname": "node1\n",
+    "etc/hosts": "127.0.0.1 localhost node1\n",
+    "etc/resolv.conf": "",
+    "etc/slurm/cgroup.conf": "CgroupPlugin=autodetect\nConstrainCores=yes\n",
+    "etc/slurm/slurm.conf": f"""{SLURM_SETTINGS}\
+SlurmctldHost=node1(127.0.0.1)
+SelectTypeParameters=CR_Core
+MailProg=/bin/true
 NodeName=node1 NodeAddr=127.0.0.1 CPUs=2 CoresPerSocket=2 RealMemory=1024
 PartitionName=main Nodes=node1 Default=YES State=UP
 """,
