@@ -175,7 +175,13 @@ def _collection(build: type, item_kind: Any) -> Decoder:
     def collection(data: Any) -> Any:
         if type(data) is not list:
             raise _unexpected(data, "a list")
-        return build([_decode_at(index, item, each) for index, each in enumerate(data)])
+        decoded = []
+        try:
+            for each in data:
+                decoded.append(item(each))
+        except MismatchError as error:
+            raise error.inside(len(decoded)) from None
+        return build(decoded)
 
     return collection
 
@@ -223,7 +229,14 @@ def _record(kind: Any) -> Decoder:
             raise _unexpected(data, "an object")
         if not required <= data.keys():
             raise MismatchError(f"{min(required - data.keys())} is missing")
-        return kind(**{n: _decode_at(n, field, data[n]) for n, field in fields() if n in data})
+        decoded = {}
+        try:
+            for name, field in fields():
+                if name in data:
+                    decoded[name] = field(data[name])
+        except MismatchError as error:
+            raise error.inside(name) from None
+        return kind(**decoded)
 
     return record
 

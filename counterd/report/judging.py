@@ -1,6 +1,6 @@
 """Verdicts on jobs: the way into the analysis for everything above."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
@@ -29,6 +29,7 @@ from counterd.verdict.whole_jobs import joined
 
 # Its shape is that of the counterd that wrote it, so it is decoded only if the rules are ours.
 VERDICT = Fact[object]("verdict")
+_REQUIRED = ("name", "label", "confidence", "basis", "evidence", "interference")
 
 
 def judge(job: Job) -> Verdict:
@@ -55,12 +56,16 @@ def judge_files(
     return [verdict_of(each) for each in joined(judgements) if each]
 
 
-def saved_verdict(job: Job) -> Verdict:
-    """The verdict without what the job resembles. Quick for a file that carries a current one."""
+def saved_verdict(job: Job, only: Collection[str] = ()) -> Verdict:
+    """The verdict without what the job resembles. Quick for a file that carries a current one.
+
+    It is quicker still with `only`, the optional fields that the caller reads.
+    """
     saved = job.fact(VERDICT)
     if isinstance(saved, dict) and saved.get("rules") == RULES_VERSION:
         with suppress(ValueError):
-            return decode(Verdict, {**saved, "path": str(job.path)})
+            wanted = {key: saved[key] for key in (*_REQUIRED, *only) if key in saved}
+            return decode(Verdict, {**(wanted if only else saved), "path": str(job.path)})
     return verdict_of(judge_alone(job))
 
 

@@ -15,7 +15,7 @@ BEGIN IMMEDIATE;
 DROP TABLE IF EXISTS files;
 DROP TABLE IF EXISTS folders;
 DROP TABLE IF EXISTS sealed;
-CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs TEXT);
+CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs BLOB, checksum INTEGER);
 CREATE TABLE folders (path BLOB PRIMARY KEY, stamp TEXT, files BLOB, folders BLOB) WITHOUT ROWID;
 CREATE TABLE sealed (path BLOB, day INTEGER, names BLOB, PRIMARY KEY (path, day));
 PRAGMA user_version = {version:d};
@@ -26,7 +26,8 @@ class CachedFile(NamedTuple):
     path: bytes
     stamp: str  # changes when the file does
     problem: bytes | None
-    jobs: str  # JSON
+    jobs: bytes
+    checksum: int
 
 
 class CachedFolder(NamedTuple):
@@ -78,7 +79,7 @@ class FleetCache:
             self._write(f"DELETE FROM {table} WHERE {_BELOW}", map(_ends, folders))
 
     def keep_files(self, files: Iterable[CachedFile]) -> None:
-        self._write("REPLACE INTO files VALUES (?, ?, ?, ?)", files)
+        self._write("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
     def keep_folders(self, folders: Iterable[CachedFolder]) -> None:
         self._write("REPLACE INTO folders VALUES (?, ?, ?, ?)", folders)

@@ -94,7 +94,8 @@ def is_sqlite(path: Path) -> bool:
 
 
 def has_live_log(path: Path) -> bool:
-    return Path(f"{path.resolve()}-wal").exists() or live_file(path) is not None
+    log = f"{path.resolve() if path.is_symlink() else path}-wal"
+    return os.access(log, os.F_OK) or live_file(path) is not None
 
 
 def check_header(path: Path) -> None:

@@ -198,7 +198,7 @@ def jobs_in(connection: Connection, path: Path, *, are_own: bool) -> list[Job]:
 
 @contextmanager
 def _readable(path: Path) -> Iterator[str]:
-    path = Path(os.path.realpath(path))
+    path = path.resolve() if path.is_symlink() else path.absolute()
     log, index = f"{path}-wal", f"{path}-shm"
     if not os.access(log, os.F_OK) and not is_copy(path):
         # Closed files never change, and `immutable` needs neither locks nor a writable folder.

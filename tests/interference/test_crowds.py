@@ -1,7 +1,5 @@
 """Among very many neighbours only the likely ones are weighed, with the same result."""
 
-import base64
-
 import numpy as np
 import pytest
 
@@ -27,7 +25,7 @@ def crowd(count, seed):
             lost_s=1.0,
             episodes=[(0, seconds / 4), (seconds / 2, seconds)],
             apart=[f"u{random.integers(count)}"],
-            use=base64.b64encode(use.astype("<f2").tobytes()).decode(),
+            use=use.astype("<f2").tobytes(),
         )
 
 

@@ -213,6 +213,13 @@ def test_a_damaged_index_is_built_again(archive, index):
         assert fleet(archive).files_read == 0
 
 
+def test_a_changed_byte_in_the_index_changes_no_figure(archive, index):
+    fleet(archive)
+    index.write_bytes(index.read_bytes().replace(b"\x03bob", b"\x03rob"))
+    found = fleet(archive)
+    assert (found.files_read, hours(found.by_user)) == (2, {"ann": 5, "bob": 3})
+
+
 def test_without_a_cache_folder_it_still_answers(archive, tmp_path):
     (tmp_path / "cache").write_text("a file")
     found = fleet(archive)

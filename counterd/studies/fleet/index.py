@@ -1,8 +1,9 @@
 """What each file of an archive holds, kept in the user's cache so that it is read only once."""
 
 import gc
-import json
+import marshal
 import os
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ from counterd.studies.fleet.walk import Walk
 from counterd.studies.runner.executor import Executor
 from counterd.verdict.judge import RULES_VERSION
 
-_RECORD_VERSION = 3  # raise it when the tables or `JobRecord` change, or how one is made
+_RECORD_VERSION = 4  # raise it when the tables or `JobRecord` change, or how one is made
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
 _MOST_FILES_IN_CHUNK = 500
 _AHEAD_BYTES = 128 << 10
@@ -30,7 +31,6 @@ _RECURRING = [
     *map(_AT, ("cluster", "account", "partition", "state")),
 ]
 _MOSTLY_EQUAL = [(_AT("whole"), _AT("uuid")), (_AT("own_id"), _AT("job"))]
-_MOSTLY_EMPTY, _SAVINGS = [_AT("episodes"), _AT("apart")], _AT("savings")
 
 
 class Contents(NamedTuple):
@@ -77,14 +77,16 @@ class Index:
             files = len(unread)
             for cached in self._cache.files(list(map(os.fsencode, unread))):
                 path = os.fsdecode(cached.path)
-                found = _decode(path, cached.jobs) if unread[path] == cached.stamp else None
+                found = _decode(path, cached) if unread[path] == cached.stamp else None
                 if found is not None:
                     del unread[path]
                     records += found
                     if cached.problem:
                         skipped.append(os.fsdecode(cached.problem))
         for chunk in _read_in_chunks(sorted(unread), executor, progress):
-            records += [_compact([*record]) for file in chunk for record in file.records]
+            for file in chunk:
+                file.records[:] = map(_compact, file.records)
+                records += file.records
             skipped += [file.problem for file in chunk if file.problem]
             accounting += [Path(file.path) for file in chunk if file.is_accounting]
             self._cache.keep_files(_encode(f, unread[f.path]) for f in chunk if f.is_settled)
@@ -140,25 +142,25 @@ def _read_file(name: str) -> _File:
 
 
 def _encode(file: _File, stamp: str) -> CachedFile:
-    jobs = json.dumps([record[1:] for record in file.records], separators=(",", ":"))
-    return CachedFile(os.fsencode(file.path), stamp, os.fsencode(file.problem or "") or None, jobs)
+    """Of Python's formats, marshal is read fastest, and keeps what `_compact` has shared."""
+    jobs = marshal.dumps([record[1:] for record in file.records])
+    problem = os.fsencode(file.problem or "") or None
+    return CachedFile(os.fsencode(file.path), stamp, problem, jobs, zlib.crc32(jobs))
 
 
-def _decode(path: str, jobs: str) -> list[JobRecord] | None:
-    try:
-        return [_compact([path, *values]) for values in json.loads(jobs)]
-    except (TypeError, ValueError, IndexError):
-        return None
+def _decode(path: str, cached: CachedFile) -> list[JobRecord] | None:
+    if isinstance(cached.jobs, bytes) and zlib.crc32(cached.jobs) == cached.checksum:
+        with suppress(ValueError):  # a later Python wrote it
+            return [JobRecord._make((path, *values)) for values in marshal.loads(cached.jobs)]
+    return None
 
 
-def _compact(values: list[Any]) -> JobRecord:
+def _compact(record: JobRecord) -> JobRecord:
     """An archive's records are all in memory, so what they have in common is kept once."""
+    values: list[Any] = [*record]
     for at in _RECURRING:
         values[at] = values[at] and intern(values[at])
     for at, twin in _MOSTLY_EQUAL:
         if values[at] == values[twin]:
             values[at] = values[twin]
-    for at in _MOSTLY_EMPTY:
-        values[at] = values[at] or ()
-    values[_SAVINGS] = tuple([(intern(name), share) for name, share in values[_SAVINGS]])
     return JobRecord._make(values)

@@ -1,8 +1,9 @@
 """The jobs of a period as columns, so that a million add up quickly. NaN is not known."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -95,8 +96,7 @@ class Ledger:
     ) -> None:
         """`wanted` has, for some columns of text, the values to keep."""
         self._records, self._rows = records, rows
-        own = dict(zip(JobRecord._fields, zip(*records, strict=True), strict=bool(records)))
-        texts, numbers = _texts(own, rows), _numbers(own, rows)
+        texts, numbers = _texts(records, rows), _numbers(records, rows)
         keeps = np.concatenate([np.ones(len(records), bool), rows.are_left()])
         keeps &= period.holds(numbers["start"], numbers["start"] + numbers["held_s"])
         for name, values in wanted.items():
@@ -146,9 +146,7 @@ class Ledger:
         for row, record in enumerate(self.recorded()):
             for name, share in record.savings:
                 shares.setdefault(name, {})[row] = share
-        shares.pop(
-            "growth", None
-        )  # its fix saves no time, and the request says what memory it needs
+        shares.pop("growth", None)  # its fix saves no time, and the request has the memory
         found = {}
         for resource, name in UNUSED.items():
             wasteful[resource][list(shares.pop(name))] = True
@@ -161,17 +159,21 @@ class Ledger:
         return {name: savings for name, savings in found.items() if savings.hours.sum() > 0}
 
 
-def _texts(own: Mapping[str, Sequence[str | None]], rows: Rows) -> dict[str, Coded]:
+def _column(records: Sequence[JobRecord], name: str) -> list[Any]:
+    return list(map(attrgetter(name), records))
+
+
+def _texts(records: Sequence[JobRecord], rows: Rows) -> dict[str, Coded]:
     theirs = {
         name: Coded.of(rows.texts(column)).renamed(application_named if column == "names" else str)
         for name, column in _TEXTS.items()
     }
     theirs["label"] = Coded(np.zeros(len(rows), np.intp), ["unknown"])
     theirs["cause"] = theirs["label"]._replace(names=[None])
-    return {name: Coded.of(own.get(name, ())).then(coded) for name, coded in theirs.items()}
+    return {name: Coded.of(_column(records, name)).then(coded) for name, coded in theirs.items()}
 
 
-def _numbers(own: Mapping[str, Iterable[object]], rows: Rows) -> dict[str, Amounts]:
+def _numbers(records: Sequence[JobRecord], rows: Rows) -> dict[str, Amounts]:
     elapsed_s, starts = rows.numbers("elapsed_s"), rows.numbers("starts")
     per_second, nothing = 1 / np.where(elapsed_s > 0, elapsed_s, np.nan), np.zeros(len(rows))
     has_ended = Coded.of(rows.texts("states")).among(("", *FINAL_STATES))
@@ -189,7 +191,7 @@ def _numbers(own: Mapping[str, Iterable[object]], rows: Rows) -> dict[str, Amoun
         "is_dated": ~np.isnan(starts),
     }
     return {
-        name: np.concatenate([np.array(own.get(name, ()), float), theirs[name]])
+        name: np.concatenate([np.array(_column(records, name), float), theirs[name]])
         for name in _NUMBERS
     }
 

@@ -1,9 +1,9 @@
 """A job in a few plain values: all that the fleet view needs once its file is closed."""
 
-import base64
-import json
+import marshal
 import re
 from collections.abc import Iterable, Sequence
+from sys import intern
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +41,14 @@ _SAYS_NOTHING = re.compile(r"job(_\w+)?|\d[\w.\[\]]*|sbatch|wrap|interactive|STD
 _LAUNCHERS = re.compile(r"slurm.*|srun|mpi(run|exec).*|hydra.*|orted|(ba|da|z|t?c)?sh|sed|pbs_.*")
 _LONGEST_NAME = 200
 _LARGEST_FLOAT16 = 65_504
+_OF_VERDICT = (
+    *("cpus_used", "cpus_allotted", "findings", "request"),
+    *("hotspots", "processes"),  # which name an application
+)
 
 
 class JobRecord(NamedTuple):
-    """One job, or one of its nodes or ranks. The fleet's index holds these as JSON."""
+    """One job, or one of its nodes or ranks. An archive's are all in memory, so they are packed."""
 
     path: str
     uuid: str
@@ -69,7 +73,7 @@ class JobRecord(NamedTuple):
     lost_core_s: float = 0.0
     episodes: Sequence[Sequence[float]] = ()  # when it was slowed through `cause`, from its start
     apart: Sequence[str] = ()  # the uuids of neighbours that cannot have taken its CPUs
-    use: str = ""  # packed, since an archive's are all in memory
+    use: bytes = b""
     job: str | None = None  # as the scheduler's users know it
     own_id: str | None = None  # an array's task has two
     cluster: str | None = None
@@ -83,18 +87,18 @@ class JobRecord(NamedTuple):
     gpus: float | None = None
     gpus_used: float | None = None
     savings: Sequence[tuple[str, float]] = ()  # each finding, and the most time that it can save
-    packed_findings: str = ""
-    packed_request: str = ""
+    packed_findings: bytes = b""
+    packed_request: bytes = b""
 
     @property
     def findings(self) -> list[Finding]:
-        return [Finding(*each) for each in json.loads(self.packed_findings or "[]")]
+        return [*map(Finding._make, marshal.loads(self.packed_findings))] if self.savings else []
 
     @property
     def request(self) -> Request | None:
         if not self.packed_request:
             return None
-        allocation, used, *middle, efficiency, wanted, tasks = json.loads(self.packed_request)
+        allocation, used, *middle, efficiency, wanted, tasks = marshal.loads(self.packed_request)
         parts = Efficiency(*efficiency), wanted and NextRequest(*wanted), tasks
         return Request._make([Allocation(*allocation), Use(*used), *middle, *parts])
 
@@ -107,11 +111,11 @@ class JobRecord(NamedTuple):
         )
 
     def with_findings(self, findings: Sequence[Finding]) -> "JobRecord":
-        savings = [
-            (each.id, round(min(each.share, 1 - 1 / (each.gain_at_most or float("inf"))), 3))
-            for each in findings
-        ]
-        return self._replace(savings=savings, packed_findings=_packed(findings) if findings else "")
+        savings = tuple(
+            (intern(f.id), round(min(f.share, 1 - 1 / (f.gain_at_most or float("inf"))), 3))
+            for f in findings
+        )
+        return self._replace(savings=savings, packed_findings=_packed(findings))
 
     def with_request(self, request: Request) -> "JobRecord":
         """A request that is whole, and that a scheduler told, also gives the amounts."""
@@ -158,7 +162,7 @@ def distinct(records: Iterable[JobRecord]) -> list[JobRecord]:
 
 
 def record_of(job: Job) -> JobRecord:
-    verdict = saved_verdict(job)
+    verdict = saved_verdict(job, only=_OF_VERDICT)
     info, part, slowed = job.info, job.fact(PART), verdict.interference
     elapsed_s, used = info.elapsed_s or 0, verdict.cpus_used
     start = info.started_at if info.started_at else job.path.stat().st_mtime - elapsed_s
@@ -194,9 +198,9 @@ def record_of(job: Job) -> JobRecord:
         (slowed["slowdown"] or 1.0) if cause else 1.0,
         lost_s,
         lost_s * (cores or used or 0.0),
-        [(each["start_s"], each["end_s"]) for each in episodes],
-        neighbours_on_other_cpus(job) if cause == "cpu" else [],
-        _packed_use(job) if is_recorded else "",
+        tuple((each["start_s"], each["end_s"]) for each in episodes),
+        tuple(neighbours_on_other_cpus(job)) if cause == "cpu" else (),
+        _packed_use(job) if is_recorded else b"",
         gib=limit and limit / GIB,
         gib_used=info.peak_memory and info.peak_memory / GIB,
     ).with_findings(verdict.findings)
@@ -223,19 +227,20 @@ def application_named(name: str) -> str:
     return UNNAMED if not name or _SAYS_NOTHING.fullmatch(name) else name
 
 
-def _packed(values: object) -> str:
-    return json.dumps(values, separators=(",", ":"))
+def _packed(values: Iterable[object]) -> bytes:
+    """marshal takes only Python's own types, and so no named tuple."""
+    return marshal.dumps([tuple(each) if isinstance(each, tuple) else each for each in values])
 
 
-def _packed_use(job: Job) -> str:
-    use = saved_use(job)
-    rates = np.array([use.cpus, use.storage_mb_s], float).reshape(2, USE_STEPS)
-    return base64.b64encode(rates.clip(0, _LARGEST_FLOAT16).astype("<f2").tobytes()).decode()
+def _packed_use(job: Job) -> bytes:
+    """Without its final zeros, as most jobs leave storage alone."""
+    rates = np.array(saved_use(job), float).clip(0, _LARGEST_FLOAT16)
+    return rates.astype("<f2").tobytes().rstrip(b"\0")
 
 
 def unpack_use(records: Sequence[JobRecord]) -> NDArray[np.float16]:
     """For each record, its CPUs and then its storage, in each step."""
-    packed = b"".join(base64.b64decode(record.use) for record in records)
+    packed = b"".join(record.use.ljust(4 * USE_STEPS, b"\0") for record in records)
     return np.frombuffer(packed, "<f2").reshape(-1, 2, USE_STEPS)
 
 
