@@ -67,7 +67,7 @@ def test_every_tick_has_its_rows_and_a_job_keeps_its_phases(rig):
         LEFT JOIN (SELECT * FROM readings WHERE grp = 0) USING (job, tick) WHERE job = ?1"""
     accounted, counted, busy = zip(*found.query(query), strict=True)
     assert len(accounted) > 12 and None not in accounted + busy
-    assert sum(accounted) == pytest.approx(used_us, rel=0.06)
+    assert sum(accounted) == pytest.approx(used_us, rel=0.02)
     misplaced = sum(abs(a - c) for a, c in zip(accounted, counted, strict=True))
     assert misplaced < 0.15 * used_us + 2 * abs(sum(counted) - used_us)
     counts = found.facts["verdict"]["counts"]
