@@ -90,9 +90,28 @@ def mismatch(job: Profile, reference: Profile) -> float:
         ours, theirs = job[name], reference[name]
         gap = ours - theirs if name.startswith("code") else math.sqrt(ours) - math.sqrt(theirs)
         total += gap * gap / (spread * spread + noise * of_one_sample * of_one_sample)
-    # Tight loops are much alike in many programs; a large body of hot code is seldom matched.
-    allowed = _ALLOWED + _ALLOWED_PER_DOUBLING * job["code_lines"]
-    return math.sqrt(total / len(SPREADS)) / allowed
+    return math.sqrt(total / len(SPREADS)) / _allowed(job)
+
+
+def outline(profile: Profile) -> list[float] | None:
+    """The fingerprint, if there is one, in units of the widest spread that any job is allowed."""
+    if not has_fingerprint(profile):
+        return None
+    return [
+        (profile[name] if name.startswith("code") else math.sqrt(profile[name]))
+        / math.sqrt(spread**2 + of_one_sample**2 / _NOISIEST_SAMPLES)
+        for name, (spread, of_one_sample) in SPREADS.items()
+    ]
+
+
+def may_match(job: Profile, ours: Sequence[float], theirs: Sequence[float]) -> bool:
+    """By their outlines. It rules out most references, far more quickly than `mismatch`."""
+    return math.dist(ours, theirs) <= _allowed(job) * math.sqrt(len(SPREADS))
+
+
+def _allowed(job: Profile) -> float:
+    """Tight loops are much alike in many programs; a large body of hot code is seldom matched."""
+    return _ALLOWED + _ALLOWED_PER_DOUBLING * job["code_lines"]
 
 
 def has_fingerprint(profile: Profile) -> bool:

@@ -4,12 +4,14 @@ import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
+from itertools import repeat
+from operator import sub, truediv
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from counterd.classifiers.core.diagnosis import Basis
-from counterd.classifiers.core.fingerprint import has_fingerprint, mismatch
+from counterd.classifiers.core.fingerprint import may_match, mismatch, outline
 from counterd.classifiers.core.traits import RANKED, TRAITS, Profile, coordinates
 
 SHIPPED = Path(__file__).with_name("references")
@@ -39,6 +41,13 @@ class Reference:
     def coordinates(self) -> dict[str, float]:
         return coordinates(self.profile)
 
+    @cached_property
+    def outline(self) -> list[float] | None:
+        return outline(self.profile)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
 
 class Resemblance(NamedTuple):
     name: str
@@ -55,15 +64,12 @@ class Resemblance(NamedTuple):
 def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Resemblance]:
     """Each name once, the nearest first. A name is compared on the best evidence that it has."""
     job = coordinates(profile)
-    narrowest: dict[str, float] = {}
-    for name, spread in (pair for reference in references for pair in reference.spreads.items()):
-        narrowest[name] = min(spread, narrowest.get(name, spread))
     best: dict[str, tuple[int, float, str]] = {}
-    for reference in references:
-        if shared := _comparable(job, reference.coordinates):
-            basis = max(_BASES.index(TRAITS[name].basis) for name in shared)
-            found = -basis, _distance(job, reference, shared, narrowest), reference.title
-            best[reference.name] = min(found, best.get(reference.name, found))
+    for basis, shared, members in _comparisons(tuple(job), tuple(references)):
+        ours = [job[name] for name in shared]
+        for each in members:
+            found = -basis, _distance(ours, each), each.title
+            best[each.name] = min(found, best.get(each.name, found))
     # Agreement in accounting alone says nothing beside agreement in what a program does.
     telling = {name: found for name, found in best.items() if _BASES[-found[0]] != "accounting"}
     nearest = sorted((telling or best).items(), key=lambda item: item[1][1])
@@ -75,13 +81,14 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
 
 def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
     """The reference that runs the same code or, where either has no samples, counts the same."""
-    job, sampled = coordinates(profile), has_fingerprint(profile)
+    job, sampled = coordinates(profile), outline(profile)
     scores = []
     for reference in references:
         if reference.name.startswith(PATTERNS):
             continue
-        if sampled and has_fingerprint(reference.profile):
-            scores.append((mismatch(profile, reference.profile), reference.name))
+        if sampled and reference.outline:
+            if may_match(profile, sampled, reference.outline):
+                scores.append((mismatch(profile, reference.profile), reference.name))
         elif not reference.spreads:
             theirs = reference.coordinates
             counted = [n for n in job if n in theirs and TRAITS[n].basis == "counters"]
@@ -92,28 +99,52 @@ def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
     return name if score < 1 else None
 
 
-def _comparable(job: Profile, reference: Profile) -> list[str]:
-    """The traits that both have. Where both have a rank, it replaces the raw counter."""
-    shared = [name for name in job if name in reference]
-    return [name for name in shared if RANKED.get(name) not in shared]
+class _Comparison(NamedTuple):
+    """What does not depend on the job's values, since an archive's jobs have the same traits."""
+
+    name: str
+    title: str
+    theirs: list[float]
+    widths: list[float]
+    cost: float
 
 
-def _distance(
-    job: Profile, reference: Reference, shared: Sequence[str], narrowest: Profile
-) -> float:
+@lru_cache(maxsize=16)
+def _comparisons(
+    traits: tuple[str, ...], references: tuple[Reference, ...]
+) -> list[tuple[int, tuple[str, ...], list[_Comparison]]]:
+    """The references by their basis and the traits that they share with the job."""
+    narrowest: dict[str, float] = {}
+    for name, spread in (pair for reference in references for pair in reference.spreads.items()):
+        narrowest[name] = min(spread, narrowest.get(name, spread))
+    groups: dict[tuple[str, ...], list[_Comparison]] = {}
+    for each in references:
+        both = [name for name in traits if name in each.coordinates]
+        # Where both have a rank, it replaces the raw counter.
+        if shared := tuple(name for name in both if RANKED.get(name) not in both):
+            widths = [each.spreads.get(name, 1.0) * math.sqrt(_T_DEGREES) for name in shared]
+            # Agreement on a trait or two is no closeness.
+            cost = _COST_OF_IGNORANCE * max(0, _ENOUGH_TRAITS - len(shared))
+            cost += 2 * sum(
+                math.log(each.spreads[n] / narrowest[n]) for n in shared if n in each.spreads
+            )
+            theirs = [each.coordinates[name] for name in shared]
+            comparison = _Comparison(each.name, each.title, theirs, widths, cost)
+            groups.setdefault(shared, []).append(comparison)
+    return [
+        (max(_BASES.index(TRAITS[name].basis) for name in shared), shared, members)
+        for shared, members in groups.items()
+    ]
+
+
+def _distance(ours: Sequence[float], other: _Comparison) -> float:
     """A root mean square, in which no single trait can outweigh all others.
 
     Each cost is the surprise under Student's t, so a trait that varies widely counts for less.
     """
-    # Agreement on a trait or two is no closeness.
-    cost = _COST_OF_IGNORANCE * max(0, _ENOUGH_TRAITS - len(shared))
-    theirs, spreads = reference.coordinates, reference.spreads
-    for name in shared:
-        spread = spreads.get(name, 1.0)
-        gap = (job[name] - theirs[name]) / spread
-        cost += (_T_DEGREES + 1) * math.log1p(gap**2 / _T_DEGREES)
-        cost += 2 * math.log(spread / narrowest[name]) if name in spreads else 0
-    return math.sqrt(cost / max(len(shared), _ENOUGH_TRAITS))
+    gaps = map(truediv, map(sub, ours, other.theirs), other.widths)
+    surprise = 2 * (_T_DEGREES + 1) * math.log(math.prod(map(math.hypot, gaps, repeat(1.0))))
+    return math.sqrt((other.cost + surprise) / max(len(ours), _ENOUGH_TRAITS))
 
 
 def closeness(distance: float, limits: Mapping[Closeness, float] = _DISTANCES) -> Closeness:

@@ -28,6 +28,12 @@ def print_json(document: object, long_lists: Mapping[str, Iterable[str]] | None 
     click.echo(text)
 
 
+def print_json_lines(key: str, items: Iterable[object]) -> None:
+    """One document with an item on each line, since indenting makes Python's encoder slow."""
+    lines = (json.dumps(plain(item), allow_nan=False) for item in items)
+    click.echo(f"{{{json.dumps(key)}: [\n" + ",\n".join(lines) + "\n]}")
+
+
 def warn(message: str) -> None:
     click.echo(f"counterd: {terminal_safe(message)}", err=True)
 

@@ -15,15 +15,17 @@ from counterd.report.wording.findings import finding_in_words
 from counterd.report.wording.gaps import gap_sentence, remark_sentence
 from counterd.report.wording.neighbours import own_delay_sentence
 from counterd.report.wording.ranks import MOST_LISTED
+from counterd.report.wording.resemblance import resemblance_sections
 from counterd.report.wording.sections import sections_of
 from counterd.store.facts import USE, Fact
 from counterd.store.reader import Job
+from counterd.store.service import PART
 from counterd.store.writer import JobWriter
 from counterd.verdict.batch import judge_each
 from counterd.verdict.judge import RULES_VERSION, judge_alone, judge_job
 from counterd.verdict.judgement import Assessment, Judgement
-from counterd.verdict.ranks import judged, merge_parts
-from counterd.verdict.resemblance import add_resemblance
+from counterd.verdict.ranks import Judged, judged, merge_parts
+from counterd.verdict.resemblance import add_resemblance, match_of
 from counterd.verdict.use import use_over_time
 from counterd.verdict.whole_jobs import joined
 
@@ -50,10 +52,14 @@ def judge_files(
     merge: bool = False,
 ) -> list[Verdict]:
     """Among several files, or with `merge`, the parts of a parallel job get one verdict."""
-    found = judge_each(paths, skipped, progress)
-    merges = merge or len(paths) > 1 or any(path.is_dir() for path in paths)
-    judgements = merge_parts(found) if merges else [each.judgement for each in found]
-    return [verdict_of(each) for each in joined(judgements) if each]
+    found = judge_each(paths, skipped, progress, saved=_saved_and_matched)
+    wholes: Sequence[Judgement | Verdict]
+    if merge or len(paths) > 1 or any(path.is_dir() for path in paths):
+        wholes = merge_parts(found)
+    else:
+        wholes = [each.judgement if isinstance(each, Judged) else each for each in found]
+    kept = filter(None, joined(wholes))
+    return [verdict_of(each) if isinstance(each, Judgement) else each for each in kept]
 
 
 def saved_verdict(job: Job, only: Collection[str] = ()) -> Verdict:
@@ -61,12 +67,30 @@ def saved_verdict(job: Job, only: Collection[str] = ()) -> Verdict:
 
     It is quicker still with `only`, the optional fields that the caller reads.
     """
+    return _if_current(job, only) or verdict_of(judge_alone(job))
+
+
+def _if_current(job: Job, only: Collection[str] = ()) -> Verdict | None:
     saved = job.fact(VERDICT)
     if isinstance(saved, dict) and saved.get("rules") == RULES_VERSION:
         with suppress(ValueError):
             wanted = {key: saved[key] for key in (*_REQUIRED, *only) if key in saved}
             return decode(Verdict, {**(wanted if only else saved), "path": str(job.path)})
-    return verdict_of(judge_alone(job))
+    return None
+
+
+def _saved_and_matched(job: Job) -> Verdict | None:
+    """Not for a part or a task, whose verdict depends on the others."""
+    if not (verdict := _if_current(job)) or not verdict.finished:
+        return None
+    told, part = verdict.request and verdict.request.allocation, job.fact(PART)
+    is_whole = not part or (told and part.kind == "node" and (part.size or told.nodes) == 1)
+    if not is_whole or (told and told.array):
+        return None
+    found = match_of(job, verdict)
+    verdict = replace(verdict, recognised=found.recognised, resembles=found.resembles)
+    sections = {**verdict.sections, **resemblance_sections(verdict, found.likeness)}
+    return replace(verdict, sections=sections)
 
 
 def store_verdict(writer: JobWriter, *, with_resemblance: bool = False) -> Verdict:

@@ -14,7 +14,7 @@ from counterd.store.reader import Job
 from counterd.store.rows import Ending, JobInfo
 from counterd.store.service import PART, Part
 from counterd.verdict.host import MOST_HOTSPOTS
-from counterd.verdict.judgement import Judgement
+from counterd.verdict.judgement import Assessment, Judgement
 from counterd.verdict.parts import (
     MOST_LINES,
     Hotspot,
@@ -31,6 +31,7 @@ from counterd.verdict.reservations import with_unused
 from counterd.verdict.statements import Experiment, Rebalance, UnseenSpinning, UsualFor
 
 Shared = TypeVar("Shared", Line, Wait, MpiCall)
+Whole = TypeVar("Whole", bound=Assessment)
 
 _NOTABLE_IMBALANCE, _LEAST_LOST_SHARE, _LEAST_LOST_S = 1.15, 0.1, 0.1
 _CROWDED, _LEAST_WORK_SHARE = 0.1, 0.03  # of the run: waiting for a CPU, and working
@@ -91,11 +92,15 @@ class _Piece(NamedTuple):
     judgement: Judgement
 
 
-def merge_parts(jobs: Iterable[Judged]) -> list[Judgement]:
+def merge_parts(jobs: Iterable[Judged | Whole]) -> list[Judgement | Whole]:
     """A judgement for each job, in their order. The parts of a parallel job share one."""
-    found: list[Judgement | dict[str, _Piece]] = []
+    found: list[Judgement | Whole | dict[str, _Piece]] = []
     parallel: dict[object, dict[str, _Piece]] = {}
-    for judgement, _, info, part, member in jobs:
+    for job in jobs:
+        if not isinstance(job, Judged):
+            found.append(job)
+            continue
+        judgement, _, info, part, member = job
         if part is None:
             found.append(judgement)
             continue
@@ -105,7 +110,7 @@ def merge_parts(jobs: Iterable[Judged]) -> list[Judgement]:
         # A snapshot of a live part has the uuid of the finished part.
         if info.uuid not in pieces or info.finished:
             pieces[info.uuid] = _Piece(part, info.started_at or 0.0, member, judgement)
-    judgements: list[Judgement] = []
+    judgements: list[Judgement | Whole] = []
     for entry in found:
         judgements += map(_merge, _runs(entry.values())) if isinstance(entry, dict) else [entry]
     return judgements

@@ -1,6 +1,7 @@
 """What a job resembles and what it is, by the shipped references, its machine's and the user's."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from counterd.classifiers.core import families, gpu_dwarfs
 from counterd.classifiers.core.resemblance import (
@@ -14,7 +15,7 @@ from counterd.classifiers.core.resemblance import (
 from counterd.store.facts import MACHINE
 from counterd.store.reader import Job
 from counterd.store.references import own_references
-from counterd.verdict.judgement import Judgement
+from counterd.verdict.judgement import Assessment, Judgement
 from counterd.verdict.machine import calibrated_references
 from counterd.verdict.parts import KernelSummary
 from counterd.verdict.statements import Likeness
@@ -22,16 +23,30 @@ from counterd.verdict.statements import Likeness
 LISTED = 3
 
 
+class Match(NamedTuple):
+    recognised: str | None
+    resembles: tuple[Resemblance, ...]
+    likeness: Likeness
+
+
 def add_resemblance(job: Job, judgement: Judgement) -> Judgement:
+    found = match_of(job, judgement)
+    return replace(
+        judgement, recognised=found.recognised, resembles=found.resembles, likeness=found.likeness
+    )
+
+
+def match_of(job: Job, judgement: Assessment) -> Match:
     if judgement.gpu and judgement.gpu.kernels and (dwarfs := _dwarfs(judgement.gpu.kernels[0])):
-        return replace(judgement, resembles=dwarfs, likeness=Likeness.BY_GPU_KERNEL)
+        return Match(judgement.recognised, dwarfs, Likeness.BY_GPU_KERNEL)
     calibrated = calibrated_references(job)
-    references = [*shipped(), *calibrated, *own_references()]
+    own = own_references()
+    references = [*shipped(), *calibrated, *own]
     ranked = resemblances(judgement.profile, references)
     # A Python package may run the same algorithm as a benchmark, but it is not that benchmark.
     is_a_package = any(".cpython-" in spot.library for spot in judgement.hotspots[:1])
     recognised = recognise(judgement.profile, references)
-    if is_a_package and recognised not in {each.name for each in own_references()}:
+    if is_a_package and recognised not in {each.name for each in own}:
         recognised = None
     kin = families.REFERENCES[judgement.family] if judgement.family else ()
     nearest_kin = next((each.name for each in ranked if each.name in kin), None)
@@ -42,12 +57,7 @@ def add_resemblance(job: Job, judgement: Judgement) -> Judgement:
         if n < LISTED or each.name in (recognised, nearest_kin)
     )
     likeness = Likeness.UNCALIBRATED if job.has(MACHINE) else Likeness.IMPORTED
-    return replace(
-        judgement,
-        recognised=recognised,
-        resembles=listed,
-        likeness=Likeness.CALIBRATED if calibrated else likeness,
-    )
+    return Match(recognised, listed, Likeness.CALIBRATED if calibrated else likeness)
 
 
 def _dwarfs(kernel: KernelSummary) -> tuple[Resemblance, ...]:

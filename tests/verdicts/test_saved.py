@@ -98,3 +98,12 @@ def test_a_damaged_history_starts_again(tmp_path, junk):
     earlier_runs()
     next(tmp_path.glob("*.json")).write_text(junk)
     assert [earlier_runs(), earlier_runs()] == [0, 1]
+
+
+def test_a_large_folder_gets_the_verdicts_that_its_files_get_alone(cli, tmp_path):
+    stories = [[ALONE] * 4, [ALONE, CROWDED, CROWDED], [ASLEEP] * 3] * 5
+    paths = [write(tmp_path / f"{n:02}.db", ticks=t, rates=RATES) for n, t in enumerate(stories)]
+    alone = [counterd.classify(path) for path in paths]
+    assert counterd.classify_all(tmp_path) == alone and alone[-3].resembles
+    printed = json.loads(cli("classify", "--json", tmp_path).stdout)
+    assert printed == {"jobs": [each.to_dict() for each in alone]}

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from counterd.cli.output import json_option, print_json, verbose_option, warn
+from counterd.cli.output import json_option, print_json, print_json_lines, verbose_option, warn
 from counterd.cli.service_options import service_options, user_settings
 
 _SLOW_BYTES = 20_000_000
+_MOST_INDENTED = 10
 
 
 @click.command("classify")
@@ -68,7 +69,9 @@ def command(
         verdicts = judge_files(paths, skipped=problems.append, progress=update, merge=bool(job))
     for problem in problems:
         warn(problem)
-    if as_json:
+    if as_json and len(verdicts) > _MOST_INDENTED:
+        print_json_lines("jobs", verdicts)
+    elif as_json:
         print_json({"jobs": verdicts})
     elif one_line:
         click.echo("\n".join(as_one_line(verdict) for verdict in verdicts))

@@ -3,7 +3,7 @@
 from counterd.classifiers.core.families import REFERENCES, Family
 from counterd.classifiers.core.resemblance import Resemblance
 from counterd.report.wording.gpu import short_name
-from counterd.verdict.judgement import Judgement
+from counterd.verdict.judgement import Assessment
 from counterd.verdict.resemblance import LISTED
 from counterd.verdict.statements import Likeness
 
@@ -29,11 +29,20 @@ _CAUTIONS: dict[Likeness, tuple[str, ...]] = {
 }
 
 
-def recognised_lines(judgement: Judgement) -> tuple[str, ...]:
+def resemblance_sections(
+    judgement: Assessment, likeness: Likeness | None
+) -> dict[str, tuple[str, ...]]:
+    sections = {"Recognised": _recognised_lines(judgement)} if judgement.recognised else {}
+    if judgement.resembles and likeness:
+        sections["Resembles"] = _resemblance_lines(judgement, likeness)
+    return sections
+
+
+def _recognised_lines(judgement: Assessment) -> tuple[str, ...]:
     return tuple(_named(each) for each in judgement.resembles if each.name == judgement.recognised)
 
 
-def resemblance_lines(judgement: Judgement, likeness: Likeness) -> tuple[str, ...]:
+def _resemblance_lines(judgement: Assessment, likeness: Likeness) -> tuple[str, ...]:
     nearest = judgement.resembles[:LISTED]
     if likeness is Likeness.BY_GPU_KERNEL and judgement.gpu:
         listed = " | ".join(f"{each.title}, at {each.distance:.2f}" for each in nearest)

@@ -11,7 +11,7 @@ from counterd.report.wording.memory import killed_sentence
 from counterd.report.wording.neighbours import CAUSES, neighbour_lines, own_delay_sentence
 from counterd.report.wording.ranks import rank_lines, ranks_heading
 from counterd.report.wording.request import request_sections
-from counterd.report.wording.resemblance import recognised_lines, resemblance_lines
+from counterd.report.wording.resemblance import resemblance_sections
 from counterd.verdict import statements as said
 from counterd.verdict.judgement import Judgement
 
@@ -31,10 +31,7 @@ def sections_of(judgement: Judgement) -> dict[str, tuple[str, ...]]:
     if judgement.saw_node:
         own = map(own_delay_sentence, judgement.own_delays)
         sections["Neighbours"] = (*neighbour_lines(judgement.interference), *own)
-    if judgement.recognised:
-        sections["Recognised"] = recognised_lines(judgement)
-    if judgement.resembles and judgement.likeness:
-        sections["Resembles"] = resemblance_lines(judgement, judgement.likeness)
+    sections |= resemblance_sections(judgement, judgement.likeness)
     if ranks := judgement.ranks:
         sections[ranks_heading(ranks)] = tuple(rank_lines(ranks))
         # The JSON of a parallel job has these two keys even when they are empty.
