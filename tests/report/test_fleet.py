@@ -14,6 +14,7 @@ from counterd.store.reader import read_jobs
 from counterd.store.service import Overlap, Part
 from counterd.studies.fleet import index as index_module
 from counterd.studies.fleet import pairs, walk
+from counterd.studies.fleet.forks import Forks
 from counterd.studies.fleet.period import Period
 from counterd.studies.fleet.summary import fleet
 from counterd.studies.fleet.view import fleet_text
@@ -238,6 +239,32 @@ def test_workers_give_the_same_answer(archive, index):
             sum(executor.client.run(lambda dask_worker: dask_worker.state.executed_count).values())
             == 5
         )
+
+
+@pytest.mark.parametrize("fault", [None, "killed", "no fork"])
+def test_forks_give_the_same_answer_whatever_befalls_them(archive, index, monkeypatch, fault):
+    alone, parent, read_here = fleet(archive), os.getpid(), []
+    read_file, fork = index_module._read_file, iter([os.fork])
+
+    def read(name):
+        if fault == "killed" and os.getpid() != parent and name.endswith("hog.db"):
+            os._exit(1)
+        read_here.append(name)
+        return read_file(name)
+
+    def fork_once():
+        for first in fork:
+            return first()
+        raise BlockingIOError
+
+    index.unlink()
+    monkeypatch.setattr(index_module, "_read_file", read)
+    monkeypatch.setattr(index_module, "_FILES_WORTH_A_FORK", 1)
+    monkeypatch.setattr(Forks, "workers", 2)
+    if fault == "no fork":
+        monkeypatch.setattr(os, "fork", fork_once)
+    assert fleet(archive, executor=Forks()) == alone
+    assert bool(read_here) == bool(fault)
 
 
 def test_the_command_prints_text_and_json_and_leaves_the_archive_alone(archive, cli):

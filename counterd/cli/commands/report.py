@@ -69,6 +69,7 @@ def command(
     """
     from counterd.cli.progress import progress
     from counterd.report.write import check_page, default_page
+    from counterd.studies.fleet.forks import Forks
     from counterd.studies.fleet.period import Period
     from counterd.studies.fleet.summary import fleet
     from counterd.studies.fleet.view import fleet_page, fleet_text
@@ -91,7 +92,8 @@ def command(
         paths, sacct = fleet_sources(user_settings(config, state_dir), sacct)
     if not is_fleet and not _has_many_files(paths):
         return _report_jobs(paths, output, source, as_json)
-    executor = chosen_executor(workers, scheduler, slurm)
+    has_dask = workers or scheduler or slurm
+    executor = chosen_executor(workers, scheduler, slurm) if has_dask else Forks()
     with executor, progress("Reading") as update:
         found = fleet(
             paths, since, until, **filters, sacct=sacct, executor=executor, progress=update

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,7 +74,7 @@ class Neighbours:
             self._hosts[victim.host] = _Host(self._jobs[victim.host])
         host = self._hosts[victim.host]
         during, aside = host.during(victim), host.no_neighbours(victim)
-        found, total = during[~np.isin(during, aside)], None
+        found, total = host.without(during, aside), None
         # A neighbour that barely ran is no culprit, even if it is the only one recorded.
         floor = 0.0 if victim.cause == "disk" else victim.lost_s
         if len(found) > _CROWD:  # only those that could have used enough are weighed
@@ -87,6 +88,7 @@ class Neighbours:
         return [(host.jobs[found[n]], float(uses[n]) / total) for n in ranked if uses[n] > least]
 
 
+@cache
 def _pressure(label: str) -> float:
     return sharing.pressure if (sharing := sharing_of(label)) else _USUAL_PRESSURE
 
@@ -106,11 +108,14 @@ class _Host:
         self._starts, self._ends, self._pressures = np.array(rows).T.copy()
         self._latest_ends = np.maximum.accumulate(self._ends)
         self._rates = unpack_use(self.jobs)
-        self._peaks = self._rates.max(axis=2).astype(float)
-        self._named = defaultdict[str, list[int]](list)
+        # Positive half floats sort as their bits do, which numpy compares far faster.
+        self._peaks = self._rates.view("<i2").max(axis=2).view("<f2").astype(float)
+        self._numbers = {job.uuid: number for number, job in enumerate(self.jobs)}
+        self._parts = defaultdict[str, list[int]](list)
         for number, job in enumerate(self.jobs):
-            for name in {job.whole, job.uuid}:
-                self._named[name].append(number)
+            if job.whole != job.uuid:
+                self._parts[job.whole].append(number)
+        self._is_aside = np.zeros(len(jobs), bool)
         self._curves: dict[str | None, tuple[Floats, Floats]] = {}
 
     def during(self, job: JobRecord) -> Indices:
@@ -124,8 +129,15 @@ class _Host:
 
     def no_neighbours(self, job: JobRecord) -> Indices:
         """Its own parts, and the jobs that ran on other CPUs."""
-        numbers = {n for name in (job.whole, *job.apart) for n in self._named.get(name, ())}
-        return np.array(sorted(numbers), np.intp)
+        numbers = {self._numbers[name] for name in (job.uuid, *job.apart) if name in self._numbers}
+        return np.array(sorted(numbers.union(self._parts.get(job.whole, ()))), np.intp)
+
+    def without(self, some: Indices, aside: Indices) -> Indices:
+        """Several times faster than `np.isin` on so few."""
+        self._is_aside[aside] = True
+        found = some[~self._is_aside[some]]
+        self._is_aside[aside] = False
+        return found
 
     def use_of_all(self, victim: JobRecord) -> float:
         """The sum of `uses` over every job, from one rising curve."""

@@ -23,7 +23,7 @@ from counterd.verdict.judge import RULES_VERSION
 
 _RECORD_VERSION = 4  # raise it when the tables or `JobRecord` change, or how one is made
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
-_MOST_FILES_IN_CHUNK = 500
+_MOST_FILES_IN_CHUNK, _FILES_WORTH_A_FORK = 500, 50
 _AHEAD_BYTES = 128 << 10
 _AT = JobRecord._fields.index
 _RECURRING = [
@@ -97,7 +97,8 @@ def _read_in_chunks(
     paths: list[str], executor: Executor, progress: Progress
 ) -> Iterator[list[_File]]:
     """Chunks are small enough for every worker to get several."""
-    size = max(1, min(_MOST_FILES_IN_CHUNK, len(paths) // (4 * executor.workers)))
+    least = 1 if executor.client else _FILES_WORTH_A_FORK
+    size = max(least, min(_MOST_FILES_IN_CHUNK, len(paths) // (4 * executor.workers)))
     chunks = [paths[first : first + size] for first in range(0, len(paths), size)]
     for number, files in enumerate(executor.map(_read_files, chunks), 1):
         progress(min(number * size, len(paths)), len(paths))

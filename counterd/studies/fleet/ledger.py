@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import chain
-from operator import attrgetter
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,8 +159,12 @@ class Ledger:
         return {name: savings for name, savings in found.items() if savings.hours.sum() > 0}
 
 
-def _column(records: Sequence[JobRecord], name: str) -> list[Any]:
-    return list(map(attrgetter(name), records))
+def _columns(records: Sequence[JobRecord], names: Collection[str]) -> dict[str, list[Any]]:
+    """In one pass, since each fetches all the records from main memory again."""
+    values = list(
+        chain.from_iterable(map(itemgetter(*map(JobRecord._fields.index, names)), records))
+    )
+    return {name: values[at :: len(names)] for at, name in enumerate(names)}
 
 
 def _texts(records: Sequence[JobRecord], rows: Rows) -> dict[str, Coded]:
@@ -170,7 +174,8 @@ def _texts(records: Sequence[JobRecord], rows: Rows) -> dict[str, Coded]:
     }
     theirs["label"] = Coded(np.zeros(len(rows), np.intp), ["unknown"])
     theirs["cause"] = theirs["label"]._replace(names=[None])
-    return {name: Coded.of(_column(records, name)).then(coded) for name, coded in theirs.items()}
+    own = _columns(records, theirs)
+    return {name: Coded.of(own[name]).then(coded) for name, coded in theirs.items()}
 
 
 def _numbers(records: Sequence[JobRecord], rows: Rows) -> dict[str, Amounts]:
@@ -190,10 +195,8 @@ def _numbers(records: Sequence[JobRecord], rows: Rows) -> dict[str, Amounts]:
         "finished": has_ended,
         "is_dated": ~np.isnan(starts),
     }
-    return {
-        name: np.concatenate([np.array(_column(records, name), float), theirs[name]])
-        for name in _NUMBERS
-    }
+    own = _columns(records, _NUMBERS)
+    return {name: np.concatenate([np.array(own[name], float), theirs[name]]) for name in _NUMBERS}
 
 
 def _wasteful(
