@@ -18,7 +18,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.findings.programs import all_programs, build, changed, guilty_lines, read
+from benchmarks.findings.programs import SETS, all_programs, build, changed, guilty_lines, read
 from benchmarks.findings.server import serving
 
 COUNTERD = Path(sys.executable).with_name("counterd")
@@ -147,7 +147,9 @@ def main():
     parser.add_argument("--healthy", action="store_true", help="run the healthy programs")
     parser.add_argument("--gains", action="store_true", help="time the fixes too")
     parser.add_argument("--keep", type=Path, help="a folder for job files; those in it are reused")
-    asked, programs = parser.parse_args(), all_programs()
+    parser.add_argument("--set", choices=SETS, help="only this set of programs")
+    asked = parser.parse_args()
+    programs = all_programs([asked.set] if asked.set else SETS)
     ids = {each["id"] for each in programs.values() if "id" in each}
     if unknown := set(asked.ids) - ids - set(programs):
         parser.error(f"no such finding or program: {', '.join(sorted(unknown))}")

@@ -1,4 +1,4 @@
-"""The programs of the TOML files beside this one: reading, fixing and building them.
+"""The programs of the TOML files in first/ and second/: reading, fixing and building them.
 
 A program has a `source` in a `language`, or only a `command`; `flags`, `libraries` and `env`; a
 shell line to `prepare` its input; and a `size`, which stands for @N@. `like` borrows all of these.
@@ -7,6 +7,7 @@ A fix overrides any of those keys, or lists texts to `replace`. `best` is the be
 printed.toml has counterd's, followed word for word.
 """
 
+import itertools
 import os
 import shlex
 import subprocess
@@ -15,6 +16,7 @@ import sysconfig
 import tomllib
 from pathlib import Path
 
+SETS = ("first", "second")
 COMPILERS = {"c": "gcc", "cpp": "g++", "f90": "gfortran"}
 INTERPRETERS = {"py": sys.executable, "R": "Rscript", "sh": "bash"}
 TABLE = "seq @N@ | awk '{ print $1, int(1000 * rand()), rand() }' > table.txt"
@@ -22,12 +24,14 @@ LIBRARIES = f"/usr/lib/{sysconfig.get_config_var('MULTIARCH')}"
 
 
 def read(name):
-    return tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text())
+    return tomllib.loads((Path(__file__).parent / f"{name}.toml").read_text())
 
 
-def all_programs():
-    threaded = {name: {"parallel": True, **each} for name, each in read("threads").items()}
-    programs = read("code") | threaded | read("system") | read("healthy")
+def all_programs(sets):
+    programs = {}
+    for folder, kind in itertools.product(sets, ("code", "threads", "system", "healthy")):
+        for name, each in read(f"{folder}/{kind}").items():
+            programs[name] = {"parallel": True, **each} if kind == "threads" else each
     return {
         name: {**changed(programs.get(each.get("like"), {}), each), "name": name}
         for name, each in programs.items()
