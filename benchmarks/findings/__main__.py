@@ -4,7 +4,7 @@
 
 The programs were written without sight of the detectors. They need gcc, g++, gfortran, and Debian's
 r-base-core, libblas-dev, liblapack-dev, libopenblas-pthread-dev, libfftw3-dev, libgsl-dev,
-libeigen3-dev, bc, hmmer, minimap2, pigz, sqlite3 and zstd.
+libeigen3-dev, bc, fasttree, graphicsmagick, hmmer, lz4, minimap2, par2, pigz, sqlite3 and zstd.
 """
 
 import argparse
