@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 FOLDERS := counterd collectors classifiers npb
 
-.PHONY: demo test check lock
+.PHONY: demo test examples check lock
 
 demo: .venv/installed  ## Install into .venv, record a real program, and show its verdict
 	$(BIN)/counterd run -o demo.db --force --name demo -- $(BIN)/python examples/demo.py
 
 test: .venv/developing
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 2 --dist worksteal
+
+examples: .venv/developing  ## The manual's examples, with those that take minutes
+	COUNTERD_LONG_EXAMPLES=1 $(BIN)/pytest -q tests/manual/test_examples.py
 
 check: .venv/developing
 	$(BIN)/ruff check .

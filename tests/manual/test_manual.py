@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from dataclasses import fields
@@ -53,18 +52,6 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
-
-
-@pytest.mark.parametrize("name", ["scientist", "engineer", "recording", "file-format", "python"])
-def test_the_examples_run(name, tmp_path):
-    scripts = blocks(DOCS / f"{name}.md", "sh")
-    if "sqlite3 " in "".join(scripts) and not shutil.which("sqlite3"):
-        pytest.skip("the sqlite3 shell is not installed")
-    commands = [["bash", "-ec", script] for script in scripts]
-    commands += [[sys.executable, "-c", code] for code in blocks(DOCS / f"{name}.md", "python")]
-    assert commands
-    for command in commands:
-        subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": PATH}, check=True)
 
 
 def test_every_command_has_an_example_and_is_in_the_reference():
