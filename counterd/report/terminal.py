@@ -2,6 +2,7 @@
 
 import re
 import signal
+from collections import Counter
 from collections.abc import Sequence
 
 from counterd.base.words import clock, duration, percent, plural, size
@@ -11,7 +12,6 @@ from counterd.report.text import fields, printable
 from counterd.report.worded import WordedVerdict
 from counterd.report.wording import lines as words
 from counterd.report.wording.costs import cost_of_limit
-from counterd.report.wording.gaps import LINES_IN
 from counterd.report.wording.neighbours import TENTHS_BELOW_S
 from counterd.store.rows import WITHOUT_COUNTERS
 from counterd.verdict.parts import Hotspot, Phase
@@ -81,9 +81,12 @@ def fixes(verdict: WordedVerdict) -> list[str]:
 
 
 def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
-    hottest = verdict.hotspots[:_MOST_HOTSPOTS]
-    hot = [spot for spot in hottest if spot.share >= _LEAST_HOT] or hottest[:1]
-    functions = " | ".join(f"{place(spot)} {percent(spot.share)}" for spot in hot)
+    shares = Counter[str]()  # a template's instances read alike once they are shortened
+    for spot in verdict.hotspots:
+        shares.update({place(spot): spot.share})
+    hottest = shares.most_common(_MOST_HOTSPOTS)
+    hot = [(name, share) for name, share in hottest if share >= _LEAST_HOT] or hottest[:1]
+    functions = " | ".join(f"{name} {percent(share)}" for name, share in hot)
     lines = words.line_sentences(verdict.lines)
     is_running = verdict.time.running is None or verdict.time.running >= _LEAST_RUNNING
     interpreter = verdict.interpreter
@@ -96,9 +99,6 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
         and belongs_to(verdict.label, Family.OUTSIDE_OWN_CODE, Family.UNCLEAR)
     ):
         functions += "; these are shares of its time outside the kernel and waits"
-    if lines and is_recorded and verdict.lines[0].file is None:
-        why = (f"no {gap}" for gap in verdict.not_measured if gap.startswith(LINES_IN))
-        lines.append(next(why, "compile it with -g to get lines"))
     return [
         ("Where", lines or functions),
         ("Functions", functions if lines and is_running else ""),

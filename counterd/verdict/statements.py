@@ -114,6 +114,7 @@ NextStep = UsualFor | Experiment
 class Unmeasured(Enum):
     END_OF_JOB = auto()
     KERNEL_MODE_COUNTS = auto()
+    GENERATED_NAMES = auto()
     GPU_KERNEL_DURATIONS = auto()
     GPU_KERNEL_USE = auto()
     GPU_KERNEL_LIMITS = auto()
@@ -155,8 +156,13 @@ class WithoutLines(NamedTuple):
     lacks_reader: bool = False  # with neither, it has no debug information
 
 
+class WithoutNames(NamedTuple):
+    library: str
+
+
 Gap = (
     WithoutLines
+    | WithoutNames
     | Note
     | Unmeasured
     | AbsentEvents

@@ -195,7 +195,7 @@ def test_a_copy_goes_to_the_line_that_copies_not_to_the_class(program, recorded,
 def test_without_debug_information_the_function_is_named(program, recorded, flags):
     verdict = recorded(program("a.cpp", TEMPLATES, "-O2", *flags)[1])
     assert verdict.lines[0][:3] == (None, None, "grid::order<unsigned int>")
-    assert "compile it with -g" in verdict_text(verdict)
+    assert verdict_text(verdict).count("compile it with -g") == 1
 
 
 def test_without_the_reader_of_lines_its_package_is_named(program, recorded, tmp_path, monkeypatch):
@@ -255,6 +255,23 @@ def test_generated_code_is_named_by_the_users_own_map(program, recorded, is_fore
     verdict = recorded(command)
     (command[1].parent / "map").resolve().unlink()
     assert verdict.hotspots[0].function == (None if is_foreign else "count down")
+
+
+@pytest.mark.parametrize(
+    ("command", "way_out"),
+    [
+        ("head -c 20M /dev/urandom | gzip -9", "in gzip: install its debug symbols"),
+        (
+            r"yes $(printf %060dx1 0) | head -n 100000 | grep -P '0.*0.*0.*x\d\d'",
+            "in generated code: node names them",
+        ),
+    ],
+)
+def test_code_without_names_says_how_to_get_them(recorded, command, way_out):
+    verdict = recorded(["sh", "-c", f"{command} > /dev/null; true"])
+    if verdict.hotspots[0].function:
+        pytest.skip("the program has its symbols here")
+    assert way_out in verdict_text(verdict)
 
 
 def test_time_by_program_and_by_thread(program, recorded):

@@ -6,13 +6,16 @@ from counterd.store.rows import Note
 from counterd.verdict import statements as said
 from counterd.verdict.statements import Caveat, Topic, Unmeasured
 
-LINES_IN = "lines in"
 _MOST_EVENTS = 5
 _UNMEASURED = {
     Unmeasured.END_OF_JOB: (
         "the end of the job: it is still running, or its recording was cut short"
     ),
     Unmeasured.KERNEL_MODE_COUNTS: "the kernel's part of the counts: only user mode was counted",
+    Unmeasured.GENERATED_NAMES: (
+        "functions in generated code: node names them under --perf-basic-prof, and Java under"
+        " -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
+    ),
     Unmeasured.GPU_KERNEL_DURATIONS: "kernels' durations: every launch was given the same weight",
     Unmeasured.GPU_KERNEL_USE: "the use of compute and memory: ncu's default sections give both",
     Unmeasured.GPU_KERNEL_LIMITS: "what limits the kernels: there were no GPU counters",
@@ -50,10 +53,12 @@ def gap_sentence(gap: said.Gap) -> str:
             return _UNMEASURED[gap]
         case said.WithoutLines(program, has_changed, lacks_reader):
             if lacks_reader:
-                return f"{LINES_IN} {program}: counterd needs `pip install symbolic` to read them"
+                return f"lines in {program}: counterd needs `pip install symbolic` to read them"
             if has_changed:
-                return f"{LINES_IN} {program}: it was rebuilt or removed before the job ended"
-            return f"{LINES_IN} {program}: compile it with -g, and without -gsplit-dwarf"
+                return f"lines in {program}: it was rebuilt or removed before the job ended"
+            return f"lines in {program}: compile it with -g, and without -gsplit-dwarf"
+        case said.WithoutNames(library):
+            return f"functions in {library}: install its debug symbols, or compile it with -g"
         case said.AbsentEvents(state, events):
             named = events if len(events) <= _MOST_EVENTS else events[: _MOST_EVENTS - 1]
             more = f" and {len(events) - len(named)} more" if named != events else ""

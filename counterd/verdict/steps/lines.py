@@ -1,22 +1,23 @@
 """The user's own lines, what the job waited for, and its time in MPI and in an interpreter."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
+from counterd.collectors.samples.maps import GENERATED
 from counterd.store.queries.stacks import has_stacks
 from counterd.store.stacks import NAMING, WaitRow
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
-from counterd.verdict.parts import MOST_LINES, Interpreted, Line, MpiCall, Wait
+from counterd.verdict.parts import MOST_LINES, Hotspot, Interpreted, Line, MpiCall, Wait
 from counterd.verdict.places import Place, Places
-from counterd.verdict.statements import Caveat, WithoutLines
+from counterd.verdict.statements import Caveat, Gap, Unmeasured, WithoutLines, WithoutNames
 from counterd.verdict.step import Stage, Step
 
 _FEWEST_OF_ITS_OWN, _FEWEST_FOR_A_SPLIT = 5, 15  # samples, for a share to be given
-_LEAST_SHARE, _WORTH_TELLING, _NEARLY_ALL = 0.005, 0.1, 0.8
+_LEAST_SHARE, _WORTH_TELLING, _MOST_OF_THE_TIME, _NEARLY_ALL = 0.005, 0.1, 0.5, 0.8
 
 
 def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
@@ -36,6 +37,10 @@ def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
     lines = tuple(_line(place, places, own_s) for place in own[:MOST_LINES])
     interpreter = _interpreted(places)
     is_unread = interpreter and interpreter.language == "Python" and not places.tree.has_python
+    gaps: list[Gap] = list(_without_lines(measured, places, own_s))
+    was_named = measured.job.fact(NAMING)
+    if was_named and not (gaps or lines or interpreter):
+        gaps += _without_names(judgement.hotspots)
     return replace(
         judgement,
         remarks=(*judgement.remarks, *([Caveat.PYTHON_UNREAD] if is_unread else [])),
@@ -43,7 +48,7 @@ def add_lines(measured: Measurements, judgement: Judgement) -> Judgement:
         waits=waits or judgement.waits,
         mpi_calls=tuple(_mpi_calls(places, own_s)),
         interpreter=interpreter,
-        not_measured=(*judgement.not_measured, *_gaps(measured, places, own_s)),
+        not_measured=(*judgement.not_measured, *gaps),
     )
 
 
@@ -120,7 +125,7 @@ def _interpreted(places: Places) -> Interpreted | None:
     return Interpreted(language, seconds[language] / sum(seconds.values()))
 
 
-def _gaps(measured: Measurements, places: Places, own_s: float) -> Iterator[WithoutLines]:
+def _without_lines(measured: Measurements, places: Places, own_s: float) -> Iterator[WithoutLines]:
     naming, seconds = measured.job.fact(NAMING), defaultdict[str | None, float](float)
     for place in places.by_key.values():
         seconds[place.frame.library] += 0.0 if place.frame.line else place.seconds
@@ -128,6 +133,12 @@ def _gaps(measured: Measurements, places: Places, own_s: float) -> Iterator[With
         least = 0.0 if naming and path in naming.unread else _WORTH_TELLING
         if naming and seconds[name := path.rpartition("/")[2]] > least * own_s:
             yield WithoutLines(name, path in naming.changed, path in naming.unread)
+
+
+def _without_names(hotspots: Sequence[Hotspot]) -> Iterator[Gap]:
+    for name, library, share in hotspots:
+        if name is None and share >= _MOST_OF_THE_TIME:
+            yield Unmeasured.GENERATED_NAMES if library == GENERATED else WithoutNames(library)
 
 
 STEP = Step(Stage.EXPLAIN, add_lines)
