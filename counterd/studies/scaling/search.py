@@ -97,7 +97,7 @@ def toll(terms: Sequence[Term], points: int, variables: int, own: Sequence[Term]
 
 
 def _picked(terms: Sequence[Term], own: Sequence[Term]) -> int:
-    return sum(term != CONSTANT and term not in own for term in terms)
+    return len(terms) - sum(map(terms.count, {CONSTANT, *own}))
 
 
 def _score(candidate: Candidate, points: Points, own: Sequence[Term]) -> float:

@@ -81,7 +81,7 @@ class Regression:
             order = order[signed | (coefficients[order].min(axis=1) > 0)][:width]
             pruned = _less_one(beam[order[:4]])
             for subset, value in zip(beam[order].tolist(), rss[order].tolist(), strict=True):
-                found.append(Candidate(tuple(self.terms[i] for i in subset), value))
+                found.append(Candidate(tuple(map(self.terms.__getitem__, subset)), value))
         return sorted(found, key=lambda one: len(one.terms))
 
     def _grow(self, parents: Subsets, width: int, signed: bool) -> Subsets:
@@ -106,8 +106,8 @@ class Regression:
             near = near[after <= np.partition(after, most)[most]]
         near = near[np.argsort(after[near], kind="stable")[:most]]
         subsets = np.sort(np.column_stack([parents[parent[near]], term[near]]), axis=1)
-        first = {subset.tobytes(): row for row, subset in reversed(list(enumerate(subsets)))}
-        return subsets[sorted(first.values())[:width]]
+        distinct = list(dict.fromkeys(map(tuple, subsets.tolist())))[:width]
+        return np.array(distinct, np.intp).reshape(-1, subsets.shape[1])
 
 
 def _distinct(*parts: Subsets) -> Subsets:
@@ -117,8 +117,8 @@ def _distinct(*parts: Subsets) -> Subsets:
         return rows[:1]
     rows = rows[np.lexsort(rows.T[::-1])]
     repeats = (rows[1:] == rows[:-1]).all(axis=1)
-    return np.delete(rows, np.flatnonzero(repeats) + 1, axis=0)
+    return rows.compress(np.concatenate([[True], ~repeats]), axis=0)
 
 
 def _less_one(subsets: Subsets) -> Subsets:
-    return _distinct(*(np.delete(subsets, i, axis=1) for i in range(subsets.shape[1])))
+    return _distinct(*(subsets[:, kept] for kept in ~np.eye(subsets.shape[1], dtype=bool)))
