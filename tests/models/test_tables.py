@@ -94,6 +94,13 @@ def test_problems_are_named(text, message):
         numbers(read(text), "t")
 
 
+def test_an_empty_file_gets_one_message(tmp_path, caplog):
+    (tmp_path / "empty.csv").touch()
+    with pytest.raises(CounterdError, match="the file is empty"):
+        read_table(tmp_path / "empty.csv")
+    assert not caplog.records
+
+
 def test_missing_cells_and_groups():
     table = read("Kind,n,Time (s)\na,1,n/a\nb,1,2\na,1,3\n")
     assert find_column(table, "time_s") == "Time (s)"

@@ -65,6 +65,8 @@ def read_text(path: str | os.PathLike[str]) -> str:
 
 
 def as_text(data: bytes, path: str | os.PathLike[str]) -> str:
+    if not data:  # of which the library would log a complaint
+        return ""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise CounterdError(f"{path}: it is not text; save it as 'CSV UTF-8'")
