@@ -1,6 +1,7 @@
 """What the studies' commands share: a program after `--`, `--plot`, and the values of options."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -26,6 +27,16 @@ def check_plot(
     path: Path | None, inputs: Iterable[Path | None], *, private: bool = False
 ) -> Output | None:
     return check_output(path, PLOT_KINDS, inputs, private=private) if path else None
+
+
+def confirm_running_again() -> None:
+    """Asks only at a terminal, so that a batch script goes on."""
+    if sys.stdin and sys.stdin.isatty():
+        question = (
+            "Recorded commands will run again, dozens of times, in this folder. "
+            "They may overwrite their earlier results. Go on?"
+        )
+        click.confirm(question, abort=True, err=True)
 
 
 def pairing_options(rounds: int) -> Callable[[Callable[..., None]], Callable[..., None]]:

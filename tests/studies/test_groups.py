@@ -66,6 +66,16 @@ def test_a_job_that_does_not_run_here_is_named(counterd, job_file):
     assert "does not run in this folder" in said and "No slowdown was measured" in said
 
 
+@pytest.mark.parametrize("command", ["study", "interference measure"])
+def test_at_a_terminal_no_recorded_command_runs_unasked(command, cli, tmp_path):
+    record(["sh", "-c", f"echo run >> {tmp_path}/result"], tmp_path / "job.db")
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"\n")
+    done = cli(*command.split(), "job.db", *SIDES.split(), stdin=terminal, status=1)
+    os.close(keyboard), os.close(terminal)
+    assert "may overwrite" in done.stderr and (tmp_path / "result").read_text() == "run\n"
+
+
 @pytest.mark.skipif(os.getuid(), reason="only root can give a file away")
 def test_commands_in_the_files_of_others_are_never_run(counterd, jobs, tmp_path):
     for path in (tmp_path / "jobs").iterdir():

@@ -9,7 +9,7 @@ import click
 from counterd.base.file_kinds import CSV, PLOT_KINDS
 from counterd.base.outputs import Output, check_distinct, check_output, files_named_in
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import pairing_options
+from counterd.cli.studies import confirm_running_again, pairing_options
 
 if TYPE_CHECKING:
     from counterd.studies.interference.measurement import Character
@@ -87,9 +87,12 @@ def measure(jobs: Sequence[str], outputs: Sequence[Path], as_json: bool, **optio
     """
     from counterd.cli.progress import progress
     from counterd.studies.interference.measurement import measure_interference
+    from counterd.studies.interference.subjects import holds_jobs
 
     check_distinct([options["state"], *outputs])
     files = _check(outputs, files_named_in(jobs), private=True)  # as the file of runs is
+    if any(map(holds_jobs, jobs)):
+        confirm_running_again()
     with progress("Measuring") as update:
         result = measure_interference(jobs, progress=update, **options)
     more = {"jobs": result.jobs, "cpus": result.cpus, "neighbour_cpus": result.neighbour_cpus}

@@ -6,7 +6,7 @@ import click
 from counterd.base.file_kinds import PAGE
 from counterd.base.outputs import check_distinct, check_output
 from counterd.cli.output import json_option, print_json, warn
-from counterd.cli.studies import pairing_options
+from counterd.cli.studies import confirm_running_again, pairing_options
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _INTERRUPTED = 130
@@ -52,6 +52,8 @@ def command(paths: tuple[Path, ...], output: Path, as_json: bool, **options: Any
 
     check_distinct([output, options["state"]])
     page = check_output(output, {".html": PAGE}, paths, private=True)  # as the file of runs is
+    if paths:
+        confirm_running_again()
     try:
         with progress("Studying") as update:
             found = study_groups(paths, progress=update, **options)
