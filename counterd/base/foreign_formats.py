@@ -27,6 +27,9 @@ _FORMATS = (
     (rb"NVIDIA Tegra Profiler", "an Nsight Systems report; use `counterd run --gpu trace`"),
     (rb"\s*\{.*speedscope\.app/file-format", f"a speedscope file; {_FOLD}"),
     (rb'\s*\{.*"traceEvents"', f"a Chrome trace; {_FOLD}"),
+    (rb'\s*\{\s*"parameters".*"measurements"', "Extra-P's JSON; give its text format"),
+    (rb"# To display the perf\.data header", "the text of `perf report`; give perf.data itself"),
+    (rb"# ?Entity +[A-Z]", "the output of `dcgmi dmon`; record the job with `counterd run`"),
 )
 
 

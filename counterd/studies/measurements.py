@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import HEAD_BYTES
 from counterd.base.words import plural
+from counterd.collectors.formats import stacks
 from counterd.collectors.formats.headers import column_key
 from counterd.collectors.formats.result import FormatError
 from counterd.collectors.gpu import nvprof_output
+from counterd.inputs.importing.stacks import PERF_DATA
 from counterd.inputs.jobs import distinct_paths, open_jobs
 from counterd.inputs.tables.files import read_table, read_text
 from counterd.report.judging import saved_verdict
@@ -98,6 +100,8 @@ def without_disturbed(table: pd.DataFrame) -> pd.DataFrame:
 def _read(path: Path, launches: bool | None, cut_short: bool) -> pd.DataFrame:
     if path.is_dir() or path.suffix == ".db" or is_sqlite(path):
         table = _jobs(open_jobs([path]), launches, cut_short)
+    elif _holds_stacks(path):
+        raise CounterdError(f"{path} holds sampled stacks, not times; `counterd classify` reads it")
     elif (timed := _timed(text := read_text(path), path, cut_short)) is not None:
         table = timed
     elif nvprof_output.recognises(text[:HEAD_BYTES]):
@@ -109,6 +113,14 @@ def _read(path: Path, launches: bool | None, cut_short: bool) -> pd.DataFrame:
         raise CounterdError(f"{path} holds no {what}")
     table.attrs["source"] = os.fspath(path)
     return table
+
+
+def _holds_stacks(path: Path) -> bool:
+    if not path.is_file():  # a pipe can be read only once
+        return False
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    return head.startswith(PERF_DATA) or bool(stacks.detect(head.decode(errors="replace")))
 
 
 def _timed(text: str, path: Path, cut_short: bool) -> pd.DataFrame | None:

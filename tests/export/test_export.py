@@ -66,6 +66,14 @@ def test_exported_counts_can_be_read_again(jobs, tmp_path):
     assert classify_all(tmp_path / "counts.csv")[0].counts == COUNTS[FORMULA]
 
 
+@pytest.mark.parametrize("table", ["summary", "counts"])
+def test_an_export_among_its_job_files_adds_no_job(jobs, tmp_path, table):
+    (tmp_path / "week").mkdir()
+    shutil.copy(jobs, tmp_path / "week")
+    export(tmp_path, tmp_path / "out.csv", table=table)
+    assert len(classify_all(tmp_path)) == len(classify_all(tmp_path / "out.csv")) == 2
+
+
 def test_inputs_and_earlier_exports_survive_a_mistake(jobs, tmp_path):
     for path in (jobs, jobs.with_name("table.csv")):
         with pytest.raises(CounterdError, match="would be lost"):

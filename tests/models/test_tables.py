@@ -94,6 +94,11 @@ def test_problems_are_named(text, message):
         numbers(read(text), "t")
 
 
+def test_names_in_an_unknown_encoding_stay_apart(tmp_path, caplog):
+    (tmp_path / "t.csv").write_bytes(b"name,t\na\x81,1\na\x8d,2\n")
+    assert read_table(tmp_path / "t.csv")["name"].nunique() == 2 and not caplog.records
+
+
 def test_an_empty_file_gets_one_message(tmp_path, caplog):
     (tmp_path / "empty.csv").touch()
     with pytest.raises(CounterdError, match="the file is empty"):

@@ -166,13 +166,26 @@ def test_beside_a_job_file_they_are_no_second_job(cli, tmp_path):
 
 @pytest.mark.parametrize(
     ("head", "name"),
-    [(b"PK\3\4\24\0[Content_Types].xml", "Excel"), (b"PAR1\0", "Parquet"), (b"\xfd7zXZ\0", "xz")],
+    [
+        (b"PK\3\4\24\0[Content_Types].xml", "Excel"),
+        (b"PAR1\0", "Parquet"),
+        (b"\xfd7zXZ\0", "xz"),
+        (b'{"parameters": ["p"], "measurements": {}}', "Extra-P's JSON"),
+        (b"#Entity   GRACT\n", "dcgmi"),
+    ],
 )
 @pytest.mark.parametrize("read", [counterd.classify, counterd.read_measurements])
 def test_a_known_format_that_is_not_read_is_named(tmp_path, head, name, read):
     (tmp_path / "a").write_bytes(head)
     with pytest.raises(CounterdError, match=name):
         read(tmp_path / "a")
+
+
+@pytest.mark.parametrize("data", [FOLDED.encode(), b"PERFILE2\0\xff"])
+def test_stacks_are_not_taken_for_times(tmp_path, data):
+    (tmp_path / "a").write_bytes(data)
+    with pytest.raises(CounterdError, match="stacks, not times"):
+        counterd.read_measurements(tmp_path / "a")
 
 
 SAMPLES = [

@@ -1,7 +1,7 @@
 """Finds out which tool wrote a file, and puts its results into a store."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
@@ -22,6 +22,8 @@ WHAT_IS_READ = (
     "column for each event"
 )
 
+_EXPORT = "job,run,"  # how the tables of `counterd export` begin
+
 Importer = Callable[[Source, ImportedJobs], None]
 
 
@@ -38,7 +40,7 @@ def import_file(
 ) -> list[JobWriter]:
     """Add each block, region or cgroup of the file to `store` as a job, and commit.
 
-    `in_folder` passes over times and stacks beside a job file, which may be of the same run.
+    `in_folder` passes over times, stacks and exports beside a job file: they may be of its runs.
     """
     jobs = ImportedJobs(path, store)
     try:
@@ -74,11 +76,18 @@ def _choose(source: Source, path: Path, in_folder: bool) -> Importer:
         # A program's own report may come long before a tool's counts.
         plainer = plainer or _without_counts(piece, is_first=not index)
         if index == 0 and not plainer and (header := table.find_header(piece)):
+            if in_folder and piece.startswith(_EXPORT) and any(path.parent.rglob("*.db")):
+                raise UnknownFormat(f"{path}: it repeats the job files beside it")
             return _results("table", partial(table.read, path, header))
         problem = "no counts were found in it"
-    if plainer and not (in_folder and any(path.parent.glob("*.db"))):
+    if plainer and not (in_folder and _has_job_files(path.parent, path.parent.stat().st_mtime_ns)):
         return plainer
     raise UnknownFormat(f"{path}: {problem}; {WHAT_IS_READ}")
+
+
+@lru_cache(maxsize=16)  # or a folder would be listed again for each of its files
+def _has_job_files(folder: Path, _changed_ns: int) -> bool:
+    return any(folder.glob("*.db"))
 
 
 def _tool(text: str) -> Importer | None:

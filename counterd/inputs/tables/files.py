@@ -18,6 +18,7 @@ from counterd.inputs.tables.layout import find_layout
 from counterd.inputs.tables.spelling import convert
 
 MAX_BYTES = 256 * 2**20  # after decompression
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last takes any byte, so no names merge
 
 
 def read_table(path: str | os.PathLike[str], *, text: str | None = None) -> pd.DataFrame:
@@ -67,7 +68,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
 def as_text(data: bytes, path: str | os.PathLike[str]) -> str:
     if not data:  # of which the library would log a complaint
         return ""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
     if "\0" in text:
         raise CounterdError(f"{path}: it is not text; save it as 'CSV UTF-8'")
     return io.StringIO(text, newline=None).read()

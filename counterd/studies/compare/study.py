@@ -164,6 +164,8 @@ def compare(
         changes = _changes(_usable(runs_a), _usable(runs_b))
         lines = changed_lines(*([run.lines for run in _usable(runs)] for runs in (runs_a, runs_b)))
         jobs.append(JobComparison(name, _side(runs_a), _side(runs_b), tuple(changes), lines))
+    if not any(run.values for run in (*before, *after)):
+        raise CounterdError("neither side has times or counts; record both with `counterd run`")
     if not any(job.changes for job in jobs):
         raise CounterdError("A and B measured nothing in common; record both in the same way")
     return Comparison(tuple(jobs), tuple(dict.fromkeys(warnings)), tuple(unchecked))
