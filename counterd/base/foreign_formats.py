@@ -15,7 +15,6 @@ _FORMATS = (
     (rb"\xfd7zXZ", f"packed with xz; {_UNPACK}"),
     (rb"\x28\xb5\x2f\xfd", f"packed with zstd; {_UNPACK}"),
     (rb".{257}ustar", "a tar archive, as Score-P's profiles are too; give a table or a job file"),
-    (rb"PAR1", f"a Parquet table; {_SAVE}"),
     (rb"ARROW1", f"an Arrow table; {_SAVE}"),
     (rb"\x89HDF", f"an HDF5 file; {_SAVE}"),
     (rb"\x93NUMPY", f"a NumPy array; {_SAVE}"),

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from counterd import CounterdError, classify_all
 from counterd.base.escapes import spreadsheet_safe
 from counterd.inputs.merging import import_files
+from counterd.inputs.tables.files import read_table
 from counterd.store.files import JobFile
 from counterd.studies.export.study import export
 from tests.report.stories import tell
@@ -61,9 +62,21 @@ def test_negative_numbers_stay_numbers(tmp_path):
     assert pd.read_csv(tmp_path / "out.csv")["exit_code"][0] == -9
 
 
-def test_exported_counts_can_be_read_again(jobs, tmp_path):
-    export(jobs, tmp_path / "counts.csv", table="counts")
-    assert classify_all(tmp_path / "counts.csv")[0].counts == COUNTS[FORMULA]
+@pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
+def test_exports_can_be_read_again(jobs, tmp_path, suffix):
+    export(jobs, path := tmp_path / f"counts.{suffix}", table="counts")
+    assert classify_all(path)[0].counts == COUNTS[FORMULA]
+    export(jobs, path := tmp_path / f"summary.{suffix}")
+    table = read_table(path)
+    assert (list(table["job"]), table["ipc"].iloc[0]) == ([FORMULA, "b"], 2.25)
+
+
+@pytest.mark.parametrize("suffix", ["json", "parquet"])
+def test_an_export_that_is_cut_short_is_refused(jobs, tmp_path, suffix):
+    export(jobs, path := tmp_path / f"out.{suffix}")
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(CounterdError, match="cut short or damaged"):
+        read_table(path)
 
 
 @pytest.mark.parametrize("table", ["summary", "counts"])

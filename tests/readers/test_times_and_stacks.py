@@ -168,7 +168,7 @@ def test_beside_a_job_file_they_are_no_second_job(cli, tmp_path):
     ("head", "name"),
     [
         (b"PK\3\4\24\0[Content_Types].xml", "Excel"),
-        (b"PAR1\0", "Parquet"),
+        (b"ARROW1\0", "Arrow"),
         (b"\xfd7zXZ\0", "xz"),
         (b'{"parameters": ["p"], "measurements": {}}', "Extra-P's JSON"),
         (b"#Entity   GRACT\n", "dcgmi"),

@@ -13,6 +13,7 @@ from counterd.collectors.formats.stacks import detect as detect_stacks
 from counterd.inputs.importing import gpu, sacct, stacks, table, timed
 from counterd.inputs.importing.jobs import ImportedJobs
 from counterd.inputs.sacct.table import is_accounting
+from counterd.inputs.tables.exported import is_exported
 from counterd.store.writer import JobWriter, Store
 
 WHAT_IS_READ = (
@@ -63,6 +64,10 @@ def import_file(
 def _choose(source: Source, path: Path, in_folder: bool) -> Importer:
     if known := foreign_format(source.head):
         raise UnknownFormat(f"{path}: it is {known}")
+    if is_exported(source.head):
+        if in_folder or not path.is_file():
+            raise UnknownFormat(f"{path}: a Parquet or JSON table is read only as a named file")
+        return _results("table", partial(table.read_exported, path))
     problem = "it is empty"
     plainer: Importer | None = _perf_data if source.head.startswith(stacks.PERF_DATA) else None
     for index, piece in enumerate(source.preview()):

@@ -72,10 +72,24 @@ def find_header(text: str) -> set[str]:
 
 
 def read(path: Path, header: set[str], source: Source) -> Iterator[Result]:
-    from counterd.inputs.tables.columns import numbers
-    from counterd.inputs.tables.files import as_text, read_table
+    from counterd.inputs.tables.files import as_text
 
-    table = read_table(path, text=as_text(source.data(MAX_BYTES), path))
+    return _results(path, header, as_text(source.data(MAX_BYTES), path))
+
+
+def read_exported(path: Path, _: Source) -> Iterator[Result]:
+    from counterd.inputs.tables.files import read_text
+
+    if not (header := find_header(text := read_text(path))):
+        raise FormatError("its table has no counts; give the job file, or `export --table counts`")
+    return _results(path, header, text)
+
+
+def _results(path: Path, header: set[str], text: str) -> Iterator[Result]:
+    from counterd.inputs.tables.columns import numbers
+    from counterd.inputs.tables.files import read_table
+
+    table = read_table(path, text=text)
     if len(table) > MAX_ROWS or table.select_dtypes("number").size > MAX_NUMBERS:
         raise FormatError(
             f"it has more than {MAX_ROWS:,} rows or {MAX_NUMBERS:,} numbers; split it"

@@ -12,8 +12,10 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from counterd.base.errors import CounterdError
+from counterd.base.file_kinds import HEAD_BYTES
 from counterd.base.foreign_formats import foreign_format
 from counterd.inputs.tables.cells import read_cells
+from counterd.inputs.tables.exported import as_csv, is_exported
 from counterd.inputs.tables.layout import find_layout
 from counterd.inputs.tables.spelling import convert
 
@@ -60,6 +62,11 @@ def read_text(path: str | os.PathLike[str]) -> str:
         raise CounterdError(f"{path}: cannot unpack it ({error}); copy it again") from error
     if len(data) > MAX_BYTES:
         raise CounterdError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MiB; split it")
+    if is_exported(data[:HEAD_BYTES]):
+        try:
+            return as_csv(data, MAX_BYTES)
+        except CounterdError as error:
+            raise CounterdError(f"{path}: {error}") from error
     if known := foreign_format(data):
         raise CounterdError(f"{path}: it is {known}")
     return as_text(data, path)
