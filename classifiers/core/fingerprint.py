@@ -104,9 +104,9 @@ def outline(profile: Profile) -> list[float] | None:
     ]
 
 
-def may_match(job: Profile, ours: Sequence[float], theirs: Sequence[float]) -> bool:
-    """By their outlines. It rules out most references, far more quickly than `mismatch`."""
-    return math.dist(ours, theirs) <= _allowed(job) * math.sqrt(len(SPREADS))
+def farthest_match(job: Profile) -> float:
+    """As a distance between outlines. It rules out most references faster than `mismatch`."""
+    return _allowed(job) * math.sqrt(len(SPREADS))
 
 
 def _allowed(job: Profile) -> float:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from counterd.classifiers.core.diagnosis import Basis
-from counterd.classifiers.core.fingerprint import may_match, mismatch, outline
+from counterd.classifiers.core.fingerprint import farthest_match, mismatch, outline
 from counterd.classifiers.core.traits import RANKED, TRAITS, Profile, coordinates
 
 SHIPPED = Path(__file__).with_name("references")
@@ -69,7 +69,8 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
         ours = [job[name] for name in shared]
         for each in members:
             found = -basis, _distance(ours, each), each.title
-            best[each.name] = min(found, best.get(each.name, found))
+            if each.name not in best or found < best[each.name]:
+                best[each.name] = found
     # Agreement in accounting alone says nothing beside agreement in what a program does.
     telling = {name: found for name, found in best.items() if _BASES[-found[0]] != "accounting"}
     nearest = sorted((telling or best).items(), key=lambda item: item[1][1])
@@ -82,12 +83,12 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
 def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
     """The reference that runs the same code or, where either has no samples, counts the same."""
     job, sampled = coordinates(profile), outline(profile)
-    scores = []
+    scores, farthest = [], farthest_match(profile) if sampled else 0
     for reference in references:
         if reference.name.startswith(PATTERNS):
             continue
         if sampled and reference.outline:
-            if may_match(profile, sampled, reference.outline):
+            if math.dist(sampled, reference.outline) <= farthest:
                 scores.append((mismatch(profile, reference.profile), reference.name))
         elif not reference.spreads:
             theirs = reference.coordinates
