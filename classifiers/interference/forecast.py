@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 from scipy.special import ndtri, stdtrit
 
 from counterd.classifiers.interference.factors import NOISE_DEGREES, Draws, Floats, Measured, draw
@@ -145,7 +144,8 @@ def _basis(features: Floats) -> Floats:
     anchors = anchors[:: -(-len(anchors) // _MOST_BASIS_JOBS)]
 
     def kernel(rows: Floats) -> Floats:
-        likeness: Floats = np.exp(-cdist(rows, anchors) / np.sqrt(rows.shape[1]))
+        distances = np.column_stack([np.linalg.norm(rows - one, axis=1) for one in anchors])
+        likeness: Floats = np.exp(-distances / np.sqrt(rows.shape[1]))
         return likeness
 
     values, vectors = np.linalg.eigh(kernel(anchors))

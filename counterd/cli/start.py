@@ -1,5 +1,6 @@
 """Where the command starts, from bin/counterd or from `python -m counterd`."""
 
+import atexit
 import gc
 
 from counterd import bootstrap
@@ -13,4 +14,5 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
+    atexit.register(gc.freeze)  # or the libraries are searched for garbage once more at exit
     command(prog_name="counterd")

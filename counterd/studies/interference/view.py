@@ -16,7 +16,6 @@ from counterd.report.page import Page, save_figure
 from counterd.report.spreadsheet import save_csv
 from counterd.report.text import fields, first_few, table
 from counterd.studies.interference.heat import draw_slowdowns, interval
-from counterd.studies.interference.planning import Plan
 from counterd.studies.interference.prediction import Pair, Prediction
 
 if TYPE_CHECKING:
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from counterd.studies.interference.measurement import Character
+    from counterd.studies.interference.planning import Plan
 
 Table = tuple[list[str], list[list[str]]]
 
@@ -54,7 +54,7 @@ def prediction_text(prediction: Prediction, jobs: Sequence["Character"] = ()) ->
     return "\n\n".join([*parts, fields(facts)])
 
 
-def plan_text(plan: Plan) -> str:
+def plan_text(plan: "Plan") -> str:
     by_id = {job.id: job for job in plan.jobs}
     rows = []
     for node, ids in enumerate(plan.nodes[:_MOST_LINES]):
@@ -78,7 +78,7 @@ def plan_text(plan: Plan) -> str:
     )
 
 
-def _gain(plan: Plan) -> list[tuple[str, str]]:
+def _gain(plan: "Plan") -> list[tuple[str, str]]:
     planned, random, gain, low, high = plan.expected
     if low is None or high is None:
         return [("Gain", "No gain can be shown, as no pair was measured. The plan is a guess.")]
@@ -91,7 +91,7 @@ def _gain(plan: Plan) -> list[tuple[str, str]]:
     ]
 
 
-def _to_measure(plan: Plan) -> list[str]:
+def _to_measure(plan: "Plan") -> list[str]:
     if not plan.measure_next:
         return []
     return [

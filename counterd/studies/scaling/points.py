@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial import KDTree
 
 from counterd.studies.scaling.terms import Columns, Floats
 
@@ -83,6 +82,8 @@ class Points:
 
     @cached_property
     def tree(self) -> Any:
+        from scipy.spatial import KDTree  # slow to import, and many models need none
+
         return KDTree(self.places(self.columns))
 
     @cached_property
