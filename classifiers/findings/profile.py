@@ -8,6 +8,12 @@ from typing import NamedTuple
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.limits import Time
 
+_POOLS = {
+    "OPENBLAS_NUM_THREADS": re.compile("openblas"),
+    "MKL_NUM_THREADS": re.compile("libmkl"),
+    "OMP_NUM_THREADS": re.compile(r"lib(g|i|nv)?omp\d*\b"),
+}
+
 
 class Where(NamedTuple):
     """In the user's own code. `file` and `line` are None without debug information."""
@@ -22,16 +28,17 @@ class Instruction(NamedTuple):
 
     kind: str | None = None
     pattern: str | None = None
-    stride: int = 0
+    stride: int | None = None  # 0 across rows that each have a pointer
     reach: float = 0.0
     sharing: str | None = None
     spins: bool = False
     locals: float = 0.0
     spills: float = 0.0
-    is_plain: bool = False  # its loop reads memory, and has few branches
+    is_plain: bool = False  # its loop reads memory, and has few branches and no recurrence
     scalars: int = 0
     vectors: int = 0
     vector_bits: int = 0
+    lookups: int = 0  # accesses at an index or address that the loop has loaded
 
 
 class Calls(NamedTuple):
@@ -46,6 +53,8 @@ class Calls(NamedTuple):
     is_parallel: bool = False  # the user's code runs in a pool's thread or process
     in_openmp: bool = False
     is_cut: bool = False
+    is_script: bool = False  # in an interpreter whose lines are not read
+    directive: Where | None = None  # that started its OpenMP team
 
     def any_function(self, pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.search, self.functions))
@@ -87,6 +96,7 @@ class Profile(NamedTuple):
     memory: Sequence[tuple[float, float]] = ()  # seconds and bytes
     peak_memory: float | None = None
     memory_reserved: float | None = None
+    ran_out_of_memory: bool = False
     private_cache: float = 0.0
     vector_bits: int | None = None  # that the processor has
     gpus_unused: int = 0
@@ -98,6 +108,19 @@ class Profile(NamedTuple):
     def own_spots(self, keeps: Callable[[Spot], object]) -> list[Spot]:
         """Of those that lead to the user's code."""
         return [spot for spot in self.spots if spot.calls.where and keeps(spot)]
+
+    def script_or_own_spots(self, keeps: Callable[[Spot], object]) -> list[Spot]:
+        return [s for s in self.spots if (s.calls.where or s.calls.is_script) and keeps(s)]
+
+    def thread_variable(self, least: float) -> str | None:
+        """That sets the threads of its busiest library, if that takes at least this share."""
+        spots = defaultdict[str, list[Spot]](list)
+        for spot in self.spots:
+            libraries = " ".join(spot.calls.libraries) + " libomp" * spot.calls.in_openmp
+            if found := next((v for v, names in _POOLS.items() if names.search(libraries)), None):
+                spots[found].append(spot)
+        most = max(spots, key=lambda each: self.share(spots[each]), default=None)
+        return most if most and self.share(spots[most]) >= least else None
 
     @property
     def running_s(self) -> float:

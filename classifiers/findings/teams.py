@@ -52,6 +52,6 @@ def team_of(job: Profile) -> Team | None:
         parallel,
         serial_s,
         unused_s,
-        round(min(size, job.time.own / best_s) * _SLACK, 1),
+        round(min(size, _SLACK * job.time.own / best_s), 1),
         (size * job.running_s - work_s) / (size - 1),
     )

@@ -15,9 +15,11 @@ from iced_x86 import FlowControl, Instruction, OpKind, Register
 from counterd.collectors.samples.instructions import (
     SLOTS,
     Operand,
+    arithmetic_bits,
     kind_of,
     memory_operand,
     mnemonic,
+    operation_of,
     registers_of,
 )
 from counterd.collectors.samples.site import Turn
@@ -27,6 +29,7 @@ _COPYING = {"mov", "movsxd", "movsx", "movzx", "cdqe", "and", "push", "pop"}
 _SCALING = {"shl", "sal", "imul", "neg", "sar", "shr", "shlx"}
 _CALLS = (FlowControl.CALL, FlowControl.INDIRECT_CALL)
 _CLOBBERED_BY_CALLS = {Register.RAX, Register.RCX, Register.RDX, Register.RSI, Register.RDI}
+_VECTOR_REGISTERS = set(range(Register.ZMM0, Register.ZMM31 + 1))
 _SLOW_INSTRUCTIONS = 15  # a division or a call takes as long as so many others, at least
 _LINE_BYTES, _JUMP_BYTES = 64, 1024
 _LEAST_BYTES_PER_INSTRUCTION = 0.5  # below this, no processor outruns its memory
@@ -79,7 +82,8 @@ class Loop:
             step = self._trace(operand.base, position, [])[0]
             step += operand.scale * self._trace(operand.index_register, position, [])[0]
         except _Irregular:
-            return "irregular", Turn(None, self._bytes, self._cycles, self._is_chained(position))
+            stride = 0 if self._crosses_rows(operand) else None
+            return "irregular", Turn(stride, self._bytes, self._cycles, self._is_chained(position))
         moved = round(max(self._bytes, min(step, _LINE_BYTES)))
         turn = Turn(round(step) if 0 < step < _LONGEST_STRIDE else None, moved, self._cycles, False)
         if not step or (step >= _JUMP_BYTES and operand.width < 32):
@@ -99,6 +103,44 @@ class Loop:
             for position, effect in enumerate(self._effects)
             for register in effect.reads & self._writers.keys()
         )
+
+    @cached_property
+    def has_recurrence(self) -> bool:
+        """Whether a turn needs a number from the one before, other than a sum or the like."""
+        stored = {o[:4] for _, _, o in self._effects if o and o.stores and not self._is_fixed(o)}
+        behind = (o for _, _, o in self._effects if o and o.loads)
+        return any((*o[:3], o.displacement + o.width) in stored for o in behind) or any(
+            map(self._feeds_on_itself, self._writers.keys() & _VECTOR_REGISTERS)
+        )
+
+    def _feeds_on_itself(self, register: Hashable) -> bool:
+        following, operations, is_stored = {register}, set[str | None](), False
+        for instruction, (reads, writes, operand) in zip(self._body, self._effects, strict=True):
+            # A conversion keeps the upper half of its result's register, and so seems to read it.
+            if following.isdisjoint(reads) or "cvtsi" in mnemonic(instruction):
+                following -= writes
+                continue
+            following |= writes
+            is_stored |= bool(operand and operand.stores and not self._is_fixed(operand))
+            if arithmetic_bits(instruction) is not None:
+                operation = operation_of(instruction)
+                operations.add("adds" if operation in ("subtracts", "fused") else operation)
+        is_reduction = not is_stored and len(operations) <= 1 and None not in operations
+        return register in following and bool(operations) and not is_reduction
+
+    def _crosses_rows(self, operand: Operand) -> bool:
+        """As `rows[i][j]` does over i: one offset, from each pointer of a table in turn."""
+        sides = [r for r in (operand.base, operand.index_register) if r in self._writers]
+        if not (operand.base and operand.index_register) or sides != [operand.base]:
+            return False
+        position, *others = self._writers[operand.base]
+        table = self._effects[position].operand
+        if others or not table or mnemonic(self._body[position]) != "mov":
+            return False
+        try:
+            return any(self._trace(r, position, [])[0] for r in (table.base, table.index_register))
+        except _Irregular:
+            return False
 
     @cached_property
     def _cycles(self) -> int:

@@ -43,7 +43,7 @@ _LAST_REGISTERS = {
 }
 _LAST_REGISTERS |= {Register.R10, Register.R11}
 _STACK_COLUMNS = {Register.RBP: "locals", Register.RSP: "spills"}
-_UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 6, 0.15
+_UPDATE_INSTRUCTIONS, _FEW_BRANCHES = 16, 0.15
 _NEAR = [name for name in Traits._fields if name.startswith("near_")]
 _COLUMNS_BY_FORM: dict[tuple[object, ...], tuple[str, ...]] = {}
 
@@ -67,7 +67,7 @@ class Decoded:
             window = decode(code[skip:], start + skip)
             here = next((n for n, i in enumerate(window) if i.ip == address), None)
             if here and all(i.code != Code.INVALID for i in window[max(0, here - 8) : here + 1]):
-                self._describe(window, here)
+                self._describe(window, here, code[skip:])
                 if window[here - 1].ip == function_start:
                     self.traits = self.traits._replace(entered_indirectly=True, block_depth=0)
                 return
@@ -121,7 +121,7 @@ class Decoded:
                 return pattern
         return "strided" if self._operand.width >= 32 else "irregular"
 
-    def _describe(self, window: list[Instruction], here: int) -> None:
+    def _describe(self, window: list[Instruction], here: int, code: bytes) -> None:
         # A repeated string instruction is interrupted in its middle.
         repeats = window[here].is_string_instruction and window[here].has_rep_prefix
         at = here if repeats else here - 1
@@ -138,6 +138,14 @@ class Decoded:
         body = _enclosing(window, at)
         loop = _mix(body) if body else mix
         widths = [bits for bits in VECTOR_BITS if loop[str(bits)]]
+        is_plain = loop["near_load"] > loop["spills"] and loop["near_branch"] <= max(
+            1, _FEW_BRANCHES * loop["near_total"]
+        )
+        if is_plain and body and loop["0"]:
+            first, end = body[0].ip, body[-1].next_ip
+            is_plain = not _loop(
+                code[first - window[0].ip : end - window[0].ip], first
+            ).has_recurrence
         self._written = None if jumped else _changed_in_place(window, at, here)
         self.traits = Traits(
             "sync" if spins else kind,
@@ -148,8 +156,7 @@ class Decoded:
             scalars=loop["0"],
             vectors=sum(loop[str(bits)] for bits in widths),
             vector_bits=max(widths, default=0),
-            is_plain=loop["near_load"] > loop["spills"]
-            and loop["near_branch"] <= max(1, _FEW_BRANCHES * loop["near_total"]),
+            is_plain=is_plain,
             spins=spins,
             loop_total=loop["near_total"],
             loop_loads=loop["near_load"],
@@ -304,6 +311,8 @@ def _mix(instructions: list[Instruction]) -> Counter[str]:
 def _mix_columns(instruction: Instruction) -> tuple[str, ...]:
     operands = instruction.op0_kind, instruction.op1_kind, instruction.op2_kind
     on_stack = None if instruction.memory_index else _STACK_COLUMNS.get(instruction.memory_base)
+    if on_stack == "locals" and instruction.memory_displacement < 1 << 63:
+        on_stack = None  # they lie below the frame pointer
     form = instruction.code, instruction.has_lock_prefix, on_stack, *operands
     if form not in _COLUMNS_BY_FORM:
         kind, operand = kind_of(instruction), memory_operand(instruction)

@@ -111,12 +111,14 @@ def verdict_of(judgement: Judgement) -> Verdict:
     own = list(map(own_delay_sentence, judgement.own_delays))
     findings = tuple(map(finding_in_words, judgement.findings))
     advice = [text for each in judgement.advice for text in advice_sentences(each)]
-    urgent = 1 if judgement.out_of_memory else 0
+    fixes = [each.fix for each in findings]
+    if judgement.out_of_memory:  # no limit is enough for a job that keeps growing
+        fixes.insert(sum(each.id == "growth" for each in findings), advice.pop(0))
     return replace(
         Verdict(**shared),
         evidence=tuple(whose + evidence_sentence(fact) for fact in judgement.evidence),
         findings=findings,
-        advice=(*advice[:urgent], *(each.fix for each in findings), *advice[urgent:]),
+        advice=(*fixes, *advice),
         not_measured=gaps[:MOST_LISTED] if judgement.ranks else gaps,
         measure_next=tuple(filter(None, map(next_step_sentence, judgement.measure_next))),
         remarks=tuple(map(remark_sentence, judgement.remarks)),

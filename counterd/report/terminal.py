@@ -74,10 +74,12 @@ def _left_out(verdict: WordedVerdict) -> set[str]:
 
 def fixes(verdict: WordedVerdict) -> list[str]:
     in_full = {each.fix: each.in_full for each in verdict.findings}
-    steps = [in_full.get(text) or f"{text[0].upper()}{text[1:]}." for text in verdict.advice]
+    ended = " ".join(verdict.sections.get("Ended", ()))
+    unsaid = (text for text in verdict.advice if text.partition(";")[0] not in ended)
+    steps = [in_full.get(text) or f"{text[0].upper()}{text[1:]}." for text in unsaid]
     if len(steps) > 1:
         return [f"{number}. {text}" for number, text in enumerate(steps, 1)]
-    return steps or (["Nothing to fix found."] if verdict.was_examined else [])
+    return steps or (["Nothing to fix found."] if verdict.was_examined and not ended else [])
 
 
 def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:

@@ -102,4 +102,5 @@ class Judgement(Assessment):
     saw_node: bool = False
     likeness: statements.Likeness | None = None
     spinning_share: float | None = None  # of its samples, those in waits for threads or ranks
+    thread_variable: str | None = None  # of the library in which it works, if that has threads
     typical_part: Member | None = None  # of a parallel job, the one whose evidence is given

@@ -20,6 +20,7 @@ from counterd.verdict.places import Places
 from counterd.verdict.statements import Oversubscribed
 
 _MOST_SPOTS = 5000
+_SCRIPTS = re.compile(r"libR\.so|liboctinterp\.so.*|(lib)?perl[\d.]*(\.so.*)?|(ba|da|z)sh")
 _OF_A_PYTHON_POOL = re.compile(r"\b_bootstrap(_inner)?$")
 
 
@@ -44,6 +45,7 @@ def profile_of(measured: Measurements, judgement: Judgement) -> Profile:
         starts=workers.starts or 0,
         memory=[(each.end_s, each.resident) for each in measured.windows if each.resident],
         peak_memory=judgement.peak_memory,
+        ran_out_of_memory=judgement.ended == "out-of-memory",
         private_cache=caches.private if caches else 0,
         vector_bits=machine.vector_bits if machine else None,
         gpu_idle=judgement.gpu.idle if judgement.gpu else None,
@@ -85,7 +87,7 @@ def _instruction(site: SiteRow, hit: Hit) -> Instruction:
     return Instruction(
         site.kind,
         site.pattern,
-        site.stride or 0,
+        site.stride,
         hit.reach or 0.0,
         site.sharing,
         bool(site.spins),
@@ -95,6 +97,7 @@ def _instruction(site: SiteRow, hit: Hit) -> Instruction:
         site.scalars or 0,
         site.vectors or 0,
         site.vector_bits or 0,
+        site.lookups or 0,
     )
 
 
@@ -103,7 +106,9 @@ def _calls(tree: CallTree, stack: int, owner: Frame | None) -> Calls:
     chain, frames = tree.chains[stack], tree.frames(stack)[1:]
     first_below = max((at + 1 for at, frame in enumerate(frames) if frame.is_own), default=0)
     above, below = frames[:first_below], frames[first_below:]
-    in_openmp = any(frame.library and is_thread_library(frame.library) for frame in above)
+    runtime_at = [at for at, f in enumerate(above) if f.library and is_thread_library(f.library)]
+    in_openmp = bool(runtime_at)
+    starter = next((f for f in above[runtime_at[-1] :] if f.is_own), None) if in_openmp else None
     # The first thread's stack begins in the program, and any other's in the C library.
     in_thread = bool(above) and (above[0].library or "").startswith(
         ("libc.", "libc-", "libpthread")
@@ -112,7 +117,7 @@ def _calls(tree: CallTree, stack: int, owner: Frame | None) -> Calls:
     is_python = owner is not None and owner.library is None
     return Calls(
         owner and Where(owner.file, owner.line, owner.function),
-        tuple(f.function if f.library or not f.file else f"{f.file}:{f.function}" for f in below),
+        tuple(map(_name, below)),
         tuple(dict.fromkeys(frame.library for frame in below if frame.library)),
         chain.library,
         is_own_native=bool(
@@ -122,4 +127,12 @@ def _calls(tree: CallTree, stack: int, owner: Frame | None) -> Calls:
         is_parallel=in_openmp or in_thread or in_pool,
         in_openmp=in_openmp,
         is_cut=chain.is_cut,
+        is_script=any(_SCRIPTS.fullmatch(frame.library or "") for frame in below),
+        directive=starter and Where(starter.file, starter.line, starter.function),
     )
+
+
+def _name(frame: Frame) -> str:
+    if frame.file and not frame.library:
+        return f"{frame.file}:{frame.function}"
+    return frame.function.removeprefix("__GI_")  # glibc's alias, seen with its debug information

@@ -17,21 +17,24 @@ def with_unused(judgement: Judgement) -> Judgement:
     asked = request.allocation
     told = {"unused-cpus": asked.cpus, "unused-memory": asked.memory, "unused-gpu": asked.gpus}
     kept = [each for each in judgement.findings if not told.get(each.id) or each.form == "idle"]
-    found = [*kept, *unused_in(request, {each.id for each in kept})]
+    found = [*kept, *unused_in(request, {each.id for each in kept}, judgement.thread_variable)]
     return replace(judgement, findings=tuple(sorted(found, key=lambda each: -each.share)))
 
 
-def unused_in(request: Request, others: Collection[str] = ()) -> Iterator[Found]:
+def unused_in(
+    request: Request, others: Collection[str] = (), thread_variable: str | None = None
+) -> Iterator[Found]:
     """`others` are the ids of its other findings, which may explain the same."""
     if not request.is_whole or (request.used.time_s or 0) < SHORTEST_S:
         return
-    for name, find in (("cpus", _cpus), ("memory", _memory), ("gpu", _gpus)):
+    cpus = _cpus(request, thread_variable)
+    for name, found in (("cpus", cpus), ("memory", _memory(request)), ("gpu", _gpus(request))):
         is_explained = name == "cpus" and any(each in others for each in unused_cpus.UNLESS)
-        if not is_explained and f"unused-{name}" not in others and (found := find(request)):
+        if found and not is_explained and f"unused-{name}" not in others:
             yield found._replace(id=f"unused-{name}")
 
 
-def _cpus(request: Request) -> Found | None:
+def _cpus(request: Request, thread_variable: str | None) -> Found | None:
     asked, used, wanted = request.allocation, request.used, request.next
     if not asked.cpus or used.cpus is None or request.outcome in ("out-of-memory", "running"):
         return None
@@ -42,7 +45,7 @@ def _cpus(request: Request) -> Found | None:
     tasks = (wanted and wanted.tasks) or asked.tasks or asked.nodes or 1
     if wanted and wanted.cpus_per_task and (tasks == 1 or request.array_tasks):
         needed = wanted.cpus_per_task * tasks
-    found = unused_cpus.idle(asked.cpus, needed, used.cpus, running=min(1.0, used.cpus))
+    found = unused_cpus.idle(asked.cpus, needed, used.cpus, min(1.0, used.cpus), thread_variable)
     has_tasks = (asked.tasks or asked.nodes or 1) > 1
     return found._replace(form="tasks", gain_at_most=None) if found and has_tasks else found
 

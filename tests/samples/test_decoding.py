@@ -180,6 +180,40 @@ def test_a_turn_of_the_loop_has_its_bytes_and_its_cycles(assemble, body, moved, 
 
 
 @pytest.mark.parametrize(
+    ("access", "stride"),
+    [
+        ("mov rdx, [rax]; addsd xmm0, [rdx+rcx]", 0),
+        ("mov rdx, [rax]; addsd xmm0, [rdx+16]", None),
+        ("mov rdx, [rax]; addsd xmm0, [rcx+rdx*8]", None),
+        ("mov rdx, [rdx]; addsd xmm0, [rdx+rcx]", None),
+    ],
+    ids=["a column", "a field", "a gather", "a chase"],
+)
+def test_a_walk_across_rows_is_told_from_other_pointers(assemble, access, stride):
+    decoded, read = assemble(f"{access}; here: add rax, 24")
+    decoded.pattern(read, registers())
+    assert decoded.turn.stride == stride
+
+
+@pytest.mark.parametrize(
+    ("work", "is_plain"),
+    [
+        ("addsd xmm1, xmm0", True),
+        ("vfmadd231sd xmm1, xmm0, xmm0", True),
+        ("mulsd xmm0, xmm2; movsd [rdi+rax], xmm0", True),
+        ("addsd xmm1, xmm0; movsd [rdi+rax], xmm1", False),
+        ("mulsd xmm1, xmm2; addsd xmm1, xmm0", False),
+        ("divsd xmm0, xmm1; movapd xmm1, xmm0", False),
+        ("mulsd xmm0, xmm2; movsd [rsi+rax+8], xmm0", False),
+    ],
+    ids=["sum", "dot", "scale", "running sum", "filter", "fraction", "through memory"],
+)
+def test_a_recurrence_is_no_plain_loop(assemble, work, is_plain):
+    decoded, _ = assemble(f"movsd xmm0, [rsi+rax]; here: {work}; add rax, 8")
+    assert decoded.traits.is_plain == is_plain
+
+
+@pytest.mark.parametrize(
     ("before", "depth", "follows_test"),
     [
         ("cmp dword ptr [rsi], 5; jg top", 0, True),

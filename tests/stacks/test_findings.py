@@ -1,10 +1,13 @@
 """Real programs with one fault get its finding, at its line, and their mended twins do not."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from counterd.report.terminal import verdict_text
+from counterd.store.reader import read_jobs
+from counterd.verdict.call_tree import CallTree
 
 pytestmark = [
     pytest.mark.usefixtures("perf_events"),
@@ -94,6 +97,26 @@ def test_recompiling_gets_facts_and_no_forecast(judged):
     verdict = judged(*FAULTS["scalar"])[1]
     assert verdict.vectors.scalar_share > 0.9 and verdict.vectors.width_available >= 128
     assert [each.gain_at_most for each in verdict.findings] == [None]
+
+
+def test_a_line_in_an_openmp_region_is_called_from_its_directive(program, recorded, marked):
+    source, command = program(
+        "a.c",
+        """
+        int main(void) {
+            double sum = 0;
+            #pragma omp parallel for reduction(+:sum) num_threads(1)  // directive
+            for (long i = 1; i < 200000000; i++) sum += 1.0 / i;  // hot
+            return sum < 0;
+        }""",
+        "-g",
+        "-O2",
+        "-fopenmp",
+    )
+    (job,) = read_jobs(Path(recorded(command).path))
+    tree = CallTree(job)
+    lines = {tuple(frame.line for frame in tree.frames(stack)[-2:]) for stack in tree.chains}
+    assert (marked(source, " directive"), marked(source, " hot")) in lines
 
 
 def test_a_search_of_a_list(judged):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from counterd.report.judging import judge, judge_together
-from counterd.report.terminal import headline, title
+from counterd.report.terminal import fixes, headline, title
 from counterd.store.facts import MACHINE, Machine
 from counterd.store.rows import JobInfo, ending_of
 from counterd.store.service import PART, SEGMENTS, Part, Segment
@@ -38,6 +38,7 @@ def test_what_to_ask_for_depends_on_what_ran_out(peak, limit, said):
     verdict = judge(writer.job())
     assert headline(verdict).startswith("Killed for want of memory") and said in headline(verdict)
     assert title(verdict).endswith("out of memory")
+    assert "ask for" in verdict.advice[0] and not fixes(verdict)
     assert not any("before it is killed" in advice for advice in verdict.advice)
 
 

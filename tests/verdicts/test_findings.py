@@ -86,6 +86,71 @@ def test_a_healthy_profile_gets_none(healthy):
     assert findings_of(healthy) == []
 
 
+def in_library(library, *below, seconds=9, **more):
+    calls = Calls(None, below, (library,), library, is_script=library in ("libR.so", "bash"))
+    return spot(10, seconds, **more)._replace(calls=calls)
+
+
+CONTENDED = Instruction("sync", sharing="true")
+
+
+def contending(*below):
+    return job(spot(10, 10, 40, *below, parallel=True, instruction=CONTENDED), threads=[10] * 4)
+
+
+SIBLINGS = {
+    "lock.atomic": contending(),
+    "lock.contended": contending("GOMP_critical_end"),
+    "lock.random": contending("rand", "__random"),
+    "reference-blas.gsl": job(in_library("libgslcblas.so.0", "cblas_dgemm")),
+    "round-trips.": job(in_library("bash", state="waiting", wait_kind="socket"), switches=5000),
+    "polling.busy": job(spot(10, 9, None, "__libc_read"), io_calls=1e6, moved_bytes=1e4),
+    "small-io.seeking": job(spot(10, 9, None, "lseek64"), io_calls=1e6, moved_bytes=8e9),
+    "stride.rows": job(spot(10, 9, instruction=Instruction(stride=0, reach=GIB))),
+    "interpreter.R": job(in_library("libR.so", "Rf_eval", "[libR.so]")),
+}
+
+
+@pytest.mark.parametrize("name", SIBLINGS)
+def test_a_fault_is_found_in_its_other_forms(name):
+    assert [f"{each.id}.{each.form}" for each in findings_of(SIBLINGS[name])] == [name]
+
+
+@pytest.mark.parametrize(
+    ("below", "instruction"),
+    [
+        (["R_qsort"], Instruction(reach=GIB)),
+        (["Rf_qgamma", "[libR.so]"], Instruction(scalars=5)),
+        (["Rf_allocVector3", "[libR.so]"], Instruction(reach=GIB)),
+    ],
+    ids=["sorts", "computes", "collects garbage"],
+)
+def test_r_on_whole_vectors_is_healthy(below, instruction):
+    assert findings_of(job(in_library("libR.so", *below, instruction=instruction))) == []
+
+
+@pytest.mark.parametrize(
+    ("library", "variable"),
+    [("libgomp.so.1", "OMP_"), ("libopenblas.so.0", "OPENBLAS_"), ("libzcompress.so", None)],
+)
+def test_a_variable_is_named_only_if_the_job_reads_it(library, variable):
+    (found,) = findings_of(job(in_library(library), cpus_reserved=4, cpus_wanted=1))
+    fix = finding_in_words(found).fix
+    assert f"`{variable}NUM_THREADS=4`" in fix if variable else "THREADS" not in fix
+
+
+@pytest.mark.parametrize("kind", ["imbalance", "serial"])
+def test_threads_gain_no_more_than_their_number(kind):
+    assert 1 < findings_of(CASES[kind])[0].gain_at_most <= 4
+
+
+def test_growth_comes_first_where_it_ended_the_job():
+    scalar = spot(10, 10, instruction=Instruction(is_plain=True, scalars=3))
+    growing = CASES["growth"]._replace(spots=[scalar], vector_bits=256)
+    assert [each.id for each in findings_of(growing)] == ["scalar", "growth"]
+    assert findings_of(growing._replace(ran_out_of_memory=True))[0].id == "growth"
+
+
 def test_threads_that_wait_for_each_others_cpu_leave_enough_to_judge():
     crowded = job(spot(10, 0.2, 3, parallel=True), threads=[0.1] * 30, ready_threads=30)
     assert findings_of(crowded)[0].id == "oversubscribed"

@@ -4,6 +4,7 @@ import re
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.findings.found import Found, found_in, gain
+from counterd.classifiers.findings.kinds.interpreter import in_a_builtin
 from counterd.classifiers.findings.profile import Profile, Spot, Where, most_of
 
 _COPY = re.compile(
@@ -11,7 +12,7 @@ _COPY = re.compile(
 )
 _GROWING = re.compile(r"numpy/.*:(append|[hv]stack|insert)|[cC]oncat")
 _LEAST_SHARE, _LEAST_IN_R = 0.3, 0.5
-_LARGE_BYTES = 1 << 16
+_LARGE_BYTES, _SPOTS_OF_A_LOOP = 1 << 16, 8
 
 
 def find(job: Profile) -> Found | None:
@@ -45,9 +46,11 @@ def _in_r(job: Profile) -> Found | None:
         if spot.calls.ends_in(_COPY)
         or (
             spot.instruction.reach > _LARGE_BYTES
+            and not in_a_builtin(spot.calls)
             and not spot.instruction.scalars
             and not spot.instruction.vectors
         )
     ]
-    found = found_in(job, moving, "R", least=_LEAST_IN_R)
+    hottest = sorted(moving, key=lambda spot: spot.seconds)[-_SPOTS_OF_A_LOOP:]
+    found = found_in(job, moving, "R", least=_LEAST_IN_R) if most_of(hottest, in_r) else None
     return found and found._replace(gain_at_most=gain(job, job.share(in_r)))

@@ -23,7 +23,8 @@ def find(job: Profile) -> Found | None:
         return None
     parallel_s = job.running_s - team.serial_s
     figures = {"size": team.size, "busy": 1 - team.unused_s / parallel_s}
-    where = main_place(team.parallel)
+    started = (s._replace(calls=s.calls._replace(where=s.calls.directive)) for s in team.parallel)
+    where = main_place(started) or main_place(team.parallel)
     return Found(
         "openmp" if is_openmp else "", parallel_s / job.time.own, where, team.gain_at_most, figures
     )

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.findings.found import Found, found_in, gain
-from counterd.classifiers.findings.profile import Profile, Spot, most_of
+from counterd.classifiers.findings.profile import Calls, Profile, Spot, most_of
 
 UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "process-starts")
 
@@ -15,7 +15,13 @@ _IMPORT = re.compile(r"importlib|numba/")
 _BY_ROWS = re.compile(r"pandas/core/(apply\.py|indexing\.py|frame\.py:.*iter(rows|tuples))")
 # Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
 _LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.27, 0.03, 2
-_LEAST_SHARE, _LEAST_ELSEWHERE = 0.3, 0.6
+_LEAST_SHARE, _LEAST_ELSEWHERE, _MOST_BULK = 0.3, 0.6, 0.35
+# What R's and Perl's few public names show of sorting, matching, text and collecting garbage.
+_BUILTIN = re.compile(
+    r"sort|orderVector|match5|printf|Rf_(format|coerceVector|mkChar)|unif_rand|tre_|Perl_reg"
+    r"|Rf_allocVector3 \[|R_gc_internal"
+)
+_BUILTIN_DEPTH = 3
 
 
 def find(job: Profile) -> Found | None:
@@ -61,6 +67,18 @@ def _other_language(job: Profile) -> Found | None:
         by_language[interpreter_of(spot.calls.library or "")].append(spot)
     for language in ("R", "Octave", "Perl"):
         running = [spot for spot in by_language[language] if spot.state == "user"]
+        if job.share(filter(_is_bulk_work, running)) > _MOST_BULK * job.share(running):
+            continue
         if found := found_in(job, running, language, least=_LEAST_ELSEWHERE):
             return found._replace(gain_at_most=gain(job, job.share(by_language[language])))
     return None
+
+
+def _is_bulk_work(spot: Spot) -> bool:
+    """These interpreters share their library with their operations on whole vectors and texts."""
+    each = spot.instruction
+    return bool(each.stride or each.scalars + each.vectors > 1 or in_a_builtin(spot.calls))
+
+
+def in_a_builtin(calls: Calls) -> bool:
+    return bool(_BUILTIN.search(" ".join(calls.functions[-_BUILTIN_DEPTH:])))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Calls, Profile, Where, most_of
+from counterd.classifiers.findings.profile import Calls, Profile, Spot, Where, most_of
 
 UNLESS = ("false-sharing", "gil")
 
@@ -23,11 +23,16 @@ def find(job: Profile) -> Found | None:
     has_team = job.own_spots(lambda s: s.calls.is_parallel)  # a library's threads are not its own
     if not has_team or (threads <= 1 and not job.ready_threads):
         return None
-    locking = job.own_spots(lambda s: s.state != "waiting" and _is_lock(s.calls))
+    locking = job.own_spots(lambda s: s.state != "waiting" and _takes_a_lock(s))
+    lines = {spot.calls.where for spot in locking}
+    # A lock is made of atomics too, in parts of its library that may have no name.
+    locking += job.own_spots(
+        lambda s: s.calls.where in lines and s.waits_for == "sync" and not _takes_a_lock(s)
+    )
     atomic = job.own_spots(
         lambda s: s.instruction.kind == "sync" and s.instruction.sharing == "true"
     )
-    lines = {spot.calls.where for spot in locking}
+    atomic = list(set(atomic) - set(locking))
     in_kernel = job.own_spots(
         lambda s: s.state == "kernel" and s.calls.where in lines and not _is_lock(s.calls)
     )
@@ -49,6 +54,11 @@ def _held_long(job: Profile, threads: int) -> Found | None:
     if where is None or count < _FEWEST_LOOKS:
         return None
     return Found("held", job.running_s / job.time.own, where, None, {"threads": threads})
+
+
+def _takes_a_lock(spot: Spot) -> bool:
+    """The lock of the C library's random numbers is inlined."""
+    return _is_lock(spot.calls) or (spot.instruction.kind == "sync" and _draws(spot.calls))
 
 
 def _draws(calls: Calls) -> bool:

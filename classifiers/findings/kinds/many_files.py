@@ -20,7 +20,7 @@ _LEAST_OPENING, _LEAST_OF_CALLS, _FEWEST_SEEN = 0.08, 0.4, 3
 
 
 def find(job: Profile) -> Found | None:
-    own = job.own_spots(lambda s: not s.calls.any_function(_IMPORT))
+    own = job.script_or_own_spots(lambda s: not s.calls.any_function(_IMPORT))
 
     def seen(names: re.Pattern[str]) -> int:
         return sum(

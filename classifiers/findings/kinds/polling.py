@@ -14,6 +14,7 @@ _ASKING = re.compile(
     r"|subprocess\.py:.*poll|:(exists|isfile|Path\.(exists|stat))$|queue\.py:.*(empty|get_nowait)|:Event\.is_set"
     r"|(multiprocessing/\w+|futures/_base|threading)\.py:.*(ready|done|is_alive|poll)$"
 )
+_READ = re.compile(r"(^|_)read(_nocancel)?$")
 _LEAST_SHARE, _LEAST_ASLEEP, _LEAST_OF_A_LINE = 0.2, 0.5, 0.2
 _FEWEST_NAPS = 8
 _BLOCKS_PER_S = 2000  # so many switches mean that the calls do wait
@@ -22,7 +23,10 @@ _BLOCKS_PER_S = 2000  # so many switches mean that the calls do wait
 def find(job: Profile) -> Found | None:
     if job.label == "communication":
         return None
-    asking = job.own_spots(lambda s: s.state == "user" and _asks(s))
+    reads_nothing = job.moved_bytes < job.io_calls  # under a byte a call
+    asking = job.own_spots(
+        lambda s: s.state == "user" and (_asks(s) or (reads_nothing and s.calls.ends_in(_READ)))
+    )
     if job.switches < _BLOCKS_PER_S * job.time.own or job.spinning:
         lines = {spot.calls.where for spot in asking}
         lines = {each for each in lines if _share_at(job, each, asking) >= _LEAST_OF_A_LINE}

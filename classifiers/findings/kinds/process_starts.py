@@ -3,12 +3,13 @@
 import re
 
 from counterd.classifiers.findings.found import Found
-from counterd.classifiers.findings.profile import Profile, main_place
+from counterd.classifiers.findings.profile import Profile, is_most, main_place
 
 _FEWEST, _LONGEST_S = 20, 0.25  # of the job's time for each
 _START_S = 0.0015  # what even a small program takes to start, whatever the samples say
 _STARTING = re.compile(r"importlib|^_dl_|^\[ld-|Py_Initialize|Py_Finalize|pymain_init")
 _STARTER = re.compile(r"subprocess\.py|fork|posix_spawn|system$|popen|wait(4|pid)")
+_POOL = re.compile(r"multiprocessing/(pool|popen_\w+)\.py|concurrent/futures/process\.py")
 _LEAST_SHARE = 0.5
 
 
@@ -23,5 +24,7 @@ def find(job: Profile) -> Found | None:
     starters = job.own_spots(lambda s: s.calls.any_function(_STARTER) or s.wait_kind == "child")
     waiting = [(n, calls.where) for calls, n in job.locked_out if calls.where]
     where = max(waiting, key=lambda each: each[0])[1] if waiting else main_place(starters)
+    pools = job.own_spots(lambda s: s.calls.any_function(_POOL))
+    form = "pool" if is_most(job.share(pools), job.share(starters)) else ""
     figures = {"starts": job.starts, "seconds": job.time.own / job.starts}
-    return Found("", min(1.0, share), where, None, figures)
+    return Found(form, min(1.0, share), where, None, figures)

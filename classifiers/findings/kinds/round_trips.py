@@ -21,12 +21,14 @@ def find(job: Profile) -> Found | None:
     if job.moved_bytes > _BULK_BYTES * job.switches + _START_BYTES or job.label == "communication":
         return None
     is_busy = job.switches > _BUSY_TRIPS_PER_S * job.time.own
-    waiting = job.own_spots(
+    waiting = job.script_or_own_spots(
         lambda s: s.wait_kind == "socket" or (is_busy and s.wait_kind == "pipe")
     )
-    calling = job.own_spots(lambda s: is_busy and not s.waits_for and s.calls.ends_in(_SOCKET_CALL))
+    calling = job.script_or_own_spots(
+        lambda s: is_busy and not s.waits_for and s.calls.ends_in(_SOCKET_CALL)
+    )
     lines = {spot.calls.where for spot in waiting + calling}
-    spots = job.own_spots(lambda s: s.calls.where in lines) if is_busy else waiting
+    spots = job.script_or_own_spots(lambda s: s.calls.where in lines) if is_busy else waiting
     in_pool = [spot for spot in job.spots if is_busy and _is_pool_work(spot)]
     if job.share(in_pool) > max(_LEAST_SHARE, job.share(spots) / 2):
         is_manager = most_of((s for s in in_pool if s.calls.any_function(_MANAGER)), in_pool)

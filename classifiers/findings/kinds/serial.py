@@ -2,7 +2,7 @@
 
 import re
 
-from counterd.classifiers.findings.found import Found, gain
+from counterd.classifiers.findings.found import Found
 from counterd.classifiers.findings.profile import Profile, main_place
 from counterd.classifiers.findings.teams import team_of
 
@@ -19,6 +19,4 @@ def find(job: Profile) -> Found | None:
     share = min(1.0, min(team.serial_s - starting_s, team.idle_s) / job.time.own)
     if share < _LEAST_SHARE:
         return None
-    # Making that part faster mends it too, so the bound is not that of the CPUs.
-    most = gain(job, team.serial_s / job.time.own)
-    return Found("", share, main_place(team.serial), most)
+    return Found("", share, main_place(team.serial), team.gain_at_most)

@@ -28,12 +28,12 @@ CREATE TABLE sites (
     near_sync INTEGER,
     near_load INTEGER,
     near_store INTEGER,
-    locals INTEGER,              -- of those, at the frame pointer; 0 if many registers are in use
+    locals INTEGER,              -- of those, below the frame pointer; 0 if many registers are in use
     spills INTEGER,              -- or at the stack pointer
     scalars INTEGER,             -- floating-point arithmetic in its loop, on single values
     vectors INTEGER,             -- and on vectors
     vector_bits INTEGER,         -- of the widest
-    is_plain INTEGER,            -- that loop reads memory, and has few branches
+    is_plain INTEGER,            -- that loop reads memory, and has few branches and no recurrence
     spins INTEGER,               -- its loop only waits for another thread
     loop_total INTEGER,          -- the instructions of its loop if that is short, else those around
     loop_loads INTEGER,          -- how many of them load
@@ -49,7 +49,8 @@ CREATE TABLE sites (
     block_depth INTEGER,         -- instructions between it and the start of its block, up to two;
                                  -- the three columns on how it is entered speak of that start
     follows_test INTEGER,        -- such a branch tests data, and not a counter
-    stride INTEGER,              -- bytes from one turn's access to the next
+    stride INTEGER,              -- bytes from one turn's access to the next; 0 if it is at the
+                                 -- same offset from the next of a table of pointers
     turn_bytes INTEGER,          -- that one turn of that access's loop moves
     turn_cycles INTEGER,         -- that it would take with all data in the nearest cache; estimated
     is_chained INTEGER,          -- the access's next address depends on what it loads

@@ -5,6 +5,7 @@ from dataclasses import replace
 from counterd.classifiers.core.labels import LABELS
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.findings.detect import findings_of, is_too_short
+from counterd.classifiers.findings.found import NOTABLE
 from counterd.classifiers.findings.profile import Profile
 from counterd.store.facts import MACHINE
 from counterd.store.service import PART
@@ -36,6 +37,7 @@ def add_findings(measured: Measurements, judgement: Judgement) -> Judgement:
         findings=tuple(findings_of(profile)),
         was_examined=is_examined,
         vectors=_vectors(profile),
+        thread_variable=profile.thread_variable(NOTABLE),
     )
 
 

@@ -16,6 +16,7 @@ from counterd.classifiers.core.contention import (
 )
 from counterd.classifiers.core.labels import Family, Label, belongs_to
 from counterd.classifiers.core.tally import DATA_CAUSES, Tally
+from counterd.classifiers.findings.detect import SHORTEST_S
 from counterd.store.facts import REMOTE_FOLDER
 from counterd.store.history import EARLIER_RUNS
 from counterd.store.reader import Job
@@ -58,10 +59,11 @@ def add_interference(measured: Measurements, judgement: Judgement) -> Judgement:
         judgement, interference=found, own_delays=tuple(_own_delays(node)), saw_node=True
     )
     if found["cause"] and found["lost_s"]:
+        avoid = [said.AvoidNeighbour(found["cause"])] if found["lost_s"] >= SHORTEST_S else []
         judgement = replace(
             judgement,
             highlights=(*judgement.highlights, said.NeighbourCost(found["cause"], found["lost_s"])),
-            advice=(said.AvoidNeighbour(found["cause"]), *judgement.advice),
+            advice=(*avoid, *judgement.advice),
         )
     if "cache" in found["not_judged"] and is_exposed:
         next_steps = (*judgement.measure_next, said.Experiment.QUIET_NODE)
