@@ -11,7 +11,7 @@ test: .venv/developing
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 2 --dist worksteal
 
 examples: .venv/developing  ## The manual's examples, with those that take minutes
-	COUNTERD_LONG_EXAMPLES=1 $(BIN)/pytest -q tests/manual/test_examples.py
+	COUNTERD_LONG_EXAMPLES=1 $(BIN)/pytest -q --timeout 0 tests/manual/test_examples.py
 
 check: .venv/developing
 	$(BIN)/ruff check .

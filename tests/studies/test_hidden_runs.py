@@ -140,6 +140,24 @@ def test_interference_measures_a_rebuilt_neighbour_anew(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
+@pytest.mark.parametrize("changed", ["lib.py", "pack/__init__.py", "pack/deep.py", "unused.py"])
+def test_a_changed_module_of_a_script_is_a_new_build(tmp_path, changed):
+    (tmp_path / "pack").mkdir()
+    sources = {
+        "main.py": "import os, lib",
+        "lib.py": "import main\ndef solve():\n    from pack import near",
+        "pack/__init__.py": "",
+        "pack/near.py": "from .deep import K",
+        "pack/deep.py": "K = (",
+        "unused.py": "",
+    }
+    for name, text in sources.items():
+        (tmp_path / name).write_text(text)
+    before = builds.stamp_of("main.py", str(tmp_path))
+    (tmp_path / changed).write_text(sources[changed] + "\n# changed")
+    assert (builds.stamp_of("main.py", str(tmp_path)) == before) == (changed == "unused.py")
+
+
 def test_a_rebuilt_library_is_a_new_build(tmp_path):
     def compile_c(text, *options):
         subprocess.run(

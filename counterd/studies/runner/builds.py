@@ -1,7 +1,7 @@
 """Which build of a program a run measured, so that a rebuilt program is measured anew.
 
 A build is the content of the files that a command names, of the programs that it finds on PATH,
-and of their shared libraries outside the system's folders.
+of their shared libraries outside the system's folders, and of a Python script's own modules.
 """
 
 import functools
@@ -18,6 +18,7 @@ from pathlib import Path
 from counterd.base.outputs import words_in
 from counterd.bootstrap import python_command
 from counterd.store.experiments import FileStamp
+from counterd.studies.runner.modules import local_modules
 from counterd.studies.runner.runs import Result, Run
 
 Stamps = Mapping[str, FileStamp]
@@ -115,6 +116,8 @@ def _content(path: str, size: int, modified_ns: int) -> bytes:
 
 @functools.lru_cache(maxsize=1024)
 def _libraries(path: str, _size: int, _modified_ns: int) -> list[str]:
+    if path.endswith(".py"):
+        return local_modules(Path(path))
     if path.startswith(_SYSTEM_FOLDERS) or not os.access(path, os.X_OK) or not shutil.which("ldd"):
         return []
     listed = subprocess.run(["ldd", path], capture_output=True).stdout
