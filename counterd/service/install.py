@@ -280,9 +280,10 @@ def _verify() -> str:
 
 def _refusal(root: Path, config: Config, uid: int | None) -> str | None:
     if uid and (present := _present_uid(root)) not in (None, uid):
+        folders = " and ".join(map(str, filter(None, (config.state_dir, config.publish_dir))))
         return (
-            f"the user counterd has uid {present}; stop the service, run"
-            f" `usermod -u {uid} counterd`, and give it {config.state_dir} again"
+            f"the user counterd has uid {present}; keep it with `--uid {present}` on every node, or"
+            f" stop the service, run `usermod -u {uid} counterd`, and give it {folders} again"
         )
     if others := [name for name, own in _local_users(root) if own == uid and name != "counterd"]:
         return f"uid {uid} is that of {others[0]}; choose one that is free on every node"

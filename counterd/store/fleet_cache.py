@@ -1,22 +1,22 @@
 """The database behind the fleet's index: what each file held, and what each folder listed."""
 
-import os
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from counterd.base.paths import cache_folder
 
 _LOCK_WAIT_S, _PATHS_AT_ONCE = 30, 500
 _BELOW = "path = ? OR path > ? AND path < ?"
 _SCHEMA = """
+PRAGMA page_size = 32768;
 BEGIN IMMEDIATE;
 DROP TABLE IF EXISTS files;
 DROP TABLE IF EXISTS folders;
 DROP TABLE IF EXISTS sealed;
-CREATE TABLE files (path BLOB PRIMARY KEY, stamp TEXT, problem BLOB, jobs BLOB, checksum INTEGER);
-CREATE TABLE folders (path BLOB PRIMARY KEY, stamp TEXT, files BLOB, folders BLOB) WITHOUT ROWID;
+CREATE TABLE files (path BLOB PRIMARY KEY, stamp INT, problem BLOB, jobs BLOB, checksum INT);
+CREATE TABLE folders (path BLOB PRIMARY KEY, stamp INT, files BLOB, folders BLOB) WITHOUT ROWID;
 CREATE TABLE sealed (path BLOB, day INTEGER, names BLOB, PRIMARY KEY (path, day));
 PRAGMA user_version = {version:d};
 COMMIT;"""
@@ -24,7 +24,7 @@ COMMIT;"""
 
 class CachedFile(NamedTuple):
     path: bytes
-    stamp: str  # changes when the file does
+    stamp: int  # changes when the file does
     problem: bytes | None
     jobs: bytes
     checksum: int
@@ -32,7 +32,7 @@ class CachedFile(NamedTuple):
 
 class CachedFolder(NamedTuple):
     path: bytes
-    stamp: str
+    stamp: int | None  # None: it must be listed again
     files: bytes  # names, joined by slashes
     folders: bytes
 
@@ -63,10 +63,6 @@ class FleetCache:
     def folders(self, paths: Sequence[bytes]) -> Iterator[CachedFolder]:
         return map(CachedFolder._make, self._at("folders", paths))
 
-    def paths_below(self, table: Literal["files", "folders"], root: Path) -> set[bytes]:
-        query = f"SELECT path FROM {table} WHERE {_BELOW}"
-        return {path for (path,) in self._read(query, _ends(os.fsencode(root)))}
-
     def sealed(self, folder: bytes) -> dict[int, bytes]:
         """Its folders that will get no further file, by the day of their last."""
         return dict(self._read("SELECT day, names FROM sealed WHERE path = ?", [folder]))
@@ -74,21 +70,16 @@ class FleetCache:
     def keep_sealed(self, folder: bytes, days: Mapping[int, bytes]) -> None:
         self._write("REPLACE INTO sealed VALUES (?, ?, ?)", [(folder, *d) for d in days.items()])
 
-    def forget_below(self, folders: Sequence[bytes]) -> None:
-        for table in ("files", "folders"):
-            self._write(f"DELETE FROM {table} WHERE {_BELOW}", map(_ends, folders))
+    def forget_below(self, paths: Sequence[bytes]) -> None:
+        """These files and folders, with all that they hold."""
+        for table in ("files", "folders", "sealed"):
+            self._write(f"DELETE FROM {table} WHERE {_BELOW}", map(_ends, paths))
 
     def keep_files(self, files: Iterable[CachedFile]) -> None:
         self._write("REPLACE INTO files VALUES (?, ?, ?, ?, ?)", files)
 
     def keep_folders(self, folders: Iterable[CachedFolder]) -> None:
         self._write("REPLACE INTO folders VALUES (?, ?, ?, ?)", folders)
-
-    def forget_files(self, paths: Iterable[bytes]) -> None:
-        self._write("DELETE FROM files WHERE path = ?", [(path,) for path in paths])
-
-    def forget_folders(self, paths: Iterable[bytes]) -> None:
-        self._write("DELETE FROM folders WHERE path = ?", [(path,) for path in paths])
 
     def close(self) -> None:
         if self._database:
@@ -109,11 +100,12 @@ class FleetCache:
             marks = ",".join("?" * len(some))
             yield from self._read(f"SELECT * FROM {table} WHERE path IN ({marks})", some)
 
-    def _read(self, query: str, values: Sequence[object]) -> Iterator[Any]:
+    def _read(self, query: str, values: Sequence[object]) -> list[Any]:
         try:
-            yield from self._database.execute(query, values) if self._database else ()
+            return self._database.execute(query, values).fetchall() if self._database else []
         except sqlite3.Error as error:
             self._give_up(error)
+            return []
 
     def _write(self, statement: str, rows: Iterable[Sequence[object]]) -> None:
         try:

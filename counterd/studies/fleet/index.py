@@ -21,7 +21,7 @@ from counterd.studies.fleet.walk import Walk
 from counterd.studies.runner.executor import Executor
 from counterd.verdict.judge import RULES_VERSION
 
-_RECORD_VERSION = 4  # raise it when the tables or `JobRecord` change, or how one is made
+_RECORD_VERSION = 5  # raise it when the tables or `JobRecord` change, or how one is made
 _VERSION = (_RECORD_VERSION * 1000 + FORMAT_VERSION) * 1000 + RULES_VERSION
 _MOST_FILES_IN_CHUNK, _FILES_WORTH_A_FORK = 500, 50
 _AHEAD_BYTES = 128 << 10
@@ -142,7 +142,7 @@ def _read_file(name: str) -> _File:
     return _File(name, records, is_settled=not has_live_log(path))
 
 
-def _encode(file: _File, stamp: str) -> CachedFile:
+def _encode(file: _File, stamp: int) -> CachedFile:
     """Of Python's formats, marshal is read fastest, and keeps what `_compact` has shared."""
     jobs = marshal.dumps([record[1:] for record in file.records])
     problem = os.fsencode(file.problem or "") or None

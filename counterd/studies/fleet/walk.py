@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,37 +22,34 @@ class Walk:
         self.has_older = False
         self._cache, self._oldest, self._now = cache, since - _CLOCKS_DIFFER_S, time.time()
         self._known: dict[bytes, CachedFolder] = {}
-        self._visited: set[bytes] = set()
         self._listed: list[CachedFolder] = []
+        self._gone: list[bytes] = []
         self._reopened: dict[str, set[str] | None] = {}  # by archive
 
-    def stamps(self, roots: Sequence[Path], skipped: Skipped) -> dict[str, str]:
-        """For each file's path, a text that changes when the file does."""
+    def stamps(self, roots: Sequence[Path], skipped: Skipped) -> dict[str, int]:
+        """For each file's path, a number that changes when the file does."""
         self._recall([os.fsencode(root) for root in roots])
         found = find_files(roots, skipped, listing=self._listing)
         stamps = {file.path: _stamp(file.status) for file in found}
         self._cache.keep_folders(self._listed)
-        if not self.has_older:
-            present = set(map(os.fsencode, stamps))
-            for root in roots:
-                self._cache.forget_files(self._cache.paths_below("files", root) - present)
-                self._cache.forget_folders(self._cache.paths_below("folders", root) - self._visited)
+        self._cache.forget_below(self._gone)
         return stamps
 
     def _listing(self, folder: str) -> Listing:
         status = os.stat(key := os.fsencode(folder))  # noqa: PTH116
-        self._visited.add(key)
         if (row := self._known.pop(key, None)) and row.stamp == _stamp(status):
             files, folders = _names(row.files), _names(row.folders)
         else:
             files, folders = list_folder(folder)
-            if status.st_ctime < self._now - _CLOCK_STEP_S:  # or a change might keep its stamp
-                self._listed.append(
-                    CachedFolder(key, _stamp(status), *map(_joined, (files, folders)))
-                )
+            is_settled = status.st_ctime < self._now - _CLOCK_STEP_S  # or a change may not show
+            stamp = _stamp(status) if is_settled else None
+            self._listed.append(CachedFolder(key, stamp, _joined(files), _joined(folders)))
+            if row:
+                gone = {*_names(row.files), *_names(row.folders)}.difference(files, folders)
+                self._gone += _paths(key, gone)
         if folders:
             folders = self._without_sealed(folder, folders)
-            self._recall([key.rstrip(b"/") + b"/" + os.fsencode(name) for name in folders])
+            self._recall(_paths(key, folders))
         elif status.st_mtime < self._oldest and all(is_archived(f"{folder}/{f}") for f in files):
             self.has_older |= bool(files)
             return (), ()
@@ -76,9 +73,7 @@ class Walk:
                 if changed_at < self._now - SEALED_AFTER_S:
                     days.setdefault(int(changed_at // _DAY_S), set()).add(name)
         changed = {day: names for day, names in days.items() if names != before.get(day)}
-        self._cache.keep_sealed(key, {day: _joined(list(names)) for day, names in changed.items()})
-        pruned = (name for day in changed for name in before.get(day, set()) - present)
-        self._cache.forget_below([key + b"/" + os.fsencode(name) for name in pruned])
+        self._cache.keep_sealed(key, {day: _joined(names) for day, names in changed.items()})
         wanted = present.difference(
             *(n for d, n in days.items() if (d + 1) * _DAY_S < self._oldest)
         )
@@ -94,13 +89,18 @@ class Walk:
         return self._reopened[archive]
 
 
-def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+def _stamp(status: os.stat_result) -> int:
+    return hash((status.st_size, status.st_mtime_ns, status.st_ctime_ns))  # equal in every process
+
+
+def _paths(folder: bytes, names: Collection[str]) -> list[bytes]:
+    start = folder.rstrip(b"/") + b"/"
+    return [start + name for name in _joined(names).split(b"/") if name]
 
 
 def _names(joined: bytes) -> Sequence[str]:
     return os.fsdecode(joined).split("/") if joined else ()
 
 
-def _joined(names: Sequence[str]) -> bytes:
+def _joined(names: Collection[str]) -> bytes:
     return os.fsencode("/".join(names))
