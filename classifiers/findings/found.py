@@ -10,7 +10,8 @@ NOTABLE = 0.2  # of a job's time
 
 _FEWEST_SAMPLES = 8
 _LINES_OF_A_LOOP = 6  # either side of a line; its fix rewrites them too
-_DEVIATIONS, _SLACK, _NEARLY_ALL = 2, 0.03, 0.98
+_DEVIATIONS, _TENTHS_ABOVE = 2, 0.1
+_OF_THE_REST, _SLACK = 0.85, 0.003  # a fix often speeds up other lines too
 _LEAST_OF_A_LINE = 0.05  # of the finding's time
 
 
@@ -38,6 +39,7 @@ def found_in(
     touched = [spot for spot in job.spots if _is_near(spot.calls.where, lines)]
     if sum(spot.samples for spot in touched or spots) < _FEWEST_SAMPLES:
         return None
+    touched = touched or [spot for spot in job.spots if not spot.calls.where]  # any may be its loop
     unexplained = max(0.0, 1 - job.share(job.spots))
     return Found(
         form,
@@ -53,8 +55,19 @@ def gain(job: Profile, share: float) -> float | None:
     sampled = [spot for spot in job.spots if spot.samples]
     weights = sum(spot.seconds**2 / spot.samples for spot in sampled)
     count = sum(spot.seconds for spot in sampled) ** 2 / weights if weights else math.inf
-    share += _SLACK + _DEVIATIONS * math.sqrt(max(0.0, share * (1 - share)) / count)
-    return math.ceil(10 / (1 - share)) / 10 if share < _NEARLY_ALL else None
+    # The root of a count of samples has a deviation of a half, however small the count.
+    root = math.sqrt(max(0.0, 1 - share)) - _DEVIATIONS / 2 * math.sqrt(share / count)
+    if (rest := _OF_THE_REST * max(0.0, root) ** 2 - _SLACK) < _SLACK:
+        return None
+    return math.ceil(10 / rest) / 10 if rest > _TENTHS_ABOVE else math.ceil(1 / rest)
+
+
+def gain_at_once(job: Profile, threads: int) -> float | None:
+    """If threads that took turns ran side by side, and were spared the handing over too."""
+    if not (job.cpus and job.time.user_cpu_s):
+        return None
+    best_s = _OF_THE_REST * job.time.user_cpu_s / min(threads, job.cpus)
+    return math.ceil(10 * (job.time.own + job.time.cpu_wait) / best_s) / 10
 
 
 def _main_lines(spots: Sequence[Spot]) -> list[Where]:

@@ -144,6 +144,16 @@ def test_threads_gain_no_more_than_their_number(kind):
     assert 1 < findings_of(CASES[kind])[0].gain_at_most <= 4
 
 
+def test_work_without_lines_may_all_belong_to_the_fault():
+    commits = in_library("libsqlite3.so", state="waiting", wait_kind="file", wait_call="fsync")
+    (found,) = findings_of(job(commits, in_library("libsqlite3.so", seconds=3), switches=5000))
+    assert found.gain_at_most is None
+
+
+def test_threads_that_take_turns_gain_what_their_cpus_allow():
+    assert 4 <= findings_of(CASES["gil"])[0].gain_at_most < 5
+
+
 def test_growth_comes_first_where_it_ended_the_job():
     scalar = spot(10, 10, instruction=Instruction(is_plain=True, scalars=3))
     growing = CASES["growth"]._replace(spots=[scalar], vector_bits=256)

@@ -3,7 +3,7 @@
 import re
 
 from counterd.classifiers.core.runtimes import interpreter_of
-from counterd.classifiers.findings.found import Found, found_in
+from counterd.classifiers.findings.found import Found, found_in, gain_at_once
 from counterd.classifiers.findings.profile import Profile, is_most
 
 _WORKING = 0.08  # of the CPU time
@@ -40,8 +40,8 @@ def find(job: Profile) -> Found | None:
     if interpreted <= _LEAST_INTERPRETED * sampled and not _waits_for_it(job):
         return None
     found = found_in(job, spots, "", least=_LEAST_SHARE)
-    # Leaving the interpreter mends this too, so the bound is not that of the CPUs.
-    return found and found._replace(share=job.running_s / job.time.own)
+    share = job.running_s / job.time.own
+    return found and found._replace(share=share, gain_at_most=gain_at_once(job, threads))
 
 
 def _waits_for_it(job: Profile) -> bool:

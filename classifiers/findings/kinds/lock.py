@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from counterd.classifiers.findings.found import Found, found_in
+from counterd.classifiers.findings.found import Found, found_in, gain_at_once
 from counterd.classifiers.findings.profile import Calls, Profile, Spot, Where, most_of
 
 UNLESS = ("false-sharing", "gil")
@@ -53,7 +53,8 @@ def _held_long(job: Profile, threads: int) -> Found | None:
     where, count = next(iter(looks.most_common(1)), (None, 0))
     if where is None or count < _FEWEST_LOOKS:
         return None
-    return Found("held", job.running_s / job.time.own, where, None, {"threads": threads})
+    most = gain_at_once(job, max(threads, job.ready_threads or 0))
+    return Found("held", job.running_s / job.time.own, where, most, {"threads": threads})
 
 
 def _takes_a_lock(spot: Spot) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from counterd.classifiers.core.runtimes import is_thread_library
-from counterd.classifiers.findings.found import Found, found_in
+from counterd.classifiers.findings.found import Found, found_in, gain
 from counterd.classifiers.findings.profile import Profile, Spot, Where
 
 UNLESS = ("lock", "many-files", "round-trips")
@@ -32,7 +32,8 @@ def find(job: Profile) -> Found | None:
         lines = {each for each in lines if _share_at(job, each, asking) >= _LEAST_OF_A_LINE}
         spots = job.own_spots(lambda s: s.calls.where in lines and s.state != "waiting")
         if found := found_in(job, spots, "busy", least=_LEAST_SHARE):
-            return found._replace(gain_at_most=None)  # it may be taking the CPU that it waits for
+            # What it waits for takes as long as before, but for the CPU that it gets back.
+            return found._replace(gain_at_most=gain(job, found.share))
     naps = job.own_spots(lambda s: s.wait_kind == "sleep")
     return (
         found_in(job, naps, "naps", least=_LEAST_ASLEEP) if job.switches >= _FEWEST_NAPS else None

@@ -65,7 +65,7 @@ def add_interference(measured: Measurements, judgement: Judgement) -> Judgement:
             highlights=(*judgement.highlights, said.NeighbourCost(found["cause"], found["lost_s"])),
             advice=(*avoid, *judgement.advice),
         )
-    if "cache" in found["not_judged"] and is_exposed:
+    if "cache" in found["not_judged"] and is_exposed and node.wall_s >= SHORTEST_S:
         next_steps = (*judgement.measure_next, said.Experiment.QUIET_NODE)
         judgement = replace(judgement, measure_next=next_steps)
     return judgement
