@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -24,7 +24,12 @@ _SLURM_ID = re.compile(r"\d+([_+]\d+)?")
 
 @contextmanager
 def job_files(
-    job: str, config: Config, keep_in: Path | None = None, *, asks_sacct: bool = True
+    job: str,
+    config: Config,
+    warn: Callable[[str], None],
+    keep_in: Path | None = None,
+    *,
+    asks_sacct: bool = True,
 ) -> Iterator[list[Path]]:
     """A file for each node that has published the job, this node's, and sacct's output."""
     uid = None if reads_all(config) else os.geteuid()
@@ -32,6 +37,7 @@ def job_files(
     with tempfile.TemporaryDirectory(prefix="counterd-") as name:
         folder = Path(name)
         shared = _published(job, config, uid, problems)
+        unreadable = problems.copy()
         own = _of_this_node(job, config, uid, folder, problems)
         if not config.publish_dir:
             (folder / WORK_FOLDER).touch()
@@ -44,6 +50,8 @@ def job_files(
             paths += _accounted(job, uid, folder / "sacct", problems)
         if not paths:
             raise CounterdError(problems[0])
+        for problem in unreadable:
+            warn(problem)
         yield paths
 
 
@@ -67,6 +75,8 @@ def cannot_read(folder: Path, error: OSError) -> str:
         way_out = (
             "where NFS squashes root, run this as the user counterd or as one of `staff_group`"
         )
+    elif isinstance(error, PermissionError):
+        way_out = "your admin can mend that with `counterd share`"
     return f"cannot read {error.filename or folder}: {error.strerror}; {way_out}"
 
 

@@ -76,7 +76,7 @@ def _of_this_node(config: Config, uid: int, since: float, warn: Warn) -> Iterato
             raise
         return
     for name in names:
-        with suppress(CounterdError), job_files(name, config, asks_sacct=False) as paths:
+        with suppress(CounterdError), job_files(name, config, warn, asks_sacct=False) as paths:
             yield from _briefs(paths, warn)
 
 

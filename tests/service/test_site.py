@@ -98,6 +98,9 @@ def test_a_login_node_joins_the_shared_folder_and_sacct(tmp_path, cli, monkeypat
     assert "--cpus-per-task=1" in (tmp_path / "job-7.html").read_text()
     assert [job["request"]["source"] for job in answer("jobs")] == ["daemon", "sacct"]
     assert answer("report", "--since", "2001-01-01") == 2
+    (tmp_path / "jobs").rename(tmp_path / "unmounted")
+    alone = cli("classify", "--job", "7", "--config", "site.toml")
+    assert "TIMEOUT" in alone.stdout and f"cannot read {tmp_path}/jobs" in alone.stderr
 
 
 def test_run_takes_the_request_from_its_environment(cli, perf_events, tmp_path):

@@ -63,7 +63,7 @@ def command(
             from counterd.service.fetch import job_files
 
             settings = user_settings(config, state_dir)
-            paths = tuple(stack.enter_context(job_files(job, settings, save)))
+            paths = tuple(stack.enter_context(job_files(job, settings, warn, save)))
         is_slow = any(path.is_file() and path.stat().st_size > _SLOW_BYTES for path in paths)
         update = stack.enter_context(progress("Reading (bytes)", quiet=not is_slow))
         verdicts = judge_files(paths, skipped=problems.append, progress=update, merge=bool(job))

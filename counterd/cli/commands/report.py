@@ -85,7 +85,8 @@ def command(
         from counterd.service.archive import file_name
         from counterd.service.fetch import job_files
 
-        with job_files(job, user_settings(config, state_dir), asks_sacct=sacct is None) as files:
+        settings = user_settings(config, state_dir)
+        with job_files(job, settings, warn, asks_sacct=sacct is None) as files:
             output = output or default_page([Path(f"job-{file_name(job)}.db")])
             return _report_jobs(files, output, source, as_json)
     if not paths:
