@@ -1,14 +1,16 @@
-"""Sampled stacks as `perf script` prints them, and folded as flamegraph.pl and py-spy have them."""
+"""Sampled stacks as `perf script` prints them, folded as for flamegraph.pl, or for speedscope."""
 
+import io
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from counterd.collectors.formats.result import FormatError
 
-MAX_STACKS = 1_000_000
+MAX_STACKS, _MOST_JSON_BYTES = 1_000_000, 128 << 20
 _LINES_TO_TELL, _LONGEST_HEAD = 20, 400
 _HEAD = re.compile(
     r"\s{0,16}(?P<program>\S.{0,63}?) +-?\d+(?:/\d+)? +(?:\[\d+] +)?\d+\.\d+: +"
@@ -17,6 +19,8 @@ _HEAD = re.compile(
 _PERFS_FRAME = re.compile(r"\s*[0-9a-f]+ (.+?)(?:\+0x[0-9a-f]+)? \(((?:/|\[|inlined).*)\)")
 _FOLDED_LINE = re.compile(r"(\S.*) (\d{1,15})")
 _WITH_A_LINE = re.compile(r"(.*) \(([^()]+):(\d{1,9})\)")
+_SPEEDSCOPE = re.compile(r"\s*\{.*speedscope\.app/file-format", re.DOTALL)
+_MICROSECONDS = {"seconds": 1e6, "milliseconds": 1e3, "nanoseconds": 1e-3}
 
 
 class Called(NamedTuple):
@@ -31,6 +35,8 @@ Reader = Callable[[Iterable[str]], Stacks]
 
 
 def detect(text: str) -> tuple[str, Reader] | None:
+    if _SPEEDSCOPE.match(text):
+        return "speedscope", _speedscope
     lines = [line for line in text.split("\n")[:-1] or [text] if line.strip() and line[0] != "#"]
     first = lines[:_LINES_TO_TELL]
     if any(_HEAD.fullmatch(line[:_LONGEST_HEAD].rstrip()) for line in first):
@@ -93,6 +99,39 @@ def _folded(lines: Iterable[str]) -> Stacks:
 def _folded_frame(text: str) -> Called:
     found = _WITH_A_LINE.fullmatch(text)
     return Called(found[1], None, found[2], int(found[3]) or None) if found else Called(text)
+
+
+def _speedscope(lines: Iterable[str]) -> Stacks:
+    """Its profiles added up: in samples if all weigh the same, and else in microseconds."""
+    stacks, text = Stacks(), io.StringIO()
+    for line in lines:
+        if text.write(line) and text.tell() > _MOST_JSON_BYTES:
+            raise FormatError(f"it is over {_MOST_JSON_BYTES >> 20} MiB; give folded stacks")
+    try:
+        document = json.loads(text.getvalue())
+        frames = list(map(_speedscope_frame, document["shared"]["frames"]))
+        samples = [
+            (stack, weight * _MICROSECONDS.get(profile["unit"], 1))
+            for profile in document["profiles"]
+            for stack, weight in zip(profile["samples"], profile["weights"], strict=True)
+            if stack
+        ]
+        weights = {weight for _, weight in samples}
+        unit = min(weights) if len(weights) == 1 < len(samples) else 1
+        counted = [(tuple(frames[n] for n in stack), round(w / unit)) for stack, w in samples]
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError) as error:
+        problem = "it is a speedscope file that is damaged, or has events in place of samples"
+        raise FormatError(f"{problem}; give folded stacks") from error
+    for stack, weight in counted:
+        _add(stacks, stack, weight)
+    return +stacks
+
+
+def _speedscope_frame(frame: dict[str, Any]) -> Called:
+    function = _folded_frame(str(frame["name"])).function
+    file = str(frame["file"]) if frame.get("file") else None
+    line = int(frame.get("line") or 0)
+    return Called(function, None, file, line) if 0 < line < 1e9 else Called(function, None, file)
 
 
 def _add(stacks: Stacks, stack: tuple[Called, ...], weight: int) -> None:

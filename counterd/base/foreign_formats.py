@@ -24,7 +24,6 @@ _FORMATS = (
     (rb"# callgrind format|version: 1\ncreator: callgrind", f"a Callgrind profile; {_FOLD}"),
     (rb"[{\xfb][)\xa9]\x03", "a cProfile file; record the program with `counterd run`"),
     (rb"NVIDIA Tegra Profiler", "an Nsight Systems report; use `counterd run --gpu trace`"),
-    (rb"\s*\{.*speedscope\.app/file-format", f"a speedscope file; {_FOLD}"),
     (rb'\s*\{.*"traceEvents"', f"a Chrome trace; {_FOLD}"),
     (rb'\s*\{\s*"parameters".*"measurements"', "Extra-P's JSON; give its text format"),
     (rb"# To display the perf\.data header", "the text of `perf report`; give perf.data itself"),

@@ -37,6 +37,9 @@ static void broken(benchmark::State &state) { state.SkipWithError("no"); }
 BENCHMARK(sum)->Range(64, 512)->Complexity();
 BENCHMARK(broken);
 BENCHMARK_MAIN();"""
+SPEEDSCOPE = """{"$schema": "https://www.speedscope.app/file-format-schema.json", "profiles": [
+{"type": "sampled", "unit": "seconds", "samples": [[1, 0], [1], [1, 0]], "weights": [0.01, 0.01, 0.01]}],
+"shared": {"frames": [{"name": "solve", "file": "a.py", "line": 3}, {"name": "main", "file": "a.py", "line": 9}]}}"""
 FOLDED = "<module> (a.py:9);solve (a.py:3) 60\n<module> (a.py:9);solve (a.py:4);dot 40\n"
 BURN = "import time\nwhile time.process_time() < 0.5: sum(range(9999))"
 
@@ -156,6 +159,12 @@ def test_folded_stacks_give_lines_and_a_graph_and_come_back_unchanged(cli, tmp_p
     assert (tmp_path / "out.folded").read_text() == FOLDED
 
 
+def test_py_spys_speedscope_file_gives_what_its_folded_stacks_give(cli, tmp_path):
+    (tmp_path / "in.json").write_text(SPEEDSCOPE)
+    folded = cli("export", "in.json", "--format", "folded").stdout
+    assert folded == "main (a.py:9) 1\nmain (a.py:9);solve (a.py:3) 2\n"
+
+
 def test_beside_a_job_file_they_are_no_second_job(cli, tmp_path):
     (folder := tmp_path / "runs").mkdir()
     (folder / "out.folded").write_text(FOLDED)
@@ -191,6 +200,7 @@ def test_stacks_are_not_taken_for_times(tmp_path, data):
 SAMPLES = [
     EXTRA_P,
     FOLDED,
+    SPEEDSCOPE,
     '{"results": [{"command": "a 1", "times": [1, 2], "exit_codes": [0, null], "user": 1, "system": 1}]}',
     '{"benchmarks": [{"name": "a/8", "real_time": 3, "time_unit": "us"}]}',
     "0.10user 0.00system 0:00.20elapsed 88%CPU (0avgtext+0avgdata 912maxresident)k\n",
@@ -200,7 +210,7 @@ SAMPLES = [
 
 @given(
     st.sampled_from(SAMPLES),
-    st.integers(0, 200),
+    st.integers(0, 400),
     st.integers(0, 9),
     st.text('-9e{}[]",; x\n', max_size=3),
 )

@@ -83,6 +83,8 @@ def test_both_exports_hold_the_verdicts_time_by_line(job, cli, tmp_path):
         from_folded["work (a:<i>.py:3)"], abs=0.001
     )
     assert {"name": "work (a;<i>.py:3)", "file": line.file, "line": 3} in frames
+    assert cli("export", "job.speedscope.json", "--format", "folded").stdout == folded
+    assert counterd.classify(tmp_path / "job.speedscope.json").lines[0][:3] == verdict.lines[0][:3]
     assert f",3,work,{line.share}," in cli("export", job, "--table", "lines").stdout
 
 

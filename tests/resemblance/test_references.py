@@ -14,7 +14,7 @@ from counterd.store import calibrations
 from counterd.studies.calibration import calibrate, peaks
 from counterd.studies.calibration.suite import official_run
 
-BUSY = "import time\nwhile time.process_time() < 0.5: sum(range(10000))"
+BUSY = "import time\nwhile time.process_time() < 1.0: sum(range(10000))"
 COUNTS = "{instructions},,instructions,1000,100.00,,\n1000000000,,cycles,1000,100.00,,\n" \
     "{branches},,branches,1000,100.00,,\n3000000,,branch-misses,1000,100.00,,\n"  # fmt: skip
 

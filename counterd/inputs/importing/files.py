@@ -19,8 +19,8 @@ from counterd.store.writer import JobWriter, Store
 WHAT_IS_READ = (
     "counterd reads its own job files; the output of perf stat (text, -x or -j), likwid-perfctr, "
     "toplev, ncu, nvprof, sacct, hyperfine, Google Benchmark, Extra-P, NPB and GNU time; "
-    "perf.data, perf script and folded stacks; and tables of job, event and value, or with a "
-    "column for each event"
+    "perf.data, perf script, folded stacks and speedscope's; and tables of job, event and value, "
+    "or with a column for each event"
 )
 
 _EXPORT = "job,run,"  # how the tables of `counterd export` begin
