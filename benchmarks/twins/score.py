@@ -1,9 +1,10 @@
 """Labels and costs against the truth that twins give, from what `measure` left in FOLDER.
 
-    python -m benchmarks.twins.score FOLDER [--ship] [--misses]
+    python -m benchmarks.twins.score FOLDER [--sets SET...] [--ship | --as-installed] [--misses]
 
 Each program is judged by a model that saw nothing of its family. --ship writes the model that is
-fitted on all but the unseen library code and the threaded programs.
+fitted on all but the unseen library code and the threaded programs. --as-installed fits nothing,
+and scores the shipped model and that of `counterd calibrate`.
 """
 
 import argparse
@@ -18,11 +19,13 @@ from counterd.base.plain import plain
 from counterd.classifiers.core import costs, limits, sampling
 from counterd.classifiers.core.diagnosis import CONFIDENT
 from counterd.classifiers.core.labels import Family, belongs_to
+from counterd.collectors import machine
+from counterd.store import calibrations
 from counterd.store.facts import MACHINE
 from counterd.store.reader import read_jobs
 from counterd.studies.calibration.twins.fitting import example_of, fit
 from counterd.studies.calibration.twins.measuring import share_lost
-from counterd.verdict.machine import caches_of
+from counterd.verdict.machine import caches_of, calibrated_cost_model
 from counterd.verdict.timeline import join, read_windows
 
 FITTED = ("generated", "compiled", "library")
@@ -85,12 +88,21 @@ def summary(rows):
 def report(title, rows, misses=False):
     table = pd.DataFrame(rows)
     parts = {part: summary(each) for part, each in table.groupby("part", sort=False)}
-    parts["fitted sets"] = summary(table[table.part.isin(FITTED)])
+    if table.part.isin(FITTED).any():
+        parts["fitted sets"] = summary(table[table.part.isin(FITTED)])
     print(f"\n{title}\n{pd.DataFrame(parts).round(1).to_string()}")
     if misses:
         wrong = table[table.right == 0]
         print(wrong[["part", "name", "label", "confidence", "data", "branch"]].round(2).to_string())
     return table
+
+
+def report_installed(cases, misses):
+    shipped = costs.shipped()._replace(is_foreign=costs.shipped().processor != cases[0].processor)
+    report("As shipped", [case.judged(shipped) for case in cases], misses)
+    calibration = calibrations.load(str(machine.describe()["model"]))
+    if calibration and (own := calibrated_cost_model(calibration)):
+        report("After calibrate", [case.judged(own) for case in cases], misses)
 
 
 def main():
@@ -99,8 +111,12 @@ def main():
     parser.add_argument("--sets", nargs="+", default=list(SETS))
     parser.add_argument("--ship", action="store_true")
     parser.add_argument("--misses", action="store_true")
+    parser.add_argument("--as-installed", action="store_true")
     given = parser.parse_args()
     cases = [Case(given.folder, part, program) for part in given.sets for program in SETS[part]()]
+    if given.as_installed:
+        report_installed(cases, given.misses)
+        return
     fitted, processor = [case for case in cases if case.part in FITTED], cases[0].processor
     whole = fit([case.example for case in fitted], processor)
     if given.ship:

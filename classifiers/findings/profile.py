@@ -54,6 +54,7 @@ class Calls(NamedTuple):
     in_openmp: bool = False
     is_cut: bool = False
     is_script: bool = False  # in an interpreter whose lines are not read
+    caller: str = ""  # what called the user's function, named as in `functions`
     directive: Where | None = None  # that started its OpenMP team
 
     def any_function(self, pattern: re.Pattern[str]) -> bool:

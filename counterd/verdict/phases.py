@@ -9,7 +9,7 @@ from typing import NamedTuple
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.changes import change_points
 from counterd.classifiers.core.diagnosis import Diagnosis, ramp
-from counterd.classifiers.core.evidence import InMainPhase, TimeByPhase
+from counterd.classifiers.core.evidence import InMainPhase, TimeByPhase, TooFewSamples
 from counterd.classifiers.core.labels import Family, Label, belongs_to
 from counterd.classifiers.core.tally import WAITING_CAUSES, Tally
 from counterd.store.reader import Job
@@ -116,7 +116,10 @@ class Phases:
             is_unclear = belongs_to(shorter.diagnosis.label, Family.UNCLEAR)
             is_same = left.diagnosis.label == right.diagnosis.label
             waits_on = _waits_unseen(left, right) or _waits_unseen(right, left)
-            return is_same or waits_on or (is_unclear and shorter.seconds < brief)
+            # Too few samples to judge are also too few to show that the code changed.
+            is_scant = any(isinstance(each, TooFewSamples) for each in shorter.diagnosis.evidence)
+            is_scant &= left.diagnosis.basis == right.diagnosis.basis
+            return is_same or waits_on or is_scant or (is_unclear and shorter.seconds < brief)
 
         at = 0
         while at + 1 < len(self.stretches):

@@ -128,6 +128,7 @@ def _calls(tree: CallTree, stack: int, owner: Frame | None) -> Calls:
         in_openmp=in_openmp,
         is_cut=chain.is_cut,
         is_script=any(_SCRIPTS.fullmatch(frame.library or "") for frame in below),
+        caller=next((_name(f) for f in reversed(above) if f.file and not f.is_own), ""),
         directive=starter and Where(starter.file, starter.line, starter.function),
     )
 

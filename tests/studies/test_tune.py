@@ -19,6 +19,7 @@ from counterd.studies.tune.confirmation import settled_gain
 from counterd.studies.tune.search import Search
 from counterd.studies.tune.settings import environment, is_sensible, settings_for
 from counterd.studies.tune.traits import Traits
+from counterd.verdict.parts import TimeShares
 
 OPENMP = Traits(
     "compute",
@@ -146,6 +147,21 @@ def test_a_lucky_search_claims_nothing(clock):
     clock(lambda variables: 5.0 if variables and next(calls) < 1 else 10.0)
     found = library.tune("true", 3)
     assert found.best is None and found.confirmation.speedup == 1
+
+
+@pytest.mark.parametrize(("sleeps", "by_cpu_time"), [(False, True), (True, False)])
+def test_a_command_that_only_computes_is_timed_by_its_cpu(clock, monkeypatch, sleeps, by_cpu_time):
+    time = TimeShares(0.2, 0.8 * (not sleeps), 0.0, 0.8 * sleeps)
+    judged = {"time": time, "cpus_used": 0.2, "was_examined": True, "cpu_seconds": 0}
+    real = study.store_verdict
+    monkeypatch.setattr(study, "store_verdict", lambda job: replace(real(job), **judged))
+    monkeypatch.setattr(
+        study, "settings_for", lambda *_: settings_for(Traits(runtimes=frozenset()), {})
+    )
+    clock(lambda _: 100.0)
+    found = library.tune("sh -c 'seq 99999'", 3)
+    assert {run.seconds != 100 for run in found.runs} == {by_cpu_time}
+    assert ("CPU time" in str(found.notes)) == by_cpu_time
 
 
 def test_a_setting_that_changes_the_exit_status_is_rejected(counterd, clock):

@@ -154,6 +154,12 @@ def test_threads_that_take_turns_gain_what_their_cpus_allow():
     assert 4 <= findings_of(CASES["gil"])[0].gain_at_most < 5
 
 
+def test_a_function_that_pandas_applies_is_told_to_use_columns():
+    scoring = spot(10, 9, None, "_PyEval_EvalFrameDefault", python=True)
+    calls = scoring.calls._replace(caller="pandas/core/apply.py:FrameApply.apply_series_generator")
+    assert findings_of(job(scoring._replace(calls=calls)))[0].form == "rows"
+
+
 def test_growth_comes_first_where_it_ended_the_job():
     scalar = spot(10, 10, instruction=Instruction(is_plain=True, scalars=3))
     growing = CASES["growth"]._replace(spots=[scalar], vector_bits=256)

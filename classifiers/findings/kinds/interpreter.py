@@ -12,7 +12,9 @@ UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "proces
 _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
-_BY_ROWS = re.compile(r"pandas/core/(apply\.py|indexing\.py|frame\.py:.*iter(rows|tuples))")
+_BY_ROWS = re.compile(
+    r"pandas/core/(apply\.py|algorithms\.py:map_array|indexing\.py|frame\.py:.*iter(rows|tuples))"
+)
 # Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
 _LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.27, 0.03, 2
 _LEAST_SHARE, _LEAST_ELSEWHERE, _MOST_BULK = 0.3, 0.6, 0.35
@@ -33,9 +35,13 @@ def find(job: Profile) -> Found | None:
         if spot.calls.where and not spot.calls.any_function(_IMPORT):
             by_function[spot.calls.where.file, spot.calls.where.function].append(spot)
     looping = [spot for spots in by_function.values() for spot in _looping(spots)]
-    by_rows = most_of((spot for spot in looping if spot.calls.any_function(_BY_ROWS)), looping)
+    by_rows = most_of(filter(_goes_by_rows, looping), looping)
     found = found_in(job, looping, "rows" if by_rows else "python", least=_LEAST_SHARE)
     return found or _other_language(job)
+
+
+def _goes_by_rows(spot: Spot) -> bool:
+    return spot.calls.any_function(_BY_ROWS) or bool(_BY_ROWS.search(spot.calls.caller))
 
 
 def _looping(spots: list[Spot]) -> list[Spot]:

@@ -26,6 +26,7 @@ BUDGET, LEAST_BUDGET, MOST_BUDGET = 12, 3, 100
 _AS_GIVEN: Choice = frozenset()
 _COLD, _DISTURBED, _CUT_SHORT = 0.15, 0.1, 0.1  # the added error of such a run's logarithm
 _BRIEF_S = 0.2
+_OF_MEMORY = ("heap", "pages", "cache")  # knobs
 
 
 class Best(NamedTuple):
@@ -80,6 +81,8 @@ def tune(
         offered = settings_for(traits, os.environ)
         fixed = _set_by(words, offered)
         settings = [one for one in offered if fixed.isdisjoint(dict(one.variables))]
+        if traits.only_computes and all(setting.knob in _OF_MEMORY for setting in settings):
+            bench.time_by_cpu()
         choice = _search(bench, settings, budget)
         gain, best = _confirm(bench, choice) if choice else None, None
         if gain and gain.is_real:
@@ -113,7 +116,8 @@ def _search(bench: Bench, settings: Sequence[Setting], budget: int) -> Choice:
         if trial.outcome == "rejected":
             search.reject(choice)
         else:
-            doubt += _DISTURBED * trial.disturbed + _CUT_SHORT * (trial.outcome != "ok")
+            doubt += _DISTURBED * (trial.disturbed and not bench.by_cpu_time)
+            doubt += _CUT_SHORT * (trial.outcome != "ok")
             search.tell(choice, trial.seconds, doubt)
 
     tell(_AS_GIVEN, bench.trials[0], _COLD)
@@ -144,6 +148,8 @@ def _notes(bench: Bench, traits: Traits, fixed: set[str], chosen: Choice) -> lis
     if fixed:
         names = ", ".join(sorted(fixed))
         notes.append(f"The command itself sets {names}. To have that tuned, export it instead.")
+    if bench.by_cpu_time:
+        notes.append("It computes on one CPU all the time, so these seconds are its CPU time.")
     if disturbed := sum(trial.disturbed for trial in bench.trials):
         notes.append(
             f"Other work took its CPUs in {disturbed} of {plural(len(bench.trials), 'run')}. That "
@@ -159,6 +165,6 @@ def _notes(bench: Bench, traits: Traits, fixed: set[str], chosen: Choice) -> lis
             "With these settings it prints something else. Threads can change the order of a sum; "
             "check its results."
         )
-    if any(setting.knob in ("heap", "pages", "cache") for setting in chosen):
+    if any(setting.knob in _OF_MEMORY for setting in chosen):
         notes.append("These settings can raise its peak memory. `counterd run` shows by how much.")
     return notes

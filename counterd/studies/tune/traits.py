@@ -12,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.runtimes import is_thread_library, serves_any_code
+from counterd.classifiers.findings.profile import is_most
 from counterd.report.verdict import Verdict
 from counterd.store.reader import Job
 from counterd.store.stacks import ModuleRow
@@ -28,6 +29,7 @@ _RUNTIMES = {
 }
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _GLIBC_WITH_HUGE_PAGES = (2, 35)
+_NEGLIGIBLE = 0.05  # of the time in which it runs
 _WORKING = 0.05  # of the CPU time
 
 
@@ -43,6 +45,7 @@ class Traits(NamedTuple):
     kernel_share: float = 0.0  # of its CPU time
     peak_memory: float = math.inf
     can_ask_for_huge_pages: bool = False
+    only_computes: bool = False  # on one CPU at a time, and without waits
 
 
 def traits_of(job: Job, verdict: Verdict, use: CpuUse | None) -> Traits:
@@ -63,7 +66,18 @@ def traits_of(job: Job, verdict: Verdict, use: CpuUse | None) -> Traits:
         use.system_s / (use.user_s + use.system_s) if use and use.system_s else 0.0,
         verdict.peak_memory or math.inf,
         _can_ask_for_huge_pages(),
+        _only_computes(verdict, use),
     )
+
+
+def _only_computes(verdict: Verdict, use: CpuUse | None) -> bool:
+    time = verdict.time
+    if not (verdict.was_examined and time.running and verdict.cpus_used and use):
+        return False
+    if not is_most(use.user_s + use.system_s, verdict.cpu_seconds or 0):
+        return False  # its work is done by processes that it does not wait for
+    waits = 1 - time.running - (time.cpu_wait or 0)
+    return max(waits, verdict.cpus_used - time.running) < _NEGLIGIBLE * time.running
 
 
 def _runtimes_in(path: Path) -> list[str]:

@@ -45,6 +45,12 @@ class Bench:
         self.trials = list[Trial]()
         self.results = list[Result]()
         self.outputs = dict[Choice, set[int]]()
+        self.by_cpu_time = False
+
+    def time_by_cpu(self) -> None:
+        """The runs so far too. Where one thread computes all the time, it is the steadier clock."""
+        self.by_cpu_time = True
+        self.trials = list(map(self._timed, self.trials, self.results))
 
     def run(self, choice: Choice, stage: Stage, *, record: bool = False) -> Trial:
         variables = environment(choice, os.environ)
@@ -73,11 +79,16 @@ class Bench:
             trial = trial._replace(outcome=outcome, problem=result.problem)
         else:
             raise CounterdError(self._failure(result))
-        self.trials.append(trial)
-        return trial
+        self.trials.append(self._timed(trial, result))
+        return self.trials[-1]
+
+    def _timed(self, trial: Trial, result: Result) -> Trial:
+        if not (self.by_cpu_time and result.cpu_use and trial.outcome == "ok"):
+            return trial
+        return trial._replace(seconds=result.cpu_use.user_s + result.cpu_use.system_s)
 
     def _limit_s(self) -> float:
-        slowest_s = max(trial.seconds for trial in self.trials if not trial.settings)
+        slowest_s = max(result.elapsed_s for result in self.results if not result.run.env)
         limit_s = round(_PATIENCE * slowest_s + _PATIENCE_S, 1)
         return min(limit_s, self._run.timeout_s or limit_s)
 
