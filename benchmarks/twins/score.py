@@ -98,7 +98,7 @@ def report(title, rows, misses=False):
 
 
 def report_installed(cases, misses):
-    shipped = costs.shipped()._replace(is_foreign=costs.shipped().processor != cases[0].processor)
+    shipped = costs.shipped().applied_to(cases[0].processor)
     report("As shipped", [case.judged(shipped) for case in cases], misses)
     calibration = calibrations.load(str(machine.describe()["model"]))
     if calibration and (own := calibrated_cost_model(calibration)):

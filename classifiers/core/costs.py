@@ -17,6 +17,7 @@ VERSION = 1  # raise it when a symptom changes its meaning
 LIMITING = 0.35  # a cause that costs this share limits the job
 _FITTED_ON_SAMPLES = 300  # the table already holds the noise of so many
 _FOREIGN_ERROR = 0.1  # of a score, allowed for on a processor that was not measured
+_OF_ONE_MAKER = 0.25  # the model of Zen 5 does nearly as well on Zen 3
 
 
 class Cost(NamedTuple):
@@ -66,13 +67,20 @@ class CostModel(NamedTuple):
     twins: int
     data: Estimator
     branch: Estimator
-    is_foreign: bool = False  # to the job that it is applied to
+    strangeness: float = 0.0  # of the processor that it is applied to, from 0 to 1
+
+    def applied_to(self, model: str) -> "CostModel":
+        kind = kind_of_processor(model)
+        is_akin = kind.partition("-")[0] == self.processor.partition("-")[0]
+        return self._replace(
+            strangeness=(_OF_ONE_MAKER if is_akin else 1.0) * (kind != self.processor)
+        )
 
     def estimate(self, cause: Estimator, symptoms: Mapping[str, float], samples: int) -> Outcome:
         """Few samples and a foreign processor widen the range."""
         score = min(1.0, max(0.0, cause.score(symptoms)))
         variance = score * (1 - score) * max(0.0, 1 / samples - 1 / _FITTED_ON_SAMPLES)
-        error = math.sqrt(variance + self.is_foreign * _FOREIGN_ERROR**2)
+        error = math.sqrt(variance + (self.strangeness * _FOREIGN_ERROR) ** 2)
         under, middle, over = (cause.outcome(score + way * error) for way in (-1, 0, 1))
         return middle._replace(
             low=min(under.low, middle.share),

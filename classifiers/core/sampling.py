@@ -18,8 +18,8 @@ _MOSTLY_UNDECODED, _MOSTLY_GUESSED = 0.5, 0.5
 _CLEAR_PATTERN, _PATTERN_WORTH_TELLING = 0.15, 0.25  # how far the scattered part is from a half
 _FEWEST_WAITING_SAMPLES, _WAITING_DEVIATION = 4, 0.7
 _NO_LABEL_LIKELY = 0.4  # a probability
-# What remains of a probability where the level of memory is a guess, and on a foreign processor.
-_LEVEL_GUESSED, _FOREIGN = 0.8, 0.8
+_LEVEL_GUESSED = 0.8  # what remains of a probability where the level of memory is a guess
+_FOREIGN_DOUBT = 0.2  # what it loses on another maker's processor
 
 
 def judge(samples: Tally, caches: Caches | None, model: CostModel | None = None) -> Diagnosis:
@@ -39,9 +39,10 @@ def judge(samples: Tally, caches: Caches | None, model: CostModel | None = None)
     model = model or costs.shipped()
     found = _by_costs(samples, caches, *_outcomes(samples, model))
     found = found._replace(evidence=(*found.evidence, *besides)).at_most(SUREST)
-    if model.is_foreign:
+    if model.strangeness:
         reasons = (*found.evidence, Observation.FOREIGN_PROCESSOR)
-        return found._replace(confidence=_FOREIGN * found.confidence, evidence=reasons)
+        confidence = (1 - _FOREIGN_DOUBT * model.strangeness) * found.confidence
+        return found._replace(confidence=confidence, evidence=reasons)
     return found
 
 

@@ -94,7 +94,7 @@ class Profile(NamedTuple):
     io_calls: float = 0.0
     moved_bytes: float = 0.0
     starts: float = 0.0
-    memory: Sequence[tuple[float, float]] = ()  # seconds and bytes
+    memory: Sequence[tuple[float, float]] = ()  # seconds of its own time, and bytes
     peak_memory: float | None = None
     memory_reserved: float | None = None
     ran_out_of_memory: bool = False

@@ -29,12 +29,13 @@ def caches_of(job: Job) -> Caches | None:
 
 def cost_model_of(job: Job) -> CostModel:
     """On its own kind of processor the one that ships is better than a refit on fewer programs."""
-    machine, shipped = job.fact(MACHINE), costs.shipped()
-    if machine and costs.kind_of_processor(machine.model) == shipped.processor:
-        return shipped._replace(is_foreign=False)
+    machine = job.fact(MACHINE)
+    shipped = costs.shipped().applied_to(machine.model if machine else "")
+    if not shipped.strangeness:
+        return shipped
     calibration = job.fact(CALIBRATION)
     own = calibrated_cost_model(calibration) if calibration else None
-    return own or shipped._replace(is_foreign=True)
+    return own or shipped
 
 
 def calibrated_cost_model(calibration: Calibration) -> CostModel | None:

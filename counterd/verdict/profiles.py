@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cache
+from itertools import accumulate
 
 from counterd.classifiers.core.runtimes import interpreter_of, is_thread_library
 from counterd.classifiers.core.tally import Hit
@@ -32,6 +33,8 @@ def profile_of(measured: Measurements, judgement: Judgement) -> Profile:
     for thread in workers.threads:
         by_process[thread.pid].append(thread.cpu_s)
     crowded = (each for each in judgement.own_delays if isinstance(each, Oversubscribed))
+    own_s = accumulate(each.time.own for each in measured.windows)
+    by_own_time = zip(own_s, measured.windows, strict=True)
     profile = Profile(
         judgement.label,
         time,
@@ -43,7 +46,7 @@ def profile_of(measured: Measurements, judgement: Judgement) -> Profile:
         io_calls=workers.io_calls or 0,
         moved_bytes=moved_bytes(job) if workers.io_calls else 0,
         starts=workers.starts or 0,
-        memory=[(each.end_s, each.resident) for each in measured.windows if each.resident],
+        memory=[(at_s, each.resident) for at_s, each in by_own_time if each.resident],
         peak_memory=judgement.peak_memory,
         ran_out_of_memory=judgement.ended == "out-of-memory",
         private_cache=caches.private if caches else 0,

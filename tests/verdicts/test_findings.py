@@ -160,6 +160,12 @@ def test_a_function_that_pandas_applies_is_told_to_use_columns():
     assert findings_of(job(scoring._replace(calls=calls)))[0].form == "rows"
 
 
+def test_growth_is_seen_through_stale_readings():
+    sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
+    stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])
+    assert [each.id for each in findings_of(stale)] == ["growth"]
+
+
 def test_growth_comes_first_where_it_ended_the_job():
     scalar = spot(10, 10, instruction=Instruction(is_plain=True, scalars=3))
     growing = CASES["growth"]._replace(spots=[scalar], vector_bits=256)

@@ -87,9 +87,12 @@ def test_one_thread_cannot_wait_for_another(peers, spins, label):
 
 
 def test_a_foreign_processor_and_few_samples_lower_confidence_and_widen_ranges():
-    known, foreign = costs.shipped(), costs.shipped()._replace(is_foreign=True)
+    known, foreign = costs.shipped(), costs.shipped().applied_to("GenuineIntel-6-85-4")
     hits = Hit(LOAD, 850, 500 * MIB), Hit(WORK, 150)
     assert verdict(*hits, model=foreign).confidence < CONFIDENT <= verdict(*hits).confidence
+    akin, same = (known.applied_to(f"AuthenticAMD-{family}-1-1") for family in (25, 26))
+    first, second, third = (verdict(*hits, model=each).confidence for each in (foreign, akin, same))
+    assert first < second < third == verdict(*hits).confidence
 
     def width(model, every):
         few = [hit._replace(samples=hit.samples // every) for hit in hits]

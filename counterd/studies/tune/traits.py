@@ -29,7 +29,7 @@ _RUNTIMES = {
 }
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 _GLIBC_WITH_HUGE_PAGES = (2, 35)
-_NEGLIGIBLE = 0.05  # of the time in which it runs
+_NEGLIGIBLE = 0.1  # of the time in which it runs; a first run also reads its files
 _WORKING = 0.05  # of the CPU time
 
 
