@@ -39,6 +39,7 @@ from counterd.service.requests import Requests
 from counterd.service.sampling import NodeSampler
 from counterd.service.timers import Timers
 from counterd.service.tracker import Tracker
+from counterd.store.allocation import FINAL_STATES
 from counterd.store.identity import IDENTITY, PAUSE, JobIdentity
 
 if TYPE_CHECKING:
@@ -76,6 +77,7 @@ class Daemon(Collection[Recording]):
         self.batches = Batches(config, self._selector, self.timers, self.store.commit, self._done)
         self.sampler = NodeSampler(self.tracker.jobs, self.store, self.timers)
         self.tracker.after_early_tick = self.sampler.consider
+        self.tracker.ask_scheduler = partial(self.batches.ask_soon, task="snapshot")
         self.requests = Requests(self)
         self._previews = Previews(self.tracker.jobs, self.batches)
         self.node = NodeRecord(self.store.file, self.instruments)
@@ -264,10 +266,12 @@ class Daemon(Collection[Recording]):
                 self.labels[result["label"]] += 1
                 log.info("%s", result["line"])
         elif "label" in result:
-            for job in self.tracker.jobs.values():
+            for job in list(self.tracker.jobs.values()):
                 if job.writer.info.uuid == result["uuid"]:
                     job.label, job.confidence = result["label"], result["confidence"]
                     job.take_allocation(result["allocation"])
+                    if not job.cgroup and job.allocation.state in FINAL_STATES:
+                        self.tracker.finish(job)
         self.requests.take(result)
 
     def _take_over(self) -> None:

@@ -32,6 +32,8 @@ _EXIT_SETTLES_S = 0.02  # also bounds the cost of processes that end one after a
 _OWNER_SETTLES_S, _VERSION_1_PERIOD_S = 0.05, 2.0
 # How long a job without processes may yet get new ones, or its epilog.
 _LINGER_S, _SCHEDULER_LINGER_S, _EPILOG_LINGER_S = 3.0, 10.0, 3600.0
+# A hook that is out of time tells nothing, so the scheduler is asked, before it forgets the job.
+_EPILOG_DOUBTS_S = (5.0, 20.0, 80.0, 240.0)
 _MOST_ANNOUNCED = _MOST_UNSAVED_JOBS = 1000
 
 
@@ -70,6 +72,7 @@ class Tracker:
         self.recordings: dict[Recording, None] = {}
         self.paused_until = 0.0
         self.after_early_tick: Callable[[], None] = lambda: None
+        self.ask_scheduler: Callable[[str], None] = lambda _uuid: None
         self._store, self._discovery, self._instruments = store, discovery, instruments
         self._timers, self._exits, self._finished = timers, exits, finished
         self._found: dict[str, tuple[str, int, CgroupName]] = {}
@@ -301,12 +304,18 @@ class Tracker:
         # Slurm removes an allocation's cgroup between its steps, and runs the epilog after that.
         if job.expects_epilog:
             self._end_after(job, _EPILOG_LINGER_S)
+            for delay_s in _EPILOG_DOUBTS_S if job.identity.scheduler == "slurm" else ():
+                self._later(delay_s, self._doubt_epilog, job, self._ends[job])
         elif job.identity.scheduler and "slurm" in job.identity.cgroup:
             self._end_after(job, _SCHEDULER_LINGER_S)
         elif is_removed:
             self.finish(job)
         else:
             self._end_after(job, _LINGER_S)
+
+    def _doubt_epilog(self, job: LiveJob, end: float) -> None:
+        if self._ends.get(job) == end:
+            self.ask_scheduler(job.writer.info.uuid)
 
     def _release(self, job: LiveJob) -> None:
         job.detach()

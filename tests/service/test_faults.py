@@ -189,3 +189,16 @@ def test_a_job_that_ran_before_the_daemon_came_is_marked(rig):
     (path,) = until(lambda: rig.files())
     (found,) = read_jobs(path)
     assert found.facts["service"]["lacks_start"]
+
+
+def test_a_job_whose_epilog_is_never_heard_ends_when_slurm_says_so(rig, tmp_path):
+    told = "7|7|N/A|FAILED|(null)|main|test|0|cpu=1,mem=500M,node=1|1|10:00|1798917541|1798917547|768|sim"
+    (tmp_path / "squeue").write_text(f"#!/bin/sh\necho '{told}'\n")
+    (tmp_path / "squeue").chmod(0o755)
+    rig.start(FAST, env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
+    rig.ask("begin", scheduler="slurm", job="7", user="0", details={})
+    job = rig.launch("job_7", "cat")
+    until(lambda: rig.ask("status")["jobs"])
+    job.communicate()
+    (record,) = read_jobs(*until(rig.files))
+    assert (record.info.finished, record.info.name, record.info.exit_code) == (True, "sim", 3)

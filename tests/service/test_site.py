@@ -162,7 +162,7 @@ def test_doctor_names_each_setting_to_change():
 @pytest.mark.parametrize("job_is_whole", [True, False])
 def test_the_pbs_hook_tells_the_request_and_always_accepts(monkeypatch, job_is_whole):
     """Against a stand-in for PBS's module."""
-    limits = {"ncpus": 4, "mem": "2gb", "ngpus": None, "nodect": 1, "walltime": "01:00:00"}
+    limits = SimpleNamespace(ncpus=4, mem="2gb", nodect=1, walltime="01:00:00")
     job = SimpleNamespace(
         id="12[3].server", euser="ann", egroup="lab", Job_Name="sim", queue="main"
     )
