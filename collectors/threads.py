@@ -58,6 +58,10 @@ class Threads:
         self._active = [thread.tid for thread in used if thread.run_ns >= least_ns]
         return used
 
+    def since_reading(self, last: Scheduling) -> Scheduling:
+        """Of the first thread, given its totals at its end."""
+        return _growth(last, self._totals.get(self._pid))
+
     def _list(self, count: int) -> None:
         self.tids = [self._pid] if count == 1 else processes.threads(self._pid)
         living = set(self.tids)
@@ -77,9 +81,7 @@ class Threads:
             if before and before.run_ns > now.run_ns:  # its number has passed to another thread
                 before = None
             self._totals[tid] = now
-            run_ns, wait_ns, switches = (
-                max(0, new - old) for new, old in zip(now, before or _NOTHING, strict=True)
-            )
+            run_ns, wait_ns, switches = _growth(now, before)
             migrations = self._migrated(tid, switches) if closely else None
             used.append(
                 ThreadUsage(self._pid, tid, run_ns, wait_ns, switches, migrations, before is None)
@@ -93,3 +95,9 @@ class Threads:
             return None
         before, self._migrations[tid] = self._migrations.get(tid, 0), total
         return max(0, total - before)
+
+
+def _growth(now: Scheduling, before: Scheduling | None) -> Scheduling:
+    return Scheduling(
+        *(max(0, new - old) for new, old in zip(now, before or _NOTHING, strict=True))
+    )

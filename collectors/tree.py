@@ -5,12 +5,12 @@ child, however short its life. Only run-queue waits die with a thread. A process
 since the last reading costs one system call.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from resource import struct_rusage
 from typing import NamedTuple
 
 from counterd.collectors import blocking, processes
-from counterd.collectors.processes import Status
+from counterd.collectors.processes import Scheduling, Status
 from counterd.collectors.threads import Threads, ThreadUsage
 
 _BLOCK_BYTES = 512
@@ -38,6 +38,7 @@ class TreeUsage(NamedTuple):
     is_stopped: bool = False  # all of it, by SIGSTOP or Ctrl-Z
     may_lose_children: bool = False  # some process has the kernel drop its ended children
     has_lost_children: bool = False  # CPU time that was seen has vanished with them
+    ended_threads: Sequence[Scheduling] = ()  # the first of each process that we have collected
 
 
 class Ended(NamedTuple):
@@ -46,6 +47,7 @@ class Ended(NamedTuple):
     pid: int
     usage: struct_rusage
     traffic: processes.Traffic | None  # None if it could no longer be read
+    scheduling: Scheduling | None  # of its first thread
 
 
 class _Process:
@@ -98,7 +100,8 @@ class ProcessTree:
     def read(self) -> TreeUsage | None:
         """None when nothing of the tree is left to read."""
         earlier, self._processes = self._processes, {}
-        ended = [_final_totals(each, earlier.get(each.pid)) for each in self._ended()]
+        collected = [(each, earlier.get(each.pid)) for each in self._ended()]
+        ended = [_final_totals(*each) for each in collected]
         roots = dict.fromkeys(self._roots())
         # A process whose parent has ended is no longer below a root, so the known ones stay.
         queue = [pid for pid in earlier if pid in roots or not self._is_flat] + list(roots)
@@ -129,7 +132,13 @@ class ProcessTree:
         least_ns = max([_BUSY_NS, *(_BUSY_SHARE * thread.run_ns for thread in threads)])
         busy = sorted((t for t in threads if t.run_ns > least_ns), key=lambda t: -t.run_ns)
         self.busy_threads = [thread.tid for thread in busy]
-        return self._usage(ended, threads, own_ns, bool(earlier.keys() - self._processes.keys()))
+        usage = self._usage(ended, threads, own_ns, bool(earlier.keys() - self._processes.keys()))
+        last = [
+            known.threads.since_reading(each.scheduling) if known else each.scheduling
+            for each, known in collected
+            if each.scheduling
+        ]
+        return usage._replace(ended_threads=last)
 
     def state(self) -> blocking.State:
         """What the tree is doing at this moment."""

@@ -19,11 +19,11 @@ class Collected:
         try:
             if os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None:
                 return
-            traffic = processes.traffic(pid)
+            traffic, scheduling = processes.traffic(pid), processes.scheduling(pid, pid)
             usage = os.wait4(pid, 0)[2]
         except ChildProcessError:
             return
-        self._untaken.append(Ended(pid, usage, traffic))
+        self._untaken.append(Ended(pid, usage, traffic, scheduling))
         self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
         self.faults += usage.ru_minflt
         voluntary, forced = self.switches or (0, 0)

@@ -11,10 +11,12 @@ class EndedWaits:
 
     def __init__(self) -> None:
         self._wait_per_run, self._threads_ready = 0.0, 1.0
+        self.has_learnt = False
 
     def learn(self, wall: float, run: float, wait: float) -> None:
         """From a tick in which no thread ended."""
         self._wait_per_run, self._threads_ready = wait / run, max(1.0, (run + wait) / wall)
+        self.has_learnt = True
 
     def estimate(
         self, wall: float, cpu: float, run: float, wait: float, states: Sequence[str]

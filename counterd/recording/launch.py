@@ -45,7 +45,9 @@ def check_runnable(program: str) -> None:
     if _find_program(program):
         return
     if not os.path.exists(program):  # noqa: PTH110  (a Path takes "" for ".")
-        raise CannotRun(program, "command not found", NOT_FOUND)
+        is_for_a_shell = any(letter in program for letter in " =")
+        way_out = "; for a pipeline or NAME=VALUE, write sh -c '...'" if is_for_a_shell else ""
+        raise CannotRun(program, f"command not found{way_out}", NOT_FOUND)
     if "/" in program:
         raise CannotRun(program, "it is not executable", NOT_RUNNABLE)
     cause = f"command not found; write ./{program} for the one in this folder"

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from counterd.base.words import duration
 from counterd.collectors import processes
 from counterd.collectors.blocking import UNBLOCKED, State
+from counterd.collectors.processes import Scheduling
 from counterd.collectors.threads import ThreadUsage
 from counterd.collectors.tree import Totals, TreeUsage
 from counterd.recording.blocked_time import BlockedTime, by_cause
@@ -142,7 +143,7 @@ class TreeAccounting(Source):
             tick.number,
             user_us=(used.cpu_ns - system_ns) // 1000,
             system_us=system_ns // 1000,
-            cpu_wait_us=round(wait_ns / 1000) if self._knows_waits and usage.thread_count else None,
+            cpu_wait_us=None if wait_ns is None else round(wait_ns / 1000),
             disk_wait_us=round(disk_ns / 1000),
             read_bytes=read,
             write_bytes=written,
@@ -156,11 +157,12 @@ class TreeAccounting(Source):
             mapped_kb=memory.mapped_kb,
         )
 
-    def _waits(self, usage: TreeUsage, wall_ns: float) -> tuple[float, float]:
-        """Time spent waiting for a CPU, and blocked."""
+    def _waits(self, usage: TreeUsage, wall_ns: float) -> tuple[float | None, float]:
+        """Time spent waiting for a CPU, if that can be told, and blocked."""
         used = usage.used
-        run_ns = sum(thread.run_ns for thread in usage.threads)
-        wait_ns = float(sum(thread.wait_ns for thread in usage.threads))
+        threads: list[ThreadUsage | Scheduling] = [*usage.threads, *usage.ended_threads]
+        run_ns = sum(thread.run_ns for thread in threads)
+        wait_ns = float(sum(thread.wait_ns for thread in threads))
         waited = wall_ns - used.cpu_ns - wait_ns > _NOTABLE_SHARE * wall_ns
         if waited and usage.thread_count:
             self._new_states.append(self.tree.state())
@@ -182,7 +184,8 @@ class TreeAccounting(Source):
         for cause, each_ns in blocked_ns.items():
             is_explained = cause == "unknown" and uses_disk
             self._blocked.seen_s["storage" if is_explained else cause] += each_ns / 1e9
-        return wait_ns, sum(blocked_ns.values())
+        is_known = usage.thread_count or not has_ended_threads or self._ended_waits.has_learnt
+        return wait_ns if is_known and self._knows_waits else None, sum(blocked_ns.values())
 
     def _wait_of_ended_threads(
         self, usage: TreeUsage, wall_ns: float, run_ns: int, wait_ns: float

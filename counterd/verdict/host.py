@@ -6,11 +6,12 @@ from typing import get_args
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.contention import Cause
 from counterd.classifiers.core.diagnosis import Diagnosis
-from counterd.classifiers.core.evidence import Observation
+from counterd.classifiers.core.evidence import Observation, TooShort, UnexplainedWait
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import Tally
 from counterd.collectors.stacks.names import readable
 from counterd.store.facts import SCOPE, SOURCE, TIMES
+from counterd.store.queries.usage import has_cpu_wait
 from counterd.store.reader import Job
 from counterd.store.stacks import UNTIMED
 from counterd.verdict.counters import Counters
@@ -21,6 +22,8 @@ from counterd.verdict.phases import Phases, Stretch
 from counterd.verdict.statements import Experiment, Gap, Unmeasured, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
+_HARDLY_RUNS = 0.02
+_OWN_DELAYS_S = 0.08  # on a busy node, in starting the job and in seeing it end
 _FOR_IMPORTS = {
     Observation.IPC_TELLS_NO_CAUSE: Experiment.MORE_EVENTS,
     Observation.ONLY_TIMES: Experiment.RECORD_IT,
@@ -37,6 +40,8 @@ def judge_host(measured: Measurements) -> Judgement:
     if not (wall_s or counters.counts) and (times := job.fact(TIMES)):
         cpu_s = sum(times)
     diagnosis = phases.overall() if wall_s else _without_accounting(job, counters)
+    if wall_s and diagnosis.label == "idle":
+        diagnosis = _doubt_of_sleep(job, time) or diagnosis
     measured_s = wall_s or info.elapsed_s
     parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
     lacking = [step for seen, step in _FOR_IMPORTS.items() if seen in diagnosis.evidence]
@@ -94,6 +99,16 @@ def _phases(stretches: list[Stretch], overall: Diagnosis) -> Iterator[Phase]:
             _hotspots(window.samples, _MOST_IN_PHASE),
             ticks=(window.first_tick, window.stop_tick),
         )
+
+
+def _doubt_of_sleep(job: Job, time: limits.Time) -> Diagnosis | None:
+    """Sleep is what the other times leave over, so it also holds waits that were not measured."""
+    running = (time.user + time.system) / time.own
+    if running > _HARDLY_RUNS and not has_cpu_wait(job):
+        return Diagnosis("unknown", 0.0, "accounting", (UnexplainedWait(running),))
+    if time.asleep < _OWN_DELAYS_S:
+        return Diagnosis("unknown", 0.0, "accounting", (TooShort(time.own),))
+    return None
 
 
 def _hotspots(samples: Tally, most: int) -> tuple[Hotspot, ...]:

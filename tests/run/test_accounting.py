@@ -77,6 +77,20 @@ def test_waiting_for_a_cpu_is_kept_apart(cli, start, tmp_path):
     assert verdict.cpus_allotted == 1
 
 
+@pytest.mark.parametrize("shell", [(), ("sh", "-c", '"$@"; true', "sh")])
+def test_a_brief_job_that_waited_for_a_cpu_is_not_called_asleep(tmp_path, shell):
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    rivals = [subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) for _ in range(3)]
+    try:
+        work = "import time\nwhile time.process_time() < 0.02: pass"
+        command = [*pinned, *shell, sys.executable, "-Sc", work]
+        assert counterd.record(command, tmp_path / "job.db").label != "idle"
+    finally:
+        for each in rivals:
+            each.kill()
+            each.wait()
+
+
 def test_a_brief_peak_of_memory_is_seen_and_ours_is_not(cli, tmp_path):
     cli("run", "--interval", 60, sys.executable, "-c", "b'x' * (200 << 20)")
     assert 200 << 20 < counterd.classify(tmp_path / "job.db").peak_memory < 230 << 20

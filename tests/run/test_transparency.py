@@ -125,6 +125,7 @@ def test_a_script_without_an_interpreter_line_runs(cli, tmp_path):
 def test_a_command_that_cannot_run_ends_as_in_a_shell_and_leaves_no_file(cli, tmp_path):
     (tmp_path / "data").touch()
     assert "not found" in cli("run", "no-such-program", status=127).stderr
+    assert "sh -c" in cli("run", "A=1", "true", status=127).stderr
     assert "not executable" in cli("run", "./data", status=126).stderr
     assert not list(tmp_path.glob("*.db"))
 
