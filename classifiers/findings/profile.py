@@ -91,6 +91,7 @@ class Profile(NamedTuple):
     ready_threads: int | None = None  # if more than its CPUs
     thread_seconds: Sequence[Sequence[float]] = ()  # by process, the largest first
     switches: float = 0.0
+    wakes: int = 0  # stretches in which it mostly slept, and yet ran
     io_calls: float = 0.0
     moved_bytes: float = 0.0
     starts: float = 0.0

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from counterd.classifiers.core.runtimes import interpreter_of, is_thread_library
 from counterd.classifiers.core.tally import Hit
-from counterd.classifiers.findings.profile import Calls, Instruction, Profile, Spot, Where
+from counterd.classifiers.findings.profile import Calls, Instruction, Profile, Spot, Where, is_most
 from counterd.store.facts import MACHINE, SWITCHES
 from counterd.store.queries.stacks import has_stacks, looks_beside
 from counterd.store.queries.usage import moved_bytes
@@ -43,6 +43,10 @@ def profile_of(measured: Measurements, judgement: Judgement) -> Profile:
         ready_threads=next((each[0] for each in crowded), None),
         thread_seconds=list(by_process.values()),
         switches=switches.voluntary if switches else 0,
+        wakes=sum(
+            is_most(each.time.asleep, each.time.own) and each.time.user + each.time.system > 0
+            for each in measured.windows
+        ),
         io_calls=workers.io_calls or 0,
         moved_bytes=moved_bytes(job) if workers.io_calls else 0,
         starts=workers.starts or 0,

@@ -98,7 +98,9 @@ def contending(*below):
     return job(spot(10, 10, 40, *below, parallel=True, instruction=CONTENDED), threads=[10] * 4)
 
 
+NAPPING = job(spot(10, 9, state="waiting", wait_kind="sleep"), switches=50, wakes=9)
 SIBLINGS = {
+    "polling.naps": NAPPING,
     "lock.atomic": contending(),
     "lock.contended": contending("GOMP_critical_end"),
     "lock.random": contending("rand", "__random"),
@@ -164,6 +166,24 @@ def test_growth_is_seen_through_stale_readings():
     sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
     stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])
     assert [each.id for each in findings_of(stale)] == ["growth"]
+
+
+def test_one_long_sleep_is_no_polling():
+    assert findings_of(NAPPING._replace(wakes=1)) == []
+
+
+@pytest.mark.parametrize(
+    ("file", "ids"), [("lib/difflib.py", []), ("lib/numpy/linalg.py", ["interpreter"])]
+)
+def test_a_loop_inside_a_python_library_is_not_the_users(file, ids):
+    calling = spot(10, 9, None, f"{file}:f", "_PyEval_EvalFrameDefault", python=True)
+    assert [each.id for each in findings_of(job(calling))] == ids
+
+
+@pytest.mark.parametrize(("scalars", "ids"), [(0, []), (1, ["interpreter"])])
+def test_perl_is_told_to_move_only_arithmetic(scalars, ids):
+    in_perl = in_library("perl", instruction=Instruction(scalars=scalars))
+    assert [each.id for each in findings_of(job(in_perl))] == ids
 
 
 def test_growth_comes_first_where_it_ended_the_job():

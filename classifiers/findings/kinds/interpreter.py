@@ -12,6 +12,8 @@ UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "proces
 _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
+_PYTHON, _ARRAYS = re.compile(r"\.py:"), re.compile(r"/(numpy|scipy|pandas)/")
+_NEARLY_ALL, _LEAST_NUMERIC = 0.97, 0.05
 _BY_ROWS = re.compile(
     r"pandas/core/(apply\.py|algorithms\.py:map_array|indexing\.py|frame\.py:.*iter(rows|tuples))"
 )
@@ -56,7 +58,15 @@ def _looping(spots: list[Spot]) -> list[Spot]:
         for spot in each
     ]
     least = max(_FEWEST_IN_LOOP, _LEAST_IN_LOOP * sum(spot.samples for spot in kept))
-    return kept if _count(kept, in_loop=True) >= least else []
+    return kept if _count(kept, in_loop=True) >= least and _is_the_users_loop(kept) else []
+
+
+def _is_the_users_loop(spots: list[Spot]) -> bool:
+    """And not one inside a library that is written in Python. Those of arrays have no long ones."""
+    inside = (
+        s for s in spots if s.calls.any_function(_PYTHON) and not s.calls.any_function(_ARRAYS)
+    )
+    return sum(spot.samples for spot in inside) < _NEARLY_ALL * sum(s.samples for s in spots)
 
 
 def _count(spots: list[Spot], *, in_loop: bool) -> int:
@@ -75,6 +85,9 @@ def _other_language(job: Profile) -> Found | None:
         running = [spot for spot in by_language[language] if spot.state == "user"]
         if job.share(filter(_is_bulk_work, running)) > _MOST_BULK * job.share(running):
             continue
+        numeric = job.share(spot for spot in running if spot.instruction.scalars)
+        if language == "Perl" and numeric < _LEAST_NUMERIC:
+            continue  # it works on text, as fast as its patterns allow
         if found := found_in(job, running, language, least=_LEAST_ELSEWHERE):
             return found._replace(gain_at_most=gain(job, job.share(by_language[language])))
     return None

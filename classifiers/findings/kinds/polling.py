@@ -16,7 +16,7 @@ _ASKING = re.compile(
 )
 _READ = re.compile(r"(^|_)read(_nocancel)?$")
 _LEAST_SHARE, _LEAST_ASLEEP, _LEAST_OF_A_LINE = 0.2, 0.5, 0.2
-_FEWEST_NAPS = 8
+_FEWEST_NAPS, _FEWEST_WAKES = 8, 4
 _BLOCKS_PER_S = 2000  # so many switches mean that the calls do wait
 
 
@@ -35,9 +35,8 @@ def find(job: Profile) -> Found | None:
             # What it waits for takes as long as before, but for the CPU that it gets back.
             return found._replace(gain_at_most=gain(job, found.share))
     naps = job.own_spots(lambda s: s.wait_kind == "sleep")
-    return (
-        found_in(job, naps, "naps", least=_LEAST_ASLEEP) if job.switches >= _FEWEST_NAPS else None
-    )
+    is_repeated = job.switches >= _FEWEST_NAPS and job.wakes >= _FEWEST_WAKES
+    return found_in(job, naps, "naps", least=_LEAST_ASLEEP) if is_repeated else None
 
 
 def _asks(spot: Spot) -> bool:
