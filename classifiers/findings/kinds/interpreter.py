@@ -13,7 +13,7 @@ _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
 _PYTHON, _ARRAYS = re.compile(r"\.py:"), re.compile(r"/(numpy|scipy|pandas)/")
-_NEARLY_ALL, _LEAST_NUMERIC = 0.97, 0.05
+_NEARLY_ALL, _LEAST_NUMERIC = 0.9, 0.05
 _BY_ROWS = re.compile(
     r"pandas/core/(apply\.py|algorithms\.py:map_array|indexing\.py|frame\.py:.*iter(rows|tuples))"
 )
