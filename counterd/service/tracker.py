@@ -170,6 +170,9 @@ class Tracker:
         self, scheduler: str, told: Announcement, exit_code: int | None, *, has_record: bool
     ) -> None:
         """An epilog has run. `has_record`: that of the job has been finished already."""
+        for place in self._unwatched - self.jobs.keys():  # it may have run between two looks
+            if self._found[place][2].job == told.job:
+                self.check(place)
         prolog = self._announced.pop((scheduler, told.job), None)
         self._announced.pop((scheduler, told.details.get("sluid", "")), None)
         job = self.find(scheduler, told)

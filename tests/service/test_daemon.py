@@ -82,6 +82,17 @@ def test_version_1_counts_threads_and_later_steps_once(make_rig):
     assert 0.8 * used_s < verdict["counts"]["task-clock"] / 1e3 < 1.2 * used_s + stolen_s
 
 
+def test_version_1_keeps_what_hooks_tell_of_a_job_that_ran_between_two_looks(make_rig):
+    rig, told = make_rig("freezer", "cpuacct"), {"scheduler": "pbs", "job": "7.a", "user": "1501"}
+    rig.make("7.a")
+    rig.start("interval = 60")
+    rig.ask("begin", **told, details={"name": "sim"})
+    rig.launch("7.a", "true").communicate()
+    rig.ask("end", **told, details={}, exit_code=3)
+    job = record(rig, "7.a")
+    assert (job.facts["service"]["uid"], job.info.exit_code) == (1501, 3)
+
+
 @pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 code is decoded")
 def test_bursts_of_samples_label_a_running_job(rig, kernels):
     rig.start('interval = 0.5\n[sampling]\nmode = "on"\nper_second = 200')

@@ -162,12 +162,13 @@ def test_doctor_names_each_setting_to_change():
 @pytest.mark.parametrize("job_is_whole", [True, False])
 def test_the_pbs_hook_tells_the_request_and_always_accepts(monkeypatch, job_is_whole):
     """Against a stand-in for PBS's module."""
-    limits = SimpleNamespace(ncpus=4, mem="2gb", nodect=1, walltime="01:00:00")
+    limits = SimpleNamespace(ncpus=4, mem="2gb", walltime="01:00:00")
     job = SimpleNamespace(
         id="12[3].server", euser="ann", egroup="lab", Job_Name="sim", queue="main"
     )
     if job_is_whole:
         vars(job).update(Resource_List=limits, run_count=2, Account_Name=None, Exit_status=-29)
+        job.exec_host2 = "a:15002/0+a:15002/1+b:15002/0*2"
     accepted, calls = [], []
     event = SimpleNamespace(job=job, type="end", accept=lambda: accepted.append(True))
     pbs = SimpleNamespace(event=lambda: event, EXECJOB_BEGIN="begin", LOG_DEBUG=0, logmsg=print)
@@ -178,5 +179,5 @@ def test_the_pbs_hook_tells_the_request_and_always_accepts(monkeypatch, job_is_w
     for hook, *arguments in calls:
         said = describe(Path(hook).name, arguments, {})
         told = from_details("pbs", said["job"], said["details"])
-        assert (told.cpus, told.memory, told.time_limit_s) == (4, 2 * GIB, 3600)
+        assert (told.cpus, told.nodes, told.memory, told.time_limit_s) == (4, 2, 2 * GIB, 3600)
         assert (told.state, told.attempt, told.array, told.task) == ("TIMEOUT", 2, "12", 3)
