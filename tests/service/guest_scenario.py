@@ -165,10 +165,10 @@ def two_node_jobs():
     ids["mpi"] = sbatch("srun --mpi=pmi2 /opt/uneven_mpi 20", f"{options} -J mpi")
     # Contained, the other node runs slurmstepd. Emulated, that takes seconds, and so stays under
     # the hundredth of a CPU that counts as idle only in a job of minutes, polled at Slurm's default.
-    rest = 240 if "Contain" in SLURM_SETTINGS else 0
+    rest = 150 if "Contain" in SLURM_SETTINGS else 0
     ids["half"] = sbatch(
         f"{UNTIL_RECORDED}; /opt/kernels horner 1 3; sleep {rest}",
-        f"{options} -J half --mail-type=END --acctg-freq=30",
+        f"{options} -J half --mail-type=END",
     )
 
 

@@ -80,7 +80,8 @@ def test_a_site_runs_counterd_under_slurm(slurm_cluster, tmp_path):
     (share / "format").write_text(FORMAT)
     manual = (qemu.CHECKOUT / "docs/service.md").read_text()
     setup = re.search(r"(?m)^/opt/counterd/bin/counterd setup --uid \d+$", manual)[0]
-    flags = "PrologFlags=Contain" if slurm_cluster.slurm == "24.11" else ""
+    contained = "PrologFlags=Contain\nJobAcctGatherFrequency=30"
+    flags = contained if slurm_cluster.slurm == "24.11" else ""
     script = (
         "journalctl --follow --lines=all -o short-monotonic > journal &\n"
         f"python3 guest_scenario.py {shlex.join([setup, flags])}"
