@@ -146,7 +146,7 @@ class _Host:
             starts, ends = self._starts[:, None], self._ends[:, None]
             edges = (starts - origin + (ends - starts) * _STEP_EDGES).ravel()
             rates = self._rates[:, _row(victim)] * self._weights(victim)[:, None]
-            order = edges.argsort(kind="stable")
+            order = edges.argsort()
             levels = np.diff(rates, prepend=0, append=0).ravel()[order].cumsum()
             so_far = np.r_[0, (levels[:-1] * np.diff(edges[order])).cumsum()]
             self._curves[victim.cause] = edges[order], so_far

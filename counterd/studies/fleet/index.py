@@ -75,8 +75,9 @@ class Index:
             walk = Walk(self._cache, since)
             unread = walk.stamps(roots, skipped.append)
             files = len(unread)
-            for cached in self._cache.files(list(map(os.fsencode, unread))):
-                path = os.fsdecode(cached.path)
+            keys = {os.fsencode(path): path for path in unread}
+            for cached in self._cache.files(list(keys)):
+                path = keys.pop(cached.path)
                 found = _decode(path, cached) if unread[path] == cached.stamp else None
                 if found is not None:
                     del unread[path]
@@ -151,8 +152,10 @@ def _encode(file: _File, stamp: int) -> CachedFile:
 
 def _decode(path: str, cached: CachedFile) -> list[JobRecord] | None:
     if isinstance(cached.jobs, bytes) and zlib.crc32(cached.jobs) == cached.checksum:
-        with suppress(ValueError):  # a later Python wrote it
-            return [JobRecord._make((path, *values)) for values in marshal.loads(cached.jobs)]
+        try:
+            return [JobRecord._make((path,) + values) for values in marshal.loads(cached.jobs)]  # noqa: RUF005
+        except ValueError:  # a later Python wrote it
+            return None
     return None
 
 

@@ -66,7 +66,8 @@ class Coded(NamedTuple):
 
     def sums(self, amounts: Amounts | Flags) -> Amounts:
         """For each name."""
-        return np.bincount(self.codes, np.nan_to_num(amounts), len(self.names)).astype(float)
+        known = np.where(np.isnan(amounts), 0.0, amounts)  # faster than `nan_to_num`
+        return np.bincount(self.codes, known, len(self.names)).astype(float)
 
 
 class Hours(NamedTuple):
@@ -234,5 +235,6 @@ def _wasteful(
 
 
 def _is_unweighed(job: JobRecord) -> bool:
-    is_explained = job.savings and any(name in unused_cpus.UNLESS for name, _ in job.savings)
-    return job.origin == "daemon" and not job.gib and not job.state and not is_explained
+    if job.state or job.gib or job.origin != "daemon":
+        return False
+    return not any(name in unused_cpus.UNLESS for name, _ in job.savings)
