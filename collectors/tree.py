@@ -140,6 +140,13 @@ class ProcessTree:
         ]
         return usage._replace(ended_threads=last)
 
+    def new_children(self) -> Iterator[int]:
+        """Since the last reading. Of many threads, only those looked at then are asked."""
+        for pid, each in self._processes.items():
+            has_few = each.status.threads <= _MOST_STATES
+            tids = processes.threads(pid) if has_few else each.threads.looked_at
+            yield from (child for child in processes.children(pid, tids) if child not in self)
+
     def state(self) -> blocking.State:
         """What the tree is doing at this moment."""
         return blocking.look(self.threads_to_look_at(), may_trace=True)
@@ -147,9 +154,11 @@ class ProcessTree:
     def threads_to_look_at(self) -> list[tuple[int, int]]:
         """Each as (pid, tid). Children come first: one that ends meanwhile has woken its parent.
 
-        Of a large tree, only the threads that ran last are looked at, with their new children.
+        Of a large tree, only the threads that ran last are looked at, with their processes' first
+        threads and their new children.
         """
-        queue = list(self._recent.items())[:_MOST_STATES]
+        recent = list(self._recent.items())[:_MOST_STATES]
+        queue = list(dict.fromkeys([*((pid, pid) for _, pid in recent), *recent]))
         if sum(process.status.threads for process in self._processes.values()) <= _MOST_STATES:
             queue = [
                 (tid, pid) for pid, each in self._processes.items() for tid in each.threads.tids

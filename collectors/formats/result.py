@@ -52,6 +52,7 @@ class Result:
     started_at: float | None = None
     elapsed_s: float | None = None
     elapsed_error_s: float | None = None  # the standard error of a mean over `runs`
+    exit_code: int | None = None
     user_s: float | None = None
     system_s: float | None = None
     cpus: int | None = None

@@ -33,6 +33,10 @@ class ThreadStates:
 
     def running(self, tid: int) -> Running | tuple[()] | None:
         """Empty for a thread that is in no Python frame; None if the memory cannot be read."""
+        if tid not in self._inner_tids:
+            if len(self._inner_tids) > _MOST_THREADS:
+                self._inner_tids.clear()
+            self._inner_tids[tid] = _inner_tid(self._pid, tid)
         if found := self._running(tid):
             return found
         if (newest := self._newest_states()) is None:
@@ -41,10 +45,6 @@ class ThreadStates:
             self._newest, self._without_state = newest, set()
         if tid in self._without_state:
             return ()
-        if tid not in self._inner_tids:
-            if len(self._inner_tids) > _MOST_THREADS:
-                self._inner_tids.clear()
-            self._inner_tids[tid] = _inner_tid(self._pid, tid)
         all_have_begun = self._list_states()
         if all_have_begun and self._inner_tids[tid] not in self._states:
             self._without_state.add(tid)

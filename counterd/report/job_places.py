@@ -65,8 +65,9 @@ def add_flame_graph(page: Page, detail: Detail, most_boxes: int) -> None:
     unit = "s" if phases else "samples"
     page.flame_graph(flame_graph(stacks, unit=unit, phases=names, most_boxes=most_boxes))
     page.aside(
-        "Each box calls those below it. Its width is its share of the time, and its colour is the"
-        " main cause. Your own code is in bold. Click a box to zoom in."
+        "Each box calls those below it. Its width is its share of the wall time, without waits for"
+        " a CPU, and its colour is the main cause. Your own code is in bold. Click a box to zoom"
+        " in."
     )
 
 

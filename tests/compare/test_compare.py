@@ -92,3 +92,30 @@ def test_a_crash_is_no_speed_up(cli):
     assert (
         "2 runs of B failed" in cli("compare", "a.db", "b.db", "--fail-above", 5, status=3).stderr
     )
+
+
+def test_every_quantity_that_is_named_is_gated(cli, sides):
+    files = sides(perf([1.0, 1.01]), perf([1.2, 1.21]))
+    gate = "--fail-above", 5, "--on", "elapsed_s", "--on", "cycles"
+    said = cli("compare", *files, *gate, status=3).stderr
+    assert "elapsed_s rose" in said and "cycles rose" in said
+
+
+def test_scripts_of_two_checkouts_are_paired_and_a_replaced_suite_does_not_pass(sides):
+    def suite(folder, **seconds):
+        return "".join(perf([s, s], f"python {folder}/{name}.py") for name, s in seconds.items())
+
+    before = suite("base", big=9.0, small=1.0)
+    (problem,) = compare(*sides(before, suite("head", big=8.5, small=1.5))).regressions(5)
+    assert problem.startswith("python small.py: elapsed_s rose by 50.0%")
+    assert "B has no run" in compare(*sides(before, suite("head", quick=0.1))).regressions(5)[0]
+
+
+def test_an_exported_summary_is_a_baseline(cli):
+    cli("run", "-q", "--repeat", 2, "-o", "a.db", "--", "sh", "-c", "sleep 0.05")
+    cli("run", "-q", "--repeat", 2, "-o", "b.db", "--", "sh", "-c", "exit 1", status=1)
+    for side in "ab":
+        cli("export", f"{side}.db", "-o", f"{side}.csv")
+    assert "sh: 2 runs in A, 2 in B" in cli("compare", "a.csv", "a.db").stdout
+    gated = cli("compare", "a.csv", "b.csv", "--fail-above", 5, status=3)
+    assert "2 runs of B failed (exit 1)" in gated.stdout

@@ -91,6 +91,21 @@ def test_a_brief_job_that_waited_for_a_cpu_is_not_called_asleep(tmp_path, shell)
             each.wait()
 
 
+def test_waits_for_a_cpu_that_another_took_are_no_regression(cli, start, tmp_path):
+    def pin():
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+
+    work = sys.executable, "-Sc", "import time\nwhile time.process_time() < 0.4: sum(range(9999))"
+    cli("run", "-q", "-o", "a.db", *work, preexec_fn=pin)
+    for _ in range(3):
+        start("print()\nwhile True: pass", prefix=[], preexec_fn=pin)
+    cli("run", "-q", "-o", "b.db", *work, preexec_fn=pin)
+    found = counterd.compare(tmp_path / "a.db", tmp_path / "b.db")
+    assert found.jobs[0].run_time == "own_s"
+    assert found.jobs[0].change("own_s").b == pytest.approx(0.4, rel=0.3)
+    assert not found.regressions(35)
+
+
 def test_a_brief_peak_of_memory_is_seen_and_ours_is_not(cli, tmp_path):
     cli("run", "--interval", 60, sys.executable, "-c", "b'x' * (200 << 20)")
     assert 200 << 20 < counterd.classify(tmp_path / "job.db").peak_memory < 230 << 20

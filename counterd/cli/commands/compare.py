@@ -1,4 +1,5 @@
 import math
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -19,10 +20,11 @@ REGRESSED = 3  # 1 is an error, and 2 a wrong option
 )
 @click.option(
     "--on",
-    "quantity",
+    "quantities",
     metavar="NAME",
-    help="The row that --fail-above looks at, such as peak_memory or instructions. "
-    "[default: elapsed_s]",
+    multiple=True,
+    help="A row that --fail-above looks at, such as peak_memory or instructions; may be repeated. "
+    "[default: elapsed_s, or own_s where others took the CPUs]",
 )
 @click.option("--all", "everything", is_flag=True, help="Show the unchanged rows too.")
 @json_option
@@ -30,7 +32,7 @@ def command(
     a: Path,
     b: Path,
     fail_above: float | None,
-    quantity: str | None,
+    quantities: tuple[str, ...],
     everything: bool,
     as_json: bool,
 ) -> None:
@@ -44,15 +46,16 @@ def command(
       counterd run --repeat 5 -o new.db -- ./solver --fast
       counterd compare old.db new.db --fail-above 5
     """
-    from counterd.studies.compare.study import ELAPSED, compare
+    from counterd.studies.compare.study import compare
     from counterd.studies.compare.view import comparison_text
 
-    if math.isnan(fail_above or 0) or (quantity and fail_above is None):
+    if math.isnan(fail_above or 0) or (quantities and fail_above is None):
         raise click.UsageError("give --fail-above a number, such as 5")
     comparison = compare(a, b, skipped=warn)
     regressions = None
     if fail_above is not None:
-        regressions = comparison.regressions(fail_above, quantity or ELAPSED)
+        found = (comparison.regressions(fail_above, name) for name in quantities or [None])
+        regressions = list(dict.fromkeys(chain.from_iterable(found)))
     if as_json:
         print_json({**comparison.to_dict(), "regressions": regressions})
     else:

@@ -50,6 +50,7 @@ class ImportedJobs:
             started_at=result.started_at,
             elapsed_s=elapsed_s,
             cpus=result.cpus,
+            exit_code=result.exit_code,
         )
         content = hashlib.sha256()
         for series in result.series:

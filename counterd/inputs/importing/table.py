@@ -197,7 +197,8 @@ def _jobs(
     identities = list(zip(*texts.values(), strict=True)) or [()] * len(rows)
     # A job's name is its `job` cell where that suffices, or else every cell that tells jobs apart.
     naming = [name for name in keys if name == job or len(set(texts[name])) > 1]
-    if job in texts and len(set(texts[job])) == len(set(identities)):
+    is_ours = keys[:2] == ["job", "run"]  # from `counterd export`, whose runs are repeats
+    if job in texts and (is_ours or len(set(texts[job])) == len(set(identities))):
         naming = [job]
     machines = _texts(table, machine)
     seen: Counter[object] = Counter()
@@ -211,6 +212,10 @@ def _jobs(
         name = "/".join(filter(None, (texts[column][index] for column in naming)))
         for result in _result(name, cells):
             result.processor = {"name": machines[index]} if machines[index] else {}
+            if is_ours:
+                result.command = texts["command"][index] if "command" in texts else None
+                codes = (cell.value for cell in cells if cell.event == "exit_code")
+                result.exit_code = next((int(code) for code in codes if abs(code) < 256), None)
             yield result
 
 

@@ -73,7 +73,9 @@ class TreeWatch(Watch):
             self._account.charge_own(_POLL_COSTS_S)
             if self._next_poll and self._measurer.may_be_at_new_peak():
                 with self._account.charging():
-                    pids = {pid for pid, _ in processes.walk(self._job.tree)} - {os.getpid()}
+                    tree = self._job.tree
+                    pids = {*tree, *(pid for pid, _ in processes.walk(tree.new_children()))}
+                    pids.discard(os.getpid())
                     self._look(self._measurer.processes.statuses(pids))
             period_s = _POLL_COSTS_S / (_SHARE_FOR_POLLS * self._account.income)
             self._next_poll = now + max(_SHORTEST_POLL_S, period_s, 2 * self._account.debt_s)

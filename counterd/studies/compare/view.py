@@ -3,7 +3,8 @@
 from counterd.base.words import duration, percent, plural, size
 from counterd.report.text import fields, printable, table
 from counterd.studies.compare.lines import change_sentences
-from counterd.studies.compare.study import ELAPSED, Change, Comparison, JobComparison
+from counterd.studies.compare.runs import OWN_TIME
+from counterd.studies.compare.study import Change, Comparison, JobComparison
 
 _WORTH_A_ROW = 0.02
 _MOST_ROWS = 15
@@ -66,24 +67,27 @@ def _result(job: JobComparison) -> str:
         if not side.finished:
             return f"Every run of {name} failed, so its times say nothing of its speed."
     failures = f"{plural(job.b.failed, 'run')} of B failed. Of the rest: " if job.b.failed else ""
-    return failures + _headline(job.change(ELAPSED))
+    aside = " That leaves out waits for CPUs that others took." if job.run_time == OWN_TIME else ""
+    return failures + _headline(job.change(job.run_time)) + aside
 
 
 def _headline(elapsed: Change | None) -> str:
     if elapsed is None or not elapsed.ratio:
         return "The run time is not known for both."
-    amount = elapsed.ratio
+    amount, interval = elapsed.ratio, _interval(elapsed)
     took = f"{amount:.3g} times as long"
     if 1 / _FACTOR_IN_HEADLINE < amount < _FACTOR_IN_HEADLINE:
         took = f"{abs(amount - 1):.1%} {'longer' if amount >= 1 else 'less time'}"
+    elif elapsed.changed:
+        interval = f"{elapsed.low:.3g} to {elapsed.high:.3g}"
     if elapsed.changed is None:
         return (
             f"B took {took}. One run each cannot tell a change from noise: "
-            "record both with `counterd run --repeat 5`."
+            "repeat both, as with `counterd run --repeat 5`."
         )
     if not elapsed.changed:
-        return f"No clear change in run time ({_interval(elapsed)})."
-    return f"B is {'slower' if amount > 1 else 'faster'}: it took {took} ({_interval(elapsed)})."
+        return f"No clear change in run time ({interval})."
+    return f"B is {'slower' if amount > 1 else 'faster'}: it took {took} ({interval})."
 
 
 def _value(change: Change, value: float) -> str:
