@@ -112,8 +112,8 @@ def verdict_of(judgement: Judgement) -> Verdict:
     findings = tuple(map(finding_in_words, judgement.findings))
     advice = [text for each in judgement.advice for text in advice_sentences(each)]
     fixes = [each.fix for each in findings]
-    if judgement.out_of_memory:  # no limit is enough for a job that keeps growing
-        fixes.insert(sum(each.id == "growth" for each in findings), advice.pop(0))
+    if judgement.out_of_memory:
+        fixes.insert(0, advice.pop(0))
     return replace(
         Verdict(**shared),
         evidence=tuple(whose + evidence_sentence(fact) for fact in judgement.evidence),

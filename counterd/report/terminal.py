@@ -43,7 +43,7 @@ def verdict_fields(
     shares = zip(TIME_WORDS, verdict.time, strict=True)
     every: list[tuple[str, str | Sequence[str]]] = [
         ("Verdict", headline(verdict)),
-        ("Fix", fixes(verdict)),
+        ("Fix", _numbered(fixes(verdict))),
         *_where(verdict),
         ("Time", " | ".join(f"{w} {percent(s)}" for w, s in shares if s and s >= LEAST_SHOWN)),
         ("Used", resources(verdict)),
@@ -77,9 +77,11 @@ def fixes(verdict: WordedVerdict) -> list[str]:
     ended = " ".join(verdict.sections.get("Ended", ()))
     unsaid = (text for text in verdict.advice if text.partition(";")[0] not in ended)
     steps = [in_full.get(text) or f"{text[0].upper()}{text[1:]}." for text in unsaid]
-    if len(steps) > 1:
-        return [f"{number}. {text}" for number, text in enumerate(steps, 1)]
     return steps or (["Nothing to fix found."] if verdict.was_examined and not ended else [])
+
+
+def _numbered(steps: list[str]) -> list[str]:
+    return [f"{n}. {text}" for n, text in enumerate(steps, 1)] if len(steps) > 1 else steps
 
 
 def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:

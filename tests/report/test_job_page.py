@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from counterd.base.errors import CounterdError
 from counterd.classifiers.core import gpu_dwarfs, metrics
 from counterd.cli.commands import report
+from counterd.cli.main import main
 from counterd.collectors.gpu.roofline import rates
 from counterd.report.coverage import MEANINGS
 from counterd.report.described import describe_files
@@ -124,12 +125,13 @@ def test_ranks_get_one_page_with_the_stragglers_timeline(tmp_path, monkeypatch):
         write(tmp_path / f"ranks/{rank}.db", ticks=ticks, facts={"part": part})
     monkeypatch.setattr(report, "_FEW_FILES", 2)
     page = tmp_path / "ranks.html"
-    assert not CliRunner().invoke(report.command, [str(tmp_path / "ranks"), "-o", page]).exit_code
+    arguments = ["report", str(tmp_path / "ranks")]
+    assert not CliRunner().invoke(main, [*arguments, "-o", str(page)]).exit_code
     assert headings(page)[:2] == ["Ranks", "Timeline of rank 1 on node"]
     assert "none of these figures: rank 3" in page.read_text()
 
     monkeypatch.setattr(report, "_FEW_JOBS", 0)
-    assert "By user" in CliRunner().invoke(report.command, [str(tmp_path / "ranks")]).output
+    assert "By user" in CliRunner().invoke(main, arguments).output
 
 
 def test_a_day_of_restless_ticks_gives_a_small_page(tmp_path):
