@@ -50,13 +50,17 @@ def calibration(bin_dir, file):
     return unpack(json.loads(file.read_text()))
 
 
+def answer(verdict, references):
+    return recognise(verdict.profile, references, (spot.function for spot in verdict.hotspots))
+
+
 def report(title, references, official, others):
     answers = []
-    for run, profile in official:
+    for run, verdict in official:
         usable = [each for each in references if run.params["class"] not in each.variant.split()]
-        answers.append((run, recognise(profile, usable)))
+        answers.append((run, answer(verdict, usable)))
     missed = [(run, name) for run, name in answers if name != f"npb/{run.params['kernel']}"]
-    taken = [(run.name, name) for run, p in others if (name := recognise(p, references))]
+    taken = [(run.name, name) for run, v in others if (name := answer(v, references))]
     print(
         f"{title}: {1 - len(missed) / len(answers):.1%} of {len(answers)} official runs "
         f"(target 95% or more; {sum(name is not None for _, name in missed)} taken for another), "
@@ -92,13 +96,14 @@ def main():
         programs = [Run(command, name) for name, command in other_programs(Path(scratch)).items()]
         with Experiment(folder / "runs.db") as runs:
             official, others = (
-                [(run, judge(runs.job(runs.run(run))).profile) for run in some]
+                [(run, judge(runs.job(runs.run(run)))) for run in some]
                 for some in (npb_runs(given.test), programs)
             )
     everything = [*(replace(each, variant="") for each in shipped()), *calibrated]
     report("calibrated", [*shipped(), *calibrated], official, others)
     report("the calibration without the shipped references", calibrated, official, others)
     report("calibrated, with the shipped references of every class", everything, official, others)
+    official = [(run, verdict.profile) for run, verdict in official]
     first = [resemblances(p, shipped())[0].name[4:] == run.params["kernel"] for run, p in official]
     print(f"uncalibrated, it resembles its own kernel most: {sum(first) / len(first):.1%}")
     if given.spreads:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
@@ -24,6 +25,20 @@ _ENOUGH_TRAITS, _COST_OF_IGNORANCE = 6, 1.0
 PATTERNS = "dwarf/"  # these stand for a kind of computation, which no job can be
 OFFICIAL = "official"  # how the variant of an official NPB program's profile begins
 _BASES: tuple[Basis, ...] = ("accounting", "gpu", "counters", "sampling")  # least telling first
+# Other programs' loops come near those of NPB, so a loose match needs one of the kernel's routines.
+_TIGHT_MATCH = 0.7
+_OUR_KERNELS = "counterd::npb::kernels::"  # as Numba names them
+_ROUTINES = {
+    "npb/bt": "binvcrhs|matmul_sub|[xyz]_solve",
+    "npb/cg": "conj_grad",
+    "npb/ep": "vranlc",
+    "npb/ft": "fftz2|cfftz|cffts[123]",
+    "npb/is": "rank|randlc",
+    "npb/lu": "b[lu]ts|jac(ld|u)",
+    "npb/mg": "psinv|rprj3",
+    "npb/sp": "compute_rhs|[xyz]_solve",
+    "npb/ua": "laplacian|transfb?",
+}
 
 
 @dataclass(frozen=True)
@@ -80,8 +95,11 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
     ]
 
 
-def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
+def recognise(
+    profile: Profile, references: Iterable[Reference], functions: Iterable[str | None] = ()
+) -> str | None:
     """The reference that runs the same code or, where either has no samples, counts the same."""
+    hot = " ".join(filter(None, functions))
     job, sampled = coordinates(profile), outline(profile)
     scores, farthest = [], farthest_match(profile) if sampled else 0
     for reference in references:
@@ -89,7 +107,9 @@ def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
             continue
         if sampled and reference.outline:
             if math.dist(sampled, reference.outline) <= farthest:
-                scores.append((mismatch(profile, reference.profile), reference.name))
+                score = mismatch(profile, reference.profile)
+                if score < _TIGHT_MATCH or _may_run(reference.name, hot):
+                    scores.append((score, reference.name))
         elif not reference.spreads:
             theirs = reference.coordinates
             counted = [n for n in job if n in theirs and TRAITS[n].basis == "counters"]
@@ -98,6 +118,12 @@ def recognise(profile: Profile, references: Iterable[Reference]) -> str | None:
                 scores.append((gap / math.sqrt(len(counted)) / SAME_COUNTS, reference.name))
     score, name = min(scores, default=(math.inf, ""))
     return name if score < 1 else None
+
+
+def _may_run(name: str, functions: str) -> bool:
+    if name not in _ROUTINES or _OUR_KERNELS in functions:
+        return True
+    return bool(re.search(rf"\b({_ROUTINES[name]})_?\b", functions))
 
 
 class _Comparison(NamedTuple):

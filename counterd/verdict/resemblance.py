@@ -45,7 +45,7 @@ def match_of(job: Job, judgement: Assessment) -> Match:
     ranked = resemblances(judgement.profile, references)
     # A Python package may run the same algorithm as a benchmark, but it is not that benchmark.
     is_a_package = any(".cpython-" in spot.library for spot in judgement.hotspots[:1])
-    recognised = recognise(judgement.profile, references)
+    recognised = recognise(judgement.profile, references, (s.function for s in judgement.hotspots))
     if is_a_package and recognised not in {each.name for each in own}:
         recognised = None
     kin = families.REFERENCES[judgement.family] if judgement.family else ()

@@ -40,6 +40,24 @@ def test_other_code_is_a_mismatch():
     assert recognise(floats, [Reference("b", integers)]) is None
 
 
+@pytest.mark.parametrize(
+    ("name", "functions", "is_recognised"),
+    [
+        ("npb/mg", ["psinv_._omp_fn.0", None], True),
+        ("npb/mg", ["PhyloTree::computePartialLikelihood", "conj_grad"], False),
+        ("npb/mg", ["counterd::npb::kernels::mg::add_stencil"], True),
+        ("npb/mg", [], False),
+        ("solver", [], True),
+    ],
+)
+def test_a_loose_match_with_npb_needs_one_of_its_routines(name, functions, is_recognised):
+    known = fingerprint([spot(0, 500)])
+    others = (known | {"code_kib": tenths / 10} for tenths in range(200))
+    loose = next(each for each in others if mismatch(each, known) > 0.85)
+    assert (recognise(loose, [Reference(name, known)], functions) == name) == is_recognised
+    assert recognise(known, [Reference(name, known)], functions) == name
+
+
 def test_a_dwarf_is_resembled_but_never_recognised():
     profile = fingerprint([spot(0, 500)])
     dwarf = [Reference("dwarf/dense", profile)]

@@ -3,6 +3,8 @@
 import json
 import os
 import platform
+import shutil
+import subprocess
 import sys
 
 import pytest
@@ -15,6 +17,14 @@ from counterd.studies.calibration import calibrate, peaks
 from counterd.studies.calibration.suite import official_run
 
 BUSY = "import time\nwhile time.process_time() < 1.0: sum(range(10000))"
+UA = r"""#include <stdio.h>
+#include <time.h>
+volatile double sum;
+void laplacian(void) { for (int i = 0; i < 9999999; i++) sum = sum * 0.5 + 1; }
+int main(void) {
+    while (clock() < CLOCKS_PER_SEC) laplacian();
+    puts("UA Benchmark Completed\nClass = A\nTime in seconds = 1\nVerification = SUCCESSFUL");
+}"""
 COUNTS = "{instructions},,instructions,1000,100.00,,\n1000000000,,cycles,1000,100.00,,\n" \
     "{branches},,branches,1000,100.00,,\n3000000,,branch-misses,1000,100.00,,\n"  # fmt: skip
 
@@ -70,13 +80,12 @@ def test_a_job_that_only_slept_lists_references_but_cannot_be_one(cli):
     assert "too few timer samples" in cli("reference", "add", "nap", "nap.db", status=1).stderr
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_jobs_carry_the_calibration_to_another_computer(cli, tmp_path, monkeypatch):
     """The real calibration, cut down to one of our kernels and one short official program."""
     record_busy(cli, "before.db")
     program = tmp_path / "ua.A.x"
-    program.touch(0o755)
-    block = "UA Benchmark Completed\\nClass = A\\nTime in seconds = 1\\nVerification = SUCCESSFUL"
-    program.write_text(f'#!{sys.executable}\n{BUSY}\nprint("{block}")')
+    subprocess.run(["cc", "-x", "c", "-", "-o", program], input=UA, text=True, check=True)
     monkeypatch.setattr(calibrate, "KERNELS", {"is": KERNELS["is"]})
     monkeypatch.setattr(calibrate, "_OWN_S", 0.2)
     monkeypatch.setattr(calibrate, "_TWINS", 6)
@@ -94,7 +103,8 @@ def test_jobs_carry_the_calibration_to_another_computer(cli, tmp_path, monkeypat
     assert found["memory_latency_ns"] > 0
     assert "GFLOP/s" in cli("calibrate", "--show").stdout
 
-    here = record_busy(cli, "after.db")
+    cli("run", "-q", "-o", "after.db", "--", program)
+    here = classify(cli, "after.db")
     elsewhere = classify(cli, "after.db", env={**os.environ, "XDG_DATA_HOME": str(tmp_path / "x")})
     assert here["recognised"] == "npb/ua"
     assert elsewhere == here
