@@ -8,6 +8,8 @@ from typing import NamedTuple
 from counterd.classifiers.core.labels import Label
 from counterd.classifiers.core.limits import Time
 
+PAGE_BYTES = 4096
+_MOSTLY_FILLING, _FAULTS_A_PAGE, _SLOWEST_FILLING = 0.7, 2, 300e6  # the last in bytes a second
 _POOLS = {
     "OPENBLAS_NUM_THREADS": re.compile("openblas"),
     "MKL_NUM_THREADS": re.compile("libmkl"),
@@ -116,13 +118,27 @@ class Profile(NamedTuple):
 
     def thread_variable(self, least: float) -> str | None:
         """That sets the threads of its busiest library, if that takes at least this share."""
+        shares = self.pool_shares()
+        most = max(shares, key=shares.__getitem__, default=None)
+        return most if most and shares[most] >= least else None
+
+    def pool_shares(self) -> dict[str, float]:
+        """Of its time in each threaded library, by the variable that sets its threads."""
         spots = defaultdict[str, list[Spot]](list)
         for spot in self.spots:
             libraries = " ".join(spot.calls.libraries) + " libomp" * spot.calls.in_openmp
             if found := next((v for v, names in _POOLS.items() if names.search(libraries)), None):
                 spots[found].append(spot)
-        most = max(spots, key=lambda each: self.share(spots[each]), default=None)
-        return most if most and self.share(spots[most]) >= least else None
+        return {variable: self.share(each) for variable, each in spots.items()}
+
+    def fills_new_memory(self, spots: Sequence[Spot]) -> bool:
+        """These mostly wait for the kernel to hand out pages, each of which the job gets once."""
+        peak, kernel = self.peak_memory or 0, self.share(s for s in spots if s.state == "kernel")
+        return (
+            kernel > _MOSTLY_FILLING * self.share(spots)
+            and self.time.faults * PAGE_BYTES < _FAULTS_A_PAGE * peak
+            and kernel * self.time.own * _SLOWEST_FILLING < peak
+        )
 
     @property
     def running_s(self) -> float:

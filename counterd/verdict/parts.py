@@ -29,6 +29,7 @@ class Line(NamedTuple):
     label: Label
     interpreter: float | None = None  # of a Python line's samples, those in the interpreter
     waits_for: WaitKind | None = None  # if most of its time is a wait
+    calls: str | None = None  # the function of a Python library that takes most of its time
 
 
 class Wait(NamedTuple):

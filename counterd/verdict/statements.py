@@ -77,6 +77,14 @@ class AvoidNeighbour(NamedTuple):
     cause: Cause
 
 
+class FewerThreads(NamedTuple):
+    """Its pools spin for threads whose CPU a neighbour has."""
+
+    spinning: float  # of its samples
+    variables: tuple[str, ...]
+    threads: int
+
+
 class Rebalance(NamedTuple):
     straggler: Member
 
@@ -105,7 +113,7 @@ class Experiment(Enum):
     RECORD_IT = auto()
 
 
-Advice = UsualForKernel | AvoidNeighbour | OutOfMemory | Remedy
+Advice = UsualForKernel | AvoidNeighbour | FewerThreads | OutOfMemory | Remedy
 NextStep = UsualFor | Experiment
 
 # What was not measured.

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from counterd.report.terminal import verdict_text
+from counterd.report.wording.lines import line_sentences
 from counterd.store.reader import read_jobs
 from counterd.verdict.call_tree import CallTree
 
@@ -125,6 +126,21 @@ def test_a_search_of_a_list(judged):
     if not any(each.function == "long_richcompare" for each in verdict.hotspots):
         pytest.skip("this Python is stripped")
     assert "a set" in verdict.findings[0].fix
+
+
+def test_a_call_into_a_python_library_is_named_and_is_no_loop_of_the_users(program, recorded):
+    _, command = program(
+        "a.py",
+        """
+        import difflib, time
+        words = [str(n**7) for n in range(2000)]
+        while time.process_time() < 0.7:
+            difflib.get_close_matches("1234567890123456789", words)""",
+    )
+    verdict = recorded(command)
+    assert verdict.lines[0].calls == "difflib: get_close_matches"
+    assert "in `get_close_matches` of difflib" in line_sentences(verdict.lines)[0]
+    assert "interpreter" not in [each.id for each in verdict.findings]
 
 
 def test_code_that_a_library_wrote_is_not_the_users(program, recorded, marked):

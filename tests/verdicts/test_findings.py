@@ -11,7 +11,10 @@ from counterd.classifiers.core.limits import Time
 from counterd.classifiers.findings.detect import detectors, findings_of
 from counterd.classifiers.findings.found import Found, gain
 from counterd.classifiers.findings.profile import Calls, Instruction, Profile, Spot, Where
+from counterd.classifiers.findings.sharing import fewer_threads
+from counterd.report.wording.advice import advice_sentences
 from counterd.report.wording.findings import finding_in_words, sentences
+from counterd.verdict.statements import FewerThreads
 
 GIB = 1 << 30
 
@@ -166,6 +169,42 @@ def test_growth_is_seen_through_stale_readings():
     sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
     stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])
     assert [each.id for each in findings_of(stale)] == ["growth"]
+
+
+def timed(profile, **parts):
+    return profile._replace(time=profile.time._replace(**parts))
+
+
+def test_filling_an_array_once_is_neither_growth_nor_copying():
+    reading = job(
+        spot(10, 9, state="kernel"),
+        spot(10, 1, None, "memcpy"),
+        memory=CASES["growth"].memory,
+        peak_memory=10 * GIB,
+    )
+    assert findings_of(reading) == []
+    assert [each.id for each in findings_of(reading._replace(ran_out_of_memory=True))] == ["growth"]
+    assert [each.id for each in findings_of(timed(reading, faults=1e8))] == ["copying"]
+
+
+@pytest.mark.parametrize(("peak", "ids"), [(4 << 20, []), (64 << 20, ["allocation"])])
+def test_system_calls_of_a_tiny_job_are_not_huge_pages(peak, ids):
+    asking = job(spot(10, 1), spot(10, 0.6, state="kernel"), peak_memory=peak)
+    assert [each.id for each in findings_of(timed(asking, system_cpu_s=0.6, faults=2000))] == ids
+
+
+@pytest.mark.parametrize(("cpu_s", "threads"), [(10, 1), (65, 3)])
+def test_threads_that_spin_beside_a_neighbour_are_cut_to_the_cpus_that_they_got(cpu_s, threads):
+    pools = in_library("libgomp.so.1", seconds=5), in_library("libopenblas.so.0", seconds=5)
+    shared = timed(
+        job(*pools, threads=[cpu_s / 4] * 4, spinning=0.3), cpu_wait=10, user_cpu_s=cpu_s
+    )
+    (said,) = advice_sentences(FewerThreads(0.3, *fewer_threads(shared, [])))
+    assert f"`OMP_NUM_THREADS={threads} OPENBLAS_NUM_THREADS={threads}`" in said
+    assert "`counterd tune`" in said
+    assert fewer_threads(shared._replace(spinning=0.1), []) is None
+    assert fewer_threads(shared._replace(thread_seconds=[[cpu_s]]), []) is None
+    assert fewer_threads(shared, [Found("", 0.5, id="lock")]) is None
 
 
 def test_one_long_sleep_is_no_polling():

@@ -4,16 +4,16 @@ import math
 import re
 
 from counterd.classifiers.findings.found import Found, found_in
-from counterd.classifiers.findings.profile import Profile, is_most
+from counterd.classifiers.findings.profile import PAGE_BYTES, Profile, is_most
 
-UNLESS = ("copying", "unoptimised", "process-starts")
+UNLESS = ("copying", "unoptimised", "process-starts", "polling")
 
 _ALLOCATOR = re.compile(
     r"^_*(libc_|int_)?(malloc|calloc|realloc|c?free|mmap|munmap|brk|posix_memalign)(64)?$"
     r"|^operator (new|delete)|^__rust_(de|re)?alloc"
 )
 _LEAST_SHARE = 0.25
-_PAGE_BYTES, _AGAIN = 4096, 4  # times that each page of its peak is faulted in
+_AGAIN = 4  # times that each page of its peak is faulted in
 _MOST_FAULT_S, _HUGE_PAGE_BYTES = 5e-6, 2 << 20
 _CLEARED_BYTES_PER_S = 1e9  # by the kernel, at least, where huge pages make the faults few
 _FEW_CALLS_PER_S = 2000
@@ -28,11 +28,12 @@ def find(job: Profile) -> Found | None:
 
 def _faults_again(job: Profile) -> bool:
     time, peak = job.time, job.peak_memory or math.inf
-    if time.faults * _PAGE_BYTES > _AGAIN * peak:
+    if time.faults * PAGE_BYTES > _AGAIN * peak:
         return is_most(time.faults * _MOST_FAULT_S, time.system_cpu_s)
     is_quiet = job.io_calls + job.switches < _FEW_CALLS_PER_S * time.own and job.moved_bytes < peak
     return (
         is_quiet
+        and peak > _AGAIN * _HUGE_PAGE_BYTES  # or it has no room for any
         and time.faults * _HUGE_PAGE_BYTES
         > time.system_cpu_s * _CLEARED_BYTES_PER_S
         > _AGAIN * peak

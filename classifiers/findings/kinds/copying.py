@@ -21,6 +21,8 @@ def find(job: Profile) -> Found | None:
     lines = {each for each in lines if _mostly_copies(job, each, copies)}
     # A fresh copy's pages are faulted in as it is written.
     spots = job.own_spots(lambda s: s.calls.where in lines and s.state != "waiting")
+    if job.fills_new_memory(spots):  # as when a file is read into an array
+        spots = []
     grows = most_of((spot for spot in copies if spot.calls.any_function(_GROWING)), copies)
     return found_in(job, spots, "growing" if grows else "", least=_LEAST_SHARE) or _in_r(job)
 

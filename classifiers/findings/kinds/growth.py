@@ -8,6 +8,8 @@ from itertools import pairwise
 from counterd.classifiers.findings.found import Found
 from counterd.classifiers.findings.profile import Profile, main_place
 
+UNLESS = ("copying",)  # whose fix, to collect the pieces, would contradict this one
+
 _PARTS = 5  # of the run; it must grow in each but the first, by a like amount
 _LEAST_BYTES, _LEAST_FACTOR, _EVEN = 80 << 20, 1.5, 0.5
 _SHORTEST_S, _FEWEST_READINGS = 0.5, 8
@@ -34,6 +36,10 @@ def find(job: Profile) -> Found | None:
     # Late readings are far apart, so one part may get its neighbour's growth.
     slowest = min(sum(pair) / 2 for pair in pairwise(steps)) if min(steps) > 0 else 0
     if not is_large or slowest < _EVEN * grown / len(steps):
+        return None
+    # A few large arrays look like this too. A loop at such a rate soon runs out of memory.
+    running = job.own_spots(lambda s: s.state != "waiting" and not s.calls.any_function(_IMPORT))
+    if job.fills_new_memory(running) and not job.ran_out_of_memory:
         return None
     figures = {"rate": grown / (end_s * (1 - 1 / _PARTS)), "bytes": job.peak_memory or sizes[-1]}
     where = main_place(spot for spot in job.spots if spot.state == "kernel")

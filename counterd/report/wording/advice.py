@@ -2,6 +2,7 @@
 
 from typing import assert_never
 
+from counterd.base.words import percent
 from counterd.classifiers.core.labels import LABELS
 from counterd.report.wording.gpu import REASONS
 from counterd.report.wording.memory import more_memory_advice
@@ -43,6 +44,12 @@ def advice_sentences(advice: said.Advice) -> tuple[str, ...]:
             return (more_memory_advice(advice),)
         case said.AvoidNeighbour(cause):
             return (CAUSES[cause].advice,)
+        case said.FewerThreads(spinning, variables, threads):
+            settings = " ".join(f"{name}={threads}" for name in variables)
+            return (
+                f"while it shares its CPUs, set `{settings}`: its threads spend {percent(spinning)}"
+                " of their time spinning for each other. `counterd tune` tries such settings",
+            )
     assert_never(advice)
 
 

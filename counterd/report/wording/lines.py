@@ -44,6 +44,9 @@ def _line_sentence(line: Line) -> str:
     function = None if line.function == "<module>" else shortened(line.function)
     words = filter(None, [source_place(line.file, line.line), function, percent(line.share)])
     parts = [" ".join(words)]
+    if line.calls:
+        package, _, called = line.calls.partition(": ")
+        parts[0] += f" in `{shortened(called)}` of {package}"
     if line.waits_for:
         parts.append(_WAITING[line.waits_for])
     elif not belongs_to(line.label, Family.UNCLEAR):

@@ -7,13 +7,14 @@ from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.findings.detect import findings_of, is_too_short
 from counterd.classifiers.findings.found import NOTABLE
 from counterd.classifiers.findings.profile import Profile
+from counterd.classifiers.findings.sharing import fewer_threads
 from counterd.store.facts import MACHINE
 from counterd.store.service import PART
 from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Vectors
 from counterd.verdict.profiles import profile_of
-from counterd.verdict.statements import UsualFor
+from counterd.verdict.statements import AvoidNeighbour, FewerThreads, UsualFor
 from counterd.verdict.step import Stage, Step
 
 _ONE_THREAD = 1.2  # CPUs while it runs
@@ -32,9 +33,13 @@ def add_findings(measured: Measurements, judgement: Judgement) -> Judgement:
     if _hides_ranks(measured, judgement):
         is_examined = False
         judgement = replace(judgement, measure_next=(UsualFor("communication"),))
+    findings = tuple(findings_of(profile))
+    if AvoidNeighbour("cpu") in judgement.advice and (fewer := fewer_threads(profile, findings)):
+        advice = (*judgement.advice, FewerThreads(profile.spinning, *fewer))
+        judgement = _without_trying_threads(replace(judgement, advice=advice))
     return replace(
         judgement,
-        findings=tuple(findings_of(profile)),
+        findings=findings,
         was_examined=is_examined,
         vectors=_vectors(profile),
         thread_variable=profile.thread_variable(NOTABLE),

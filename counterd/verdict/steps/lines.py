@@ -10,6 +10,7 @@ from counterd.collectors.samples.maps import GENERATED
 from counterd.store.queries.stacks import has_stacks
 from counterd.store.stacks import NAMING, WaitRow
 from counterd.verdict.judgement import Judgement
+from counterd.verdict.library_calls import library_call
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import MOST_LINES, Hotspot, Interpreted, Line, MpiCall, Wait
 from counterd.verdict.places import Place, Places
@@ -64,6 +65,7 @@ def _line(place: Place, places: Places, own_s: float) -> Line:
         label,
         interpreter=place.interpreted_s / place.sampled_s if is_known else None,
         waits_for=places.main_wait(place),
+        calls=library_call(place, places) if is_python else None,
     )
 
 
