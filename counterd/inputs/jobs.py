@@ -92,8 +92,11 @@ def find_files(
     seen = {_identity(leave_out.stat())} if leave_out and leave_out.exists() else set()
     for path in paths:
         if not path.exists():
+            is_an_id = str(path).replace("_", "").isdigit()
             raise CounterdError(
-                f"{path} does not exist; `counterd run -o FILE -- COMMAND` makes one"
+                f"{path} does not exist; for a scheduler's job, write `--job {path}`"
+                if is_an_id
+                else f"{path} does not exist; `counterd run -o FILE -- COMMAND` makes one"
             )
         is_named = not path.is_dir()
         names = [str(path)] if is_named else paths_below(str(path), unreadable, listing)

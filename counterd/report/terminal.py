@@ -77,7 +77,8 @@ def fixes(verdict: WordedVerdict) -> list[str]:
     ended = " ".join(verdict.sections.get("Ended", ()))
     unsaid = (text for text in verdict.advice if text.partition(";")[0] not in ended)
     steps = [in_full.get(text) or f"{text[0].upper()}{text[1:]}." for text in unsaid]
-    return steps or (["Nothing to fix found."] if verdict.was_examined and not ended else [])
+    ended_well = not verdict.exit_code and verdict.ended not in _ENDINGS
+    return steps or (["Nothing to fix found."] if verdict.was_examined and ended_well else [])
 
 
 def _numbered(steps: list[str]) -> list[str]:

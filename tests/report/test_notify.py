@@ -58,6 +58,7 @@ def test_messages_are_only_shown_until_the_admin_sends_them(notify, tmp_path):
     assert mail.name == "ann@site.test" and "\n~" not in text
     for words in ("2 jobs used under 30%", "14 core-hours", "help desk", "--mem=1300M"):
         assert words in text
+    assert text.count("core-hours unused") == 3
 
 
 def test_a_rule_pauses_after_it_was_sent(notify):

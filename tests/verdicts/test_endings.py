@@ -1,5 +1,6 @@
 """What a verdict says of memory and of how a job ended, from stored figures."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -67,3 +68,9 @@ def test_a_segment_counts_once_on_each_node(hosts, segment, total):
         jobs.append(writer.job())
     (merged,) = judge_together(jobs)
     assert merged.peak_memory == total
+
+
+@pytest.mark.parametrize(("code", "is_said"), [(0, True), (3, False)])
+def test_nothing_to_fix_is_not_said_of_a_job_that_failed(code, is_said):
+    verdict = judge(stored(exit_code=code, ended=ending_of(code)).job())
+    assert bool(fixes(replace(verdict, was_examined=True))) == is_said

@@ -55,21 +55,24 @@ def _concerned(ledger: Ledger, rule: Rule) -> Iterator[tuple[str, list[int]]]:
 
 def _paragraph(ledger: Ledger, ranking: Ranking, rule: Rule, rows: list[int]) -> str:
     unused = ledger.hours[rule.resource].unused[rows]
-    worst = ranking.rows((rows[at] for at in largest(unused, _MOST_JOBS)), UNUSED[rule.resource])
+    places = list(largest(unused, _MOST_JOBS))
+    worst = ranking.rows((rows[at] for at in places), UNUSED[rule.resource])
+    amounts = (f"{hours_text(unused[at])} {UNITS[rule.resource]}" for at in places)
     said = (
         f"{plural(len(rows), 'job')} used under {percent(rule.below)} of the"
         f" {_NOUNS[rule.resource]} asked for, which left {hours_text(unused.sum())}"
         f" {UNITS[rule.resource]} unused."
     )
-    return "\n".join([said, *map(_job_lines, worst), *([f"\n{rule.text}"] if rule.text else [])])
+    return "\n".join(
+        [said, *map(_job_lines, worst, amounts), *([f"\n{rule.text}"] if rule.text else [])]
+    )
 
 
-def _job_lines(job: JobRow) -> str:
+def _job_lines(job: JobRow, unused: str) -> str:
     """Indented, since mail(1) may take a line that begins with a tilde or a dot for a command."""
-    leading = [each for each in job.findings if each.id == job.finding] or job.findings[:1]
     lines = [
-        " ".join(filter(None, [job.job, name_text(job.name)])),
-        *(f"  {each.text} {each.fix}" for each in leading),
+        f"{' '.join(filter(None, [job.job, name_text(job.name)]))}: {unused} unused",
+        *([f"  {job.reason} {job.fix}"] if job.reason else []),
         *([f"  Next time: {job.next_request}"] if job.next_request else []),
     ]
     return "\n".join(f"  {printable(line)}" for line in lines)
