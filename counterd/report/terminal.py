@@ -93,7 +93,8 @@ def _where(verdict: WordedVerdict) -> list[tuple[str, str | list[str]]]:
     hot = [(name, share) for name, share in hottest if share >= _LEAST_HOT] or hottest[:1]
     functions = " | ".join(f"{name} {percent(share)}" for name, share in hot)
     lines = words.line_sentences(verdict.lines)
-    is_running = verdict.time.running is None or verdict.time.running >= _LEAST_RUNNING
+    running, waiting = verdict.time.running, verdict.time.cpu_wait or 0
+    is_running = running is None or running >= _LEAST_RUNNING * (1 - waiting)
     interpreter = verdict.interpreter
     if interpreter and interpreter.share >= _LEAST_HOT:
         functions += f"; {percent(interpreter.share)} in the {interpreter.language} interpreter"

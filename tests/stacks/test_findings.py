@@ -1,14 +1,16 @@
 """Real programs with one fault get its finding, at its line, and their mended twins do not."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from counterd.report.terminal import verdict_text
+from counterd.report.terminal import verdict_fields, verdict_text
 from counterd.report.wording.lines import line_sentences
 from counterd.store.reader import read_jobs
 from counterd.verdict.call_tree import CallTree
+from counterd.verdict.parts import TimeShares
 
 pytestmark = [
     pytest.mark.usefixtures("perf_events"),
@@ -126,6 +128,12 @@ def test_a_search_of_a_list(judged):
     if not any(each.function == "long_richcompare" for each in verdict.hotspots):
         pytest.skip("this Python is stripped")
     assert "a set" in verdict.findings[0].fix
+
+
+def test_a_neighbour_does_not_hide_the_functions(judged):
+    _, verdict = judged(*FAULTS["scalar"])
+    starved = replace(verdict, time=TimeShares(0.1, 0.9, 0, 0))
+    assert dict(verdict_fields(starved, verbose=True))["Functions"].startswith("main")
 
 
 def test_a_call_into_a_python_library_is_named_and_is_no_loop_of_the_users(program, recorded):
