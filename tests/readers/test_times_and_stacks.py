@@ -120,7 +120,7 @@ def test_npbs_output(tmp_path):
 
 def test_perfs_samples(tool, perf_events, tmp_path):
     record = "perf", "record", "-o", "perf.data", "-N", "-e", "cpu-clock:u", "-F", "400", "-g"
-    tool(*record, sys.executable, "-c", BURN)
+    tool(*record, "--user-callchains", sys.executable, "-c", BURN)
     (tmp_path / "script.txt").write_text(tool("perf", "script", "-i", "perf.data").stdout)
     report = tool(
         "perf",

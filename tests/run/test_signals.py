@@ -122,9 +122,10 @@ def test_a_job_that_stops_itself_gives_the_prompt_back(typed):
 
 def test_ctrl_z_lets_the_job_tidy_up_first(typed):
     code = (
-        "import os, signal, time; say = lambda text: print(text.upper(), flush=True);"
+        "import os, select, signal, time; say = lambda text: print(text.upper(), flush=True);"
         "signal.signal(signal.SIGTSTP, lambda *_: (time.sleep(0.2), say('tidy'), os.kill(os.getpid(), 19)));"
-        "say('ready'); say(input())"
+        # Python handles no signal that comes just before a read, until that returns.
+        "say('ready'); any(select.select([0], [], [], 0.05)[0] for _ in range(9999)); say(input())"
     )
     terminal = typed(f'{PYTHON} -c "{code}"', "READY")
     terminal.type("\x1a", "TIDY", "Stopped", "prompt>")

@@ -79,7 +79,7 @@ def _headline(elapsed: Change | None) -> str:
     if 1 / _FACTOR_IN_HEADLINE < amount < _FACTOR_IN_HEADLINE:
         took = f"{abs(amount - 1):.1%} {'longer' if amount >= 1 else 'less time'}"
     elif elapsed.changed:
-        interval = f"{elapsed.low:.3g} to {elapsed.high:.3g}"
+        interval = f"{elapsed.low:.3g}x to {elapsed.high:.3g}x"
     if elapsed.changed is None:
         return (
             f"B took {took}. One run each cannot tell a change from noise: "
