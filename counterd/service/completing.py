@@ -5,7 +5,7 @@ from typing import NamedTuple
 from counterd.base.errors import CounterdError
 from counterd.service.squeue import Answer, ask_slurm
 from counterd.store.allocation import ALLOCATION, GPUS_WATCHED, Allocation, from_details
-from counterd.store.identity import JobIdentity
+from counterd.store.identity import IDENTITY, JobIdentity, user_name
 from counterd.store.reader import Job
 from counterd.store.rows import TickEnd, Usage, ending_of
 from counterd.store.service import PART, Part
@@ -20,6 +20,7 @@ class Known(NamedTuple):
     allocation: Allocation
     exit_code: int | None = None
     awaits_state: bool = False  # asking again will tell how it ended
+    uid: int | None = None
 
 
 class Scheduler:
@@ -45,14 +46,17 @@ class Scheduler:
             has_counted = "restart" in identity.details or earlier
             attempt = told.attempt if has_counted else max(1, (latest.attempt or 1) - 1)
             latest = latest._replace(started_at=None, elapsed_s=None)
-            return Known(told._replace(state="REQUEUED", attempt=attempt).completed_by(latest))
+            requeued = told._replace(state="REQUEUED", attempt=attempt)
+            return Known(requeued.completed_by(latest), uid=answer.uid)
         awaits_state = job.info.finished and latest.state is None and latest.elapsed_s is not None
-        return Known(latest.completed_by(told), answer.exit_code, awaits_state)
+        return Known(latest.completed_by(told), answer.exit_code, awaits_state, answer.uid)
 
     def _ask(self, identity: JobIdentity, told: Allocation) -> Answer | None:
         is_ours_to_ask = (
-            told.nodes or 1
-        ) <= _MOST_NODES_THAT_ASK or "is_first_node" in identity.details
+            (told.nodes or 1) <= _MOST_NODES_THAT_ASK
+            or "is_first_node" in identity.details
+            or identity.uid is None
+        )
         is_slurms = identity.scheduler == "slurm" and identity.job.isdecimal()
         if self.problem or not (self._may_ask and is_slurms and is_ours_to_ask):
             return None
@@ -74,6 +78,10 @@ def is_worth_keeping(job: Job, identity: JobIdentity, known: Known | None) -> bo
 
 def complete(writer: JobWriter, identity: JobIdentity, known: Known, ended_at: float) -> None:
     allocation, info = known.allocation, writer.info
+    if identity.uid is None and known.uid is not None:  # no hook was heard, no process seen
+        identity.uid = known.uid
+        writer.set_fact(IDENTITY, identity)
+        writer.update(user=user_name(known.uid))
     writer.set_fact(ALLOCATION, allocation)
     writer.set_fact(
         PART, Part(f"{identity.scheduler} {identity.job}", "node", size=allocation.nodes)

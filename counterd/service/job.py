@@ -1,7 +1,6 @@
 """One job that the daemon records, through restarts and the comings and goings of its cgroup."""
 
 import os
-import pwd
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -25,7 +24,7 @@ from counterd.recording.sources.machine import record_limits
 from counterd.recording.subjects import CgroupSubject, open_sources
 from counterd.service.job_recording import JobRecording
 from counterd.store.allocation import ALLOCATION, Allocation, from_details
-from counterd.store.identity import IDENTITY, JobIdentity
+from counterd.store.identity import IDENTITY, JobIdentity, user_name
 from counterd.store.service import PART, Part
 from counterd.store.writer import JobWriter
 
@@ -200,7 +199,7 @@ class LiveJob:
             else identity.job
         )
         self.writer.update(
-            name=identity.details.get("name", default), user=_user_name(identity.uid or 0)
+            name=identity.details.get("name", default), user=user_name(identity.uid or 0)
         )
         if identity.scheduler:
             nodes = identity.details.get("nodes", "")
@@ -258,9 +257,3 @@ def _describe(pids: Iterable[int]) -> Iterator[_Member]:
 
 def _mask(cpus: list[int]) -> int:
     return sum(1 << cpu for cpu in cpus)
-
-
-def _user_name(uid: int) -> str:
-    with suppress(KeyError):
-        return pwd.getpwuid(uid).pw_name
-    return str(uid)

@@ -17,8 +17,8 @@ _WAITING_STATES = ("PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "SPECIA
 # The name comes last, as it may hold anything.
 _FIELDS = (
     *("JobID", "ArrayJobID", "ArrayTaskID", "State", "Account", "Partition", "Cluster"),
-    *("RestartCnt", "tres-alloc", "NumTasks", "TimeLimit", "StartTime", "EndTime", "exit_code"),
-    "Name",
+    *("RestartCnt", "tres-alloc", "NumTasks", "TimeLimit", "StartTime", "EndTime", "UserID"),
+    *("exit_code", "Name"),
 )
 
 
@@ -28,6 +28,7 @@ class Answer(NamedTuple):
     allocation: Allocation
     exit_code: int | None
     is_waiting: bool  # for another attempt
+    uid: int | None
 
 
 def ask_slurm(job: str) -> Answer | None:
@@ -83,7 +84,9 @@ def _answer(row: dict[str, str]) -> Answer:
         gpus=values.whole(gpus),
         time_limit_s=values.known(values.time_limit(row["TimeLimit"])),
     )
-    return Answer(allocation, from_wait_status(row["exit_code"]) if is_final else None, is_waiting)
+    code = from_wait_status(row["exit_code"]) if is_final else None
+    uid = int(row["UserID"]) if row["UserID"].isdecimal() else None
+    return Answer(allocation, code, is_waiting, uid)
 
 
 def _text(cell: str) -> str | None:

@@ -1,5 +1,7 @@
 """The daemon's own facts. A restarted or upgraded daemon reads them to carry on."""
 
+import pwd
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -35,3 +37,9 @@ class Pause(NamedTuple):
 
 IDENTITY = Fact[JobIdentity]("service")
 PAUSE = Fact[Pause]("pause")
+
+
+def user_name(uid: int) -> str:
+    with suppress(KeyError):
+        return pwd.getpwuid(uid).pw_name
+    return str(uid)

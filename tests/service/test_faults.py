@@ -191,14 +191,17 @@ def test_a_job_that_ran_before_the_daemon_came_is_marked(rig):
     assert found.facts["service"]["lacks_start"]
 
 
-def test_a_job_whose_epilog_is_never_heard_ends_when_slurm_says_so(rig, tmp_path):
-    told = "7|7|N/A|FAILED|(null)|main|test|0|cpu=1,mem=500M,node=1|1|10:00|1798917541|1798917547|768|sim"
+@pytest.mark.parametrize(("user", "owner"), [("0", 0), (None, 1501)])
+def test_slurm_tells_the_end_and_the_owner_that_no_hook_did(rig, tmp_path, user, owner):
+    told = "7|7|N/A|FAILED|(null)|main|test|0|cpu=1,mem=500M,node=1|1|10:00|1798917541|1798917547|1501|768|sim"
     (tmp_path / "squeue").write_text(f"#!/bin/sh\necho '{told}'\n")
     (tmp_path / "squeue").chmod(0o755)
     rig.start(FAST, env={**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}"})
-    rig.ask("begin", scheduler="slurm", job="7", user="0", details={})
+    rig.ask("begin", scheduler="slurm", job="7", user=user, details={})
     job = rig.launch("job_7", "cat")
     until(lambda: rig.ask("status")["jobs"])
     job.communicate()
     (record,) = read_jobs(*until(rig.files))
     assert (record.info.finished, record.info.name, record.info.exit_code) == (True, "sim", 3)
+    assert record.path.parts[-3] == str(owner) and record.facts["service"]["uid"] == owner
+    assert (record.info.user == "root") == (owner == 0)

@@ -103,6 +103,18 @@ def test_a_login_node_joins_the_shared_folder_and_sacct(tmp_path, cli, monkeypat
     assert "TIMEOUT" in alone.stdout and f"cannot read {tmp_path}/jobs" in alone.stderr
 
 
+@pytest.mark.parametrize("has_asked", [True, False])
+def test_a_node_that_never_learnt_the_owner_is_no_second_job(tmp_path, has_asked):
+    asked = {"nodes": 2, "cpus": 2, "tasks": 2}
+    unknown = dict.fromkeys(["cluster", "attempt", "nodes", "cpus", "memory", "tasks", "state"])
+    recorded(tmp_path, 9, host="a", info={"user": "bob"}, **asked)
+    recorded(tmp_path, 9, host="b", info={"user": "root"}, **asked if has_asked else unknown)
+    recorded(tmp_path, 9, host="b", info={"user": "root"}, start=1e9 + 40_000)  # the id, reused
+    assert counterd.fleet(tmp_path, sacct=False).jobs == 2
+    own = counterd.fleet(tmp_path, sacct=False, user=["bob"])
+    assert (own.jobs, own.core_hours) == (1, 2)
+
+
 def test_run_takes_the_request_from_its_environment(cli, perf_events, tmp_path):
     told = {"ID": "9", "NUM_NODES": "1", "CPUS_PER_NODE": "16", "ACCOUNT": "physics"}
     env = {f"SLURM_JOB_{key}": text for key, text in told.items()} | {"SLURM_MEM_PER_CPU": "1024"}

@@ -15,6 +15,7 @@ from counterd.verdict.whole_jobs import distance_s
 _CLOCKS_DIFFER_S, _STARTS_DIFFER_S = 3600, 2
 _MOST_AT_ONCE = 512  # jobs of one user on one host
 _BY_THE_USER = ("run", "attach")
+_NO_OWNER = "root"  # a daemon gives the admin the record of a job whose user it never learnt
 
 
 class Wholes(NamedTuple):
@@ -22,10 +23,10 @@ class Wholes(NamedTuple):
     twins: set[str]  # the `whole` of each recording by a user that a daemon's record covers
 
 
-def whole_jobs(records: Iterable[JobRecord], accounted: Rows) -> Wholes:
+def whole_jobs(records: Sequence[JobRecord], accounted: Rows) -> Wholes:
     """The rows that have joined a record are taken out of `accounted`."""
     groups: dict[str, list[JobRecord]] = defaultdict(list)
-    for record in records:
+    for record in _with_owners(records):
         groups[record.whole].append(record)
     jobs: list[JobRecord] = []
     for parts in groups.values():
@@ -41,6 +42,23 @@ def whole_jobs(records: Iterable[JobRecord], accounted: Rows) -> Wholes:
     if accounted.taken:
         commands, _ = _join_commands(jobs, commands)
     return Wholes(jobs + commands, twins)
+
+
+def _with_owners(records: Sequence[JobRecord]) -> Iterator[JobRecord]:
+    """A node's record without an owner belongs to the job that its other nodes recorded."""
+    owned = [r for r in records if r.lacks_parts and r.origin == "daemon" and r.user != _NO_OWNER]
+    places = _by_id(owned)
+    for record in records:
+        if record.user == _NO_OWNER and record.origin == "daemon":
+            beside = (at for at in places.get(record.own_id, ()) if _is_beside(record, owned[at]))
+            if (at := _nearest(record, owned, beside)) is not None:
+                record = record._replace(user=owned[at].user, whole=owned[at].whole)
+        yield record
+
+
+def _is_beside(one: JobRecord, other: JobRecord) -> bool:
+    apart_s = max(one.start, other.start) - min(one.end, other.end)
+    return one.host != other.host and apart_s <= _CLOCKS_DIFFER_S
 
 
 def _runs(parts: Iterable[JobRecord]) -> Iterator[list[JobRecord]]:
