@@ -4,6 +4,8 @@
 seconds=60
 folder=@PUBLISH_DIR@
 export PATH=@SLURM_PATH@
-[ -n "$folder" ] && setsid sh -c '"$@" &' - timeout --signal=KILL $seconds @PYTHON@ -I \
+miss='logger -t counterd -p warning "job $SLURM_JOB_ID: no verdict in its comment: the hook ended with $?"'
+[ -n "$folder" ] && setsid sh -c "{ \"\$@\" || $miss; } &" - \
+    timeout --signal=KILL $seconds @PYTHON@ -I \
     -m counterd.service.controller comment "$folder" $seconds </dev/null >/dev/null 2>&1
 exit 0

@@ -64,13 +64,16 @@ class Batches:
         self._chores: set[str] = set()
         self._worker: subprocess.Popen[bytes] | None = None
         self._output, self._heard_at = b"", 0.0
-        self._is_gathering = self._is_server_silent = False
+        self._is_gathering = self._is_server_silent = self._is_awaited = False
         self._room = config.retention_megabytes * 1e6
 
     def ask(self, uuid: str, task: Task) -> None:
         self._asked[uuid] = max(task, self._asked.get(uuid, task), key=_TASKS.index)
 
     def publish(self, uuid: str) -> None:
+        if self.config.summary_user and uuid not in self.unpublished:  # a mail waits only 5 s
+            self._is_awaited = True
+            self._timers.enter(0, 0, self.start)
         self.unpublished.setdefault(uuid, 0)
         self.ask_soon(uuid, "publish")
 
@@ -98,6 +101,7 @@ class Batches:
         """Now, or as soon as the present worker has ended."""
         if self._worker or not (self._asked or self._chores):
             return
+        self._is_awaited = False
         if not self._prepare():  # what is committed is not whole, so only make room
             jobs, self._chores = {}, {"tidy"} & self._chores
         else:
@@ -184,7 +188,7 @@ class Batches:
             self._set_problem(
                 "worker", f"the worker ended with status {status}" if status else None
             )
-            if any(task != "publish" for task in self._asked.values()):
+            if self._is_awaited or any(task != "publish" for task in self._asked.values()):
                 self.start()
             elif self._asked or self._chores:
                 self._gather()

@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 
 _PATIENCE_S = 20
 _LEAST_JOB_AGE_S = 60
 _HOOKS = "/etc/counterd/hooks"
 _LONGEST_SCRIPT = 1 << 20
+_MISS = ": no verdict in its "  # as the controller's hooks log it
 
 
 class Finding(NamedTuple):
@@ -38,6 +40,7 @@ def site_checks() -> Iterator[Finding]:
             )
         else:
             yield _publish_folder(config)
+            yield from missed_verdicts() if config.summary_user else ()
     if shutil.which("scontrol"):
         try:
             text = subprocess.check_output(
@@ -123,9 +126,26 @@ def slurm_checks(slurm: Mapping[str, str], config: Config | None) -> Iterator[Fi
             yield check(
                 f"Slurm {what}",
                 bool(config.publish_dir) and config.summary_user == user,
-                "they carry the verdict",
+                "they carry the verdict, if it comes in time",
                 "the controller can read no verdict",
                 f'set `publish_dir` and summary_user = "{user}" on every node, and run setup again',
+            )
+
+
+def missed_verdicts() -> Iterator[Finding]:
+    """On the controller, for those who may read its journal."""
+    command = ["journalctl", "--quiet", "--identifier=counterd", "--since=-1d", "--output=cat"]
+    with suppress(OSError, subprocess.SubprocessError):
+        said = subprocess.check_output(
+            command, errors="replace", timeout=_PATIENCE_S, stderr=subprocess.DEVNULL
+        )
+        if misses := [line for line in said.splitlines() if _MISS in line]:
+            yield Finding(
+                "missed verdicts",
+                "failed",
+                f"{plural(len(misses), 'time')} in the last day; lastly {misses[-1]}",
+                "`journalctl -t counterd` names the jobs. Unless they never started, see"
+                " `counterd status` and the load on their nodes",
             )
 
 

@@ -32,6 +32,7 @@ _PAUSE_S, _PAUSE_SHARE = 0.2, 0.1
 _SPARE_SHARE = 0.12  # of the time, for starting and for writing the answer
 _RECENT_S = 600  # an older summary is that of another job with this id
 _OF_WHOLE_ARRAY = "Slurm Array Summary"
+_TOO_LATE = 3  # an exit status, which the scripts log
 
 
 class Summaries:
@@ -76,9 +77,7 @@ class Summaries:
 
 
 def mail_text(folder: Path, env: Mapping[str, str], subject: str, deadline: float) -> str:
-    """Empty where the mail is to go out as it is."""
-    if env.get("SLURM_JOB_MAIL_TYPE") not in ("Ended", "Failed"):
-        return ""
+    """Of a job that has ended. Empty if its summaries do not come in time."""
     summaries = Summaries(folder, env)
     if subject.startswith(_OF_WHOLE_ARRAY):
         count = int(env.get("SLURM_ARRAY_TASK_COUNT", 1))
@@ -89,11 +88,11 @@ def mail_text(folder: Path, env: Mapping[str, str], subject: str, deadline: floa
     return _job_text(_in_state(verdict, env.get("SLURM_JOB_STATE"))) if verdict else ""
 
 
-def write_comment(folder: Path, env: Mapping[str, str], deadline: float) -> None:
-    """Put the verdict's line in the job's AdminComment, if that is empty."""
+def write_comment(folder: Path, env: Mapping[str, str], deadline: float) -> bool:
+    """Put the verdict's line in the job's AdminComment, if that is empty. False if time ran out."""
     summaries, cluster = Summaries(folder, env), env["SLURM_CLUSTER_NAME"]
     if not _wait(lambda: bool(summaries.of_job()), deadline):
-        return
+        return False
     verdict = summaries.of_job()
     assert verdict and verdict.request
     # The id of an array's last task is the array's too, and would name every task.
@@ -125,8 +124,9 @@ def write_comment(folder: Path, env: Mapping[str, str], deadline: float) -> None
                         f"AdminComment={line}",
                     ]
                 )
-            return
+            return True
         time.sleep(5 * _PAUSE_S)  # the controller has yet to tell the database
+    return False
 
 
 def _wait(condition: Callable[[], bool], deadline: float) -> bool:
@@ -199,6 +199,7 @@ if __name__ == "__main__":
     task, place, seconds, *subjects = sys.argv[1:]
     until = time.monotonic() - _age_s() + (1 - _SPARE_SHARE) * float(seconds)
     if task == "mail":
-        sys.stdout.write(mail_text(Path(place), os.environ, "".join(subjects), until))
+        is_done = sys.stdout.write(mail_text(Path(place), os.environ, "".join(subjects), until)) > 0
     else:
-        write_comment(Path(place), os.environ, until)
+        is_done = write_comment(Path(place), os.environ, until)
+    sys.exit(0 if is_done else _TOO_LATE)

@@ -205,3 +205,16 @@ def test_slurm_tells_the_end_and_the_owner_that_no_hook_did(rig, tmp_path, user,
     assert (record.info.finished, record.info.name, record.info.exit_code) == (True, "sim", 3)
     assert record.path.parts[-3] == str(owner) and record.facts["service"]["uid"] == owner
     assert (record.info.user == "root") == (owner == 0)
+
+
+def test_a_record_that_a_mail_may_wait_for_is_not_held_back_for_others(rig, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from counterd.service import batches; batches._GATHER_S = 600"
+    )
+    rig.start('summary_user = "root"', env={**os.environ, "PYTHONPATH": str(tmp_path)})
+    for name in ("one", "two"):  # the second mostly ends while the worker is busy
+        rig.launch(name, "cat")
+    until(lambda: len(rig.ask("status")["jobs"]) == 2)
+    for name in ("one", "two"):
+        rig.remove(name)
+    until(lambda: len(rig.files()) == 2)

@@ -11,11 +11,12 @@ from types import SimpleNamespace
 import pytest
 
 import counterd
+from benchmarks.node_rig import until
 from counterd.base.daemon.config import Config
 from counterd.base.plain import plain
 from counterd.report.briefs import brief_of
 from counterd.service import archive, retention
-from counterd.service.checks import slurm_checks
+from counterd.service.checks import missed_verdicts, slurm_checks
 from counterd.service.hooks import describe
 from counterd.service.install import template
 from counterd.store.allocation import from_details
@@ -42,6 +43,8 @@ def summary(tmp_path):
 def mail(folder, seconds, python=sys.executable, **env):
     """What the site's own program gets."""
     text = template("mail.sh").replace("seconds=4.8", f"seconds={seconds}")
+    logger = script(folder / "logger", '#!/bin/sh\necho "$@" >> logged\n')
+    text = text.replace("1 /usr/bin/logger", f"100 {logger}")
     own = script(folder / "own", '#!/bin/sh\nprintf "%s\\n" "$@"; /bin/cat\n')
     for mark, value in {
         "MAIL_PROGRAM": own,
@@ -58,6 +61,7 @@ def test_the_mail_gets_the_verdict_and_no_name(tmp_path, summary):
     assert (option, subject, address) == ("-s", SUBJECT, "ann")
     assert "--cpus-per-task=1" in body and "It kept 1.0 of its 8 CPUs busy" in body
     assert "secret" not in body + summary.read_text() and not (tmp_path / "ran").exists()
+    assert not (tmp_path / "logged").exists()
 
 
 @pytest.mark.parametrize("fault", ["damaged", "missing", "hangs", "no python", "began"])
@@ -75,6 +79,26 @@ def test_after_any_fault_the_mail_goes_out_unchanged(tmp_path, summary, fault):
         summary.unlink()
     seconds = 1 if fault in ("hangs", "missing") else 100
     assert mail(tmp_path, seconds, **options) == f"-s\n{SUBJECT}\nann\n"
+    logged = "".join(path.read_text() for path in tmp_path.glob("logged"))
+    assert ("job 7: no verdict in its mail: " in logged) == (fault != "began")
+    assert ("status 127" in logged) == (fault == "no python")
+
+
+def test_a_comment_that_is_missed_is_logged_and_doctor_counts_it(tmp_path, monkeypatch):
+    text = template("comment.sh").replace("seconds=60", "seconds=1")
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    marks = {"PUBLISH_DIR": tmp_path, "PYTHON": sys.executable, "SLURM_PATH": path}
+    for mark, value in marks.items():
+        text = text.replace(f"@{mark}@", str(value))
+    script(tmp_path / "logger", f'#!/bin/sh\necho "$5" > {tmp_path}/logged\n')
+    script(tmp_path / "journalctl", f"#!/bin/sh\ncat {tmp_path}/logged\n")
+    monkeypatch.setenv("PATH", path)
+    assert not list(missed_verdicts())
+    subprocess.run(
+        [script(tmp_path / "hook", text)], env=JOB | {"SLURM_CLUSTER_NAME": "c"}, check=True
+    )
+    (found,) = until(lambda: list(missed_verdicts()))
+    assert "1 time in the last day; lastly job 7: no verdict in its comment" in found.detail
 
 
 def test_a_login_node_joins_the_shared_folder_and_sacct(tmp_path, cli, monkeypatch):
