@@ -24,6 +24,7 @@ from counterd.store.reader import read_jobs
 from counterd.store.rows import JobInfo
 
 _TRIAL_S, _TRIAL_HZ = 0.03, 1000
+_PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 
 
 class Check(NamedTuple):
@@ -58,7 +59,7 @@ def _accounting() -> Check:
 
 def _perf_events() -> Iterator[Check]:
     pmu = check_pmu()
-    yield _timer_samples(None if pmu.software else (pmu.reason, pmu.fix))
+    yield _for_whom(_timer_samples(None if pmu.software else (pmu.reason, pmu.fix)))
     if pmu.state == "working":
         mode = "" if pmu.kernel else ", in user mode only"
         yield Check(
@@ -68,6 +69,18 @@ def _perf_events() -> Iterator[Check]:
     else:
         state = {"absent": "unsupported", "implausible": "invalid"}.get(pmu.state, pmu.state)
         yield Check("hardware counters", state, pmu.reason, pmu.fix)
+
+
+def _for_whom(check: Check) -> Check:
+    """What works for root says little of the others."""
+    level = int(_PARANOID.read_text()) if _PARANOID.exists() else 0
+    if check.state != "ok" or os.geteuid() or level <= 2:
+        return check
+    return check._replace(
+        detail=f"for root; at kernel.perf_event_paranoid={level}, Debian's and Ubuntu's kernels"
+        " refuse samples and counters to users and to the service",
+        fix="sysctl kernel.perf_event_paranoid=2",
+    )
 
 
 def _verification() -> Check:

@@ -10,13 +10,20 @@ from glob import glob
 from pathlib import Path
 from typing import NamedTuple
 
-from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid
+from counterd.base.daemon.client import ask
+from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid, socket_of
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
+from counterd.service.publishing import Audience
 
 _PATIENCE_S = 20
 _LEAST_JOB_AGE_S = 60
 _HOOKS = "/etc/counterd/hooks"
+_UNIT = Path("/etc/systemd/system/counterd.service")
+_PARANOID_FIX = (
+    "`sysctl kernel.perf_event_paranoid=2` and `systemctl restart counterd`, or keep the level and"
+    " run `counterd setup --cap-sys-admin`"
+)
 _LONGEST_SCRIPT = 1 << 20
 _MISS = ": no verdict in its "  # as the controller's hooks log it
 
@@ -39,7 +46,9 @@ def site_checks() -> Iterator[Finding]:
                 "settings", "failed", str(error), "mend it, then `systemctl reload counterd`"
             )
         else:
+            yield from service_checks(config) if _UNIT.exists() else ()
             yield _publish_folder(config)
+            yield from missing_names(config)
             yield from missed_verdicts() if config.summary_user else ()
     if shutil.which("scontrol"):
         try:
@@ -55,6 +64,44 @@ def site_checks() -> Iterator[Finding]:
             )
         else:
             yield from slurm_checks(dict(re.findall(r"(?m)^(\S+) += (.*)$", text)), config)
+
+
+def service_checks(config: Config) -> Iterator[Finding]:
+    """The daemon's own word, since its rights are not those of whoever runs `doctor`."""
+    try:
+        problems = ask(socket_of(config), {"do": "status"})["problems"]
+    except CounterdError as error:
+        detail, _, fix = str(error).partition("; ")
+        yield Finding("service", "failed", detail, fix or None)
+        return
+    for problem in problems:
+        detail = re.sub(r"[;.] [sS]ee `counterd doctor`$", "", problem)
+        if "perf_event_paranoid" in problem:
+            yield Finding("service", "denied", f"it takes no samples: {detail}", _PARANOID_FIX)
+        else:
+            yield Finding("service", "failed", detail, "see `journalctl -u counterd`")
+    if not problems:
+        yield Finding("service", "ok", "it runs, and reports no problem")
+
+
+def missing_names(config: Config) -> Iterator[Finding]:
+    """What the settings name, and this machine lacks."""
+    for audience in (
+        Audience.named(config.staff_group, ""),
+        Audience.named("", config.summary_user),
+    ):
+        if audience.problem:
+            detail, _, fix = audience.problem.rpartition("; ")
+            yield Finding("readers", "failed", detail, f"add it here, or {fix}")
+    program = config.mail_program
+    if program != Config().mail_program and not shutil.which(program):
+        yield _no_mail_program(program)
+
+
+def _no_mail_program(program: Path) -> Finding:
+    detail = f"there is no program {program}, so no mail goes out from here"
+    fix = "on the controller, and where `notify` runs, install it or mend `mail.program`"
+    return Finding("mail program", "failed", detail, fix)
 
 
 def slurm_checks(slurm: Mapping[str, str], config: Config | None) -> Iterator[Finding]:
@@ -130,6 +177,10 @@ def slurm_checks(slurm: Mapping[str, str], config: Config | None) -> Iterator[Fi
                 "the controller can read no verdict",
                 f'set `publish_dir` and summary_user = "{user}" on every node, and run setup again',
             )
+    usual = Config().mail_program  # which matters only to a site that has turned the mail on
+    has_mail = config.mail_program == usual and _runs(slurm, "MailProg", f"{_HOOKS}/slurm-mail")
+    if has_mail and not shutil.which(usual):
+        yield _no_mail_program(usual)
 
 
 def missed_verdicts() -> Iterator[Finding]:

@@ -140,11 +140,13 @@ class Daemon(Collection[Recording]):
         found = [self.store.problem, *self.batches.problems.values()]
         if status.state not in ("working", "absent"):
             found.append(f"{status.reason}; see `counterd doctor`")
+        if self.config.staff_group and self.requests.staff_gid is None:
+            found.append(f"there is no group {self.config.staff_group}; mend `staff_group`")
         if lost := self.batches.lost_records:
             found.append(f"{plural(lost, 'record')} dropped unpublished; the journal names them")
         if for_admin:
             found += [f"{path} is named like no job" for path in sorted(self.discovery.strangers)]
-        return list(filter(None, found))
+        return list(dict.fromkeys(filter(None, found)))
 
     def _wait(self, timeout_s: float) -> bool:
         timer_s = self._attempt(self.timers.run_round) or 0.0  # the watchdog's is always there
@@ -355,7 +357,6 @@ def check_settings(config: Config) -> None:
 
 
 def _staff_gid(config: Config) -> int | None:
-    """The worker reports a group that does not exist."""
     with suppress(KeyError):
         return grp.getgrnam(config.staff_group).gr_gid if config.staff_group else None
     return None

@@ -16,6 +16,7 @@ from counterd.base.atomic import replacing
 from counterd.base.daemon.config import DEFAULT_CONFIG, Config, load_config, service_uid
 from counterd.base.errors import CounterdError
 from counterd.service import trust
+from counterd.service.checks import missing_names
 from counterd.service.hooks import HOOKS
 from counterd.store.verifications import SITE_FOLDER, file_name
 
@@ -116,7 +117,8 @@ def plan(root: Path, choices: Choices) -> Plan:
     }
     if not settings.exists():
         files[DEFAULT_CONFIG] = template("counterd.toml")
-    notes: list[str] = []
+    lacking = missing_names(config) if root == Path("/") else ()  # an image has its own
+    notes = [f"Warning: {each.detail}; {each.fix}." for each in lacking]
     if not choices.is_login_node:
         files |= _service_files(root, config, choices, notes)
     stale = [path for path in _OURS if path not in files and _under(root, path).exists()]

@@ -12,11 +12,12 @@ import pytest
 
 import counterd
 from benchmarks.node_rig import until
-from counterd.base.daemon.config import Config
+from counterd import doctor
+from counterd.base.daemon.config import Config, load_config
 from counterd.base.plain import plain
 from counterd.report.briefs import brief_of
 from counterd.service import archive, retention
-from counterd.service.checks import missed_verdicts, slurm_checks
+from counterd.service.checks import missed_verdicts, missing_names, service_checks, slurm_checks
 from counterd.service.hooks import describe
 from counterd.service.install import template
 from counterd.store.allocation import from_details
@@ -193,6 +194,39 @@ def test_doctor_names_each_setting_to_change():
     assert fixes(PrologFlags="(null)") == ["set PrologFlags=Contain"]
     assert "Operator" in fixes(PrivateData="jobs,usage")[0]
     assert "summary_user" in fixes(MailProg="/etc/counterd/hooks/slurm-mail")[0]
+
+
+def test_doctor_names_what_the_settings_name_and_the_machine_lacks(tmp_path):
+    config = Config(staff_group="no-staff", summary_user="no-one", mail_program=tmp_path / "send")
+    details = [each.detail for each in missing_names(config)]
+    for name, detail in zip(["no-staff", "no-one", f"{tmp_path}/send"], details, strict=True):
+        assert name in detail
+    script(tmp_path / "send", "#!/bin/sh\n")
+    assert not list(missing_names(config._replace(staff_group="root", summary_user="root")))
+
+
+def test_doctor_gives_the_services_own_word(rig):
+    rig.start('staff_group = "no-staff"')
+    config = load_config(rig.config)
+    assert any("no group no-staff" in each.detail for each in service_checks(config))
+    rig.stop()
+    (found,) = service_checks(config)
+    assert found.state == "failed" and "systemctl start counterd" in found.fix
+
+
+def test_doctor_does_not_take_roots_samples_for_everybodys(tmp_path, monkeypatch):
+    problem = "kernel.perf_event_paranoid is 3, which forbids counting; see `counterd doctor`"
+    monkeypatch.setattr("counterd.service.checks.ask", lambda *_: {"problems": [problem]})
+    (found,) = service_checks(Config())
+    assert (
+        found.state == "denied" and "--cap-sys-admin" in found.fix and "doctor" not in found.detail
+    )
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(doctor, "_PARANOID", level := tmp_path / "level")
+    for number in (2, 3):
+        level.write_text(f"{number}\n")
+        check = doctor._for_whom(doctor.Check("timer samples", "ok", "hot functions"))
+        assert ("for root" in check.detail) == bool(check.fix) == (number == 3)
 
 
 @pytest.mark.parametrize("job_is_whole", [True, False])
