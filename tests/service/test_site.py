@@ -140,6 +140,26 @@ def test_a_node_that_never_learnt_the_owner_is_no_second_job(tmp_path, has_asked
     assert (own.jobs, own.core_hours) == (1, 2)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to become another user")
+@pytest.mark.parametrize("closed", ["jobs/1000", "jobs/1000/7/*.db"])
+def test_a_report_that_could_read_no_record_says_so(tmp_path, closed):
+    recorded(tmp_path / "jobs", 7)
+    accounting(tmp_path / "saved", rows(7))
+    for path in tmp_path.glob(closed):
+        path.chmod(0)
+
+    def report(*words):
+        """Without these rights root is refused, as a squashed one is."""
+        squashed = "setpriv", "--bounding-set=-dac_override,-dac_read_search"
+        command = [*squashed, sys.executable, "-m", "counterd", "report", "--fleet", "jobs", *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return " ".join((done.stderr if done.returncode else done.stdout).split())
+
+    for text in (report("saved"), report("saved", "--user", "nobody")):
+        assert "no record was read" in text and "`staff_group`" in text
+    assert "`staff_group`" in report()
+
+
 def test_run_takes_the_request_from_its_environment(cli, perf_events, tmp_path):
     told = {"ID": "9", "NUM_NODES": "1", "CPUS_PER_NODE": "16", "ACCOUNT": "physics"}
     env = {f"SLURM_JOB_{key}": text for key, text in told.items()} | {"SLURM_MEM_PER_CPU": "1024"}

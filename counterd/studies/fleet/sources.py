@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from counterd.base.errors import CounterdError
+from counterd.base.words import plural
 from counterd.inputs.jobs import Progress, problem_with
 from counterd.inputs.sacct.query import has_sacct, save_period
 from counterd.inputs.sacct.table import Accounting, read_accounting
@@ -16,6 +17,11 @@ from counterd.studies.fleet.index import Index, without_collection
 from counterd.studies.fleet.period import Period
 from counterd.studies.fleet.records import JobRecord, distinct
 from counterd.studies.runner.executor import Executor
+
+_WHO_READS_ALL = (
+    "To read all, be in the service's `staff_group`, or use `runuser -u counterd --`; under"
+    " root_squash, root reads none"
+)
 
 
 class Sources(NamedTuple):
@@ -55,8 +61,14 @@ def read_sources(
                 if not (records or saved):
                     raise
                 notes.append(f"the accounting is not joined: {error}")
+        if denied := sum("Permission denied" in problem for problem in skipped):
+            lack = "some records were not read" if records else "no record was read"
+            notes.append(
+                f"{lack}: permission was denied for {plural(denied, 'path')}. {_WHO_READS_ALL}"
+            )
         if not (records or saved or sacct or contents.has_older):
             why = skipped[0] if skipped else "name a folder of job files, or sacct's output"
+            why += f". {_WHO_READS_ALL}" if denied else ""
             raise CounterdError(f"no job can be read in {', '.join(map(str, paths[:3]))}: {why}")
         rows = Rows(saved + asked) if sacct else Rows(saved, only_joins=asked)
     return Sources(records, rows, notes, skipped, contents.files, contents.files_read)

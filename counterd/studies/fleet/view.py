@@ -106,6 +106,9 @@ def _filters(fleet: Fleet) -> str:
 
 def _nothing(fleet: Fleet) -> str:
     seen = plural(fleet.files, "file")
+    if fleet.skipped:
+        said = f"No job{_filters(fleet)} of this period is in what could be read ({seen} seen)."
+        return " ".join([said, *(f"Note: {note}." for note in fleet.notes)])
     return f"No job{_filters(fleet)} ran in this period ({seen} seen); widen --since."
 
 
