@@ -84,7 +84,8 @@ def test_both_exports_hold_the_verdicts_time_by_line(job, cli, tmp_path):
     )
     assert {"name": "work (a;<i>.py:3)", "file": line.file, "line": 3} in frames
     assert cli("export", "job.speedscope.json", "--format", "folded").stdout == folded
-    assert counterd.classify(tmp_path / "job.speedscope.json").lines[0][:3] == verdict.lines[0][:3]
+    read_back = counterd.classify(tmp_path / "job.speedscope.json").lines
+    assert {each[:3]: each.share for each in read_back}[line[:3]] == pytest.approx(line.share, 0.1)
     assert f",3,work,{line.share}," in cli("export", job, "--table", "lines").stdout
 
 
