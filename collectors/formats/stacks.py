@@ -128,10 +128,11 @@ def _speedscope(lines: Iterable[str]) -> Stacks:
 
 
 def _speedscope_frame(frame: dict[str, Any]) -> Called:
+    """Without a line, its `file` may as well be a library."""
     function = _folded_frame(str(frame["name"])).function
     file = str(frame["file"]) if frame.get("file") else None
     line = int(frame.get("line") or 0)
-    return Called(function, None, file, line) if 0 < line < 1e9 else Called(function, None, file)
+    return Called(function, None, file, line) if 0 < line < 1e9 else Called(function)
 
 
 def _add(stacks: Stacks, stack: tuple[Called, ...], weight: int) -> None:
