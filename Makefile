@@ -7,8 +7,8 @@ FOLDERS := counterd collectors classifiers npb
 demo: .venv/installed  ## Install into .venv, record a real program, and show its verdict
 	$(BIN)/counterd run -o demo.db --force --name demo -- $(BIN)/python examples/demo.py
 
-test: .venv/developing
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 2 --dist worksteal
+test: .venv/developing  ## Many tests wait, so three workers fill two CPUs
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 3 --dist worksteal
 
 examples: .venv/developing  ## The manual's examples, with those that take minutes
 	COUNTERD_LONG_EXAMPLES=1 $(BIN)/pytest -q --timeout 0 tests/manual/test_examples.py

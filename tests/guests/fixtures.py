@@ -20,6 +20,8 @@ def pytest_collection_modifyitems(items):
         if {"arm_guest", "x86_guest", "slurm_cluster"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.guest)
             item.add_marker(pytest.mark.timeout(1800))
+    # They take minutes, and would else run alone at the end.
+    items.sort(key=lambda item: not item.get_closest_marker("guest"))
 
 
 def _image(guest, name, *arguments):
