@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ from counterd.collectors.memory import node
 from counterd.collectors.memory.cgroup import CgroupMemory, folders_of_process
 from counterd.collectors.memory.processes import ProcessMemory
 from counterd.recording.budget import Budget
+from counterd.recording.memory import measuring
 from counterd.recording.memory.measuring import Measurer
 from counterd.report.one_line import one_line
 from counterd.report.terminal import headline
@@ -116,6 +118,16 @@ def test_a_file_in_memory_that_a_brief_child_made_counts(cli, tmp_path, program)
         assert counterd.classify(tmp_path / "job.db").peak_memory == NEEDED
         cli("run", "-q", "sh", "-c", f"touch {file}; sleep 0.2")  # not of this job's making
         assert counterd.classify(tmp_path / "job-2.db").peak_memory < 0.1 * SIZE * MIB
+
+
+def test_the_last_look_takes_no_earlier_figure_of_the_node(program, monkeypatch):
+    monkeypatch.setattr(measuring, "_FRESH_S", 600)
+    measurer = Measurer(Budget(), started_at=time.time(), huge_faults=0)
+    with appetite(program, "shmfile", SIZE) as (*_, file):
+        measurer.measure(measurer.processes.statuses([os.getpid()]), [])
+        subprocess.run(f"head -c {SIZE}M /dev/zero > {file}", shell=True, check=True)
+        measurer.measure({}, [os.getpid()])
+        assert SIZE * MIB in measurer.processes.files.values()
 
 
 @pytest.mark.parametrize("mode", ["hold", "copies", "ownshared"])

@@ -63,7 +63,8 @@ class Measurer:
     def measure(self, statuses: Mapping[int, Status], writers: Collection[int]) -> None:
         found, peak = self.processes, self.peak
         found.look(statuses)
-        self._node_taken, node_shared = node.taken_bytes(_FRESH_S), node.shared_bytes(_FRESH_S)
+        age_s = _FRESH_S if statuses else 0.0  # no later look would see a job's last writes
+        self._node_taken, node_shared = node.taken_bytes(age_s), node.shared_bytes(_FRESH_S)
         change = math.inf if self._node_shared is None else abs(node_shared - self._node_shared)
         self._needs_files = change > notable(peak)
         if self._needs_files:
