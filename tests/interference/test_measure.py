@@ -12,6 +12,7 @@ from counterd.studies.interference.measurement import measure_interference
 from counterd.studies.interference.subjects import Subject
 from counterd.studies.interference.trials import Bench, portable_key, summarise
 from counterd.studies.interference.view import prediction_text, save
+from counterd.studies.runner import reaper
 from counterd.studies.runner.experiment import Experiment
 from counterd.studies.runner.journal import read_results
 from counterd.studies.runner.launch import execute
@@ -20,9 +21,8 @@ from counterd.studies.runner.runs import Run
 CPU = [min(os.sched_getaffinity(0))]
 
 
-def survivors():
-    children = psutil.Process().children(recursive=True)
-    return [c for c in children if "stress" in c.cmdline() or "while" in " ".join(c.cmdline())]
+def descendants():
+    return set(psutil.Process().children(recursive=True))
 
 
 def test_the_neighbour_is_paused_for_every_run_alone(tmp_path):
@@ -49,6 +49,8 @@ def test_an_interrupted_study_resumes_and_leaves_no_process(tmp_path, monkeypatc
     monkeypatch.setattr(subjects, "probe", lambda: Subject("probe", ("true",), ()))
     state, jobs = tmp_path / "state.db", ["a: true", "b: :", "c: test 1"]
     options = {"cpus": CPU, "neighbour_cpus": CPU, "most_rounds": 4, "most_pairs": 3}
+    reaper.start()  # one serves all of a program's studies
+    earlier = descendants()
 
     def interrupt(done, total, note):
         if done == 4:
@@ -62,7 +64,7 @@ def test_an_interrupted_study_resumes_and_leaves_no_process(tmp_path, monkeypatc
     assert (len(before), len(after)) == (3 + 4 * 4, 3 + 12 * 4)
     assert after[: len(before)] == before
     assert [pair.measured for pair in result.prediction.pairs].count(True) == 3
-    assert not survivors()
+    assert descendants() <= earlier
     assert "3 of 9 pairs" in prediction_text(result.prediction, result.jobs)
     save(check_output(tmp_path / "study.html", PLOT_KINDS), result.prediction, result.jobs)
     assert "Against the stressor" in (tmp_path / "study.html").read_text()

@@ -3,6 +3,7 @@
 import os
 import sys
 from contextlib import closing
+from itertools import accumulate
 
 import pytest
 from hypothesis import given
@@ -29,7 +30,8 @@ def asleep_share(job):
         """SELECT tick, user_us + system_us, cpu_wait_us, disk_wait_us FROM usage WHERE job = ?1"""
     )
     rows, ends = list(job.query(query)), [0, *job.tick_ends]
-    first = next(tick for tick, cpu_us, *_ in rows if cpu_us > 20_000) + 1
+    used_us = accumulate(cpu_us for _, cpu_us, *_ in rows)  # a starved job has little in any tick
+    first = next(tick for (tick, *_), us in zip(rows, used_us, strict=True) if us > 20_000) + 1
     awake_us = sum(each or 0 for tick, *times in rows if tick >= first for each in times)
     return 1 - awake_us / 1e6 / (ends[-1] - ends[first])
 
