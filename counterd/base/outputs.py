@@ -133,7 +133,7 @@ def _check_place(path: Path) -> None:
             raise CounterdError(f"cannot write {path}: {place} is read-only; choose another place")
 
 
-def _check_not_among(path: Path, inputs: Iterable[Path]) -> None:
+def _check_not_among(path: Path, inputs: Iterable[AnyPath]) -> None:
     own = path.stat()
     for source in inputs:
         if (status := _status(source)) and os.path.samestat(own, status):
@@ -153,14 +153,14 @@ def _check_kind(path: Path, kind: FileKind) -> None:
     raise CounterdError(f"{path} exists and is not {kind.name}; choose another name, or remove it")
 
 
-def _with_contents(sources: Iterable[Path]) -> Iterator[Path]:
+def _with_contents(sources: Iterable[Path]) -> Iterator[AnyPath]:
     for source in sources:
         yield source
         if (status := _status(source)) and stat.S_ISDIR(status.st_mode):
-            yield from map(Path, paths_below(str(source)))
+            yield from paths_below(str(source))  # as text: an archive has too many for Path
 
 
-def _is_private(source: Path) -> bool:
+def _is_private(source: AnyPath) -> bool:
     status = _status(source)
     return status is not None and not status.st_mode & stat.S_IROTH
 
@@ -173,10 +173,10 @@ def _is_shielded(source: Path, output: Path) -> bool:
     )
 
 
-def _status(path: Path) -> os.stat_result | None:
+def _status(path: AnyPath) -> os.stat_result | None:
     """An input that cannot be reached is reported by whoever reads it."""
     try:
-        return path.stat()
+        return os.stat(path)  # noqa: PTH116
     except OSError:
         return None
 
