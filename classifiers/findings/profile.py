@@ -105,6 +105,7 @@ class Profile(NamedTuple):
     vector_bits: int | None = None  # that the processor has
     gpus_unused: int = 0
     gpu_idle: float | None = None
+    stretches: Sequence[Time] = ()  # `time`, one window after another
 
     def share(self, spots: Iterable[Spot]) -> float:
         return sum(spot.seconds for spot in spots) / self.time.own

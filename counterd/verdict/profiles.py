@@ -56,6 +56,7 @@ def profile_of(measured: Measurements, judgement: Judgement) -> Profile:
         private_cache=caches.private if caches else 0,
         vector_bits=machine.vector_bits if machine else None,
         gpu_idle=judgement.gpu.idle if judgement.gpu else None,
+        stretches=[each.time for each in measured.windows],
     )
     if not (judgement.phases and has_stacks(job)):
         return profile

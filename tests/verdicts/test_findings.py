@@ -193,6 +193,17 @@ def test_system_calls_of_a_tiny_job_are_not_huge_pages(peak, ids):
     assert [each.id for each in findings_of(timed(asking, system_cpu_s=0.6, faults=2000))] == ids
 
 
+@pytest.mark.parametrize(("first", "ids"), [(2000, []), (500, ["allocation"])])
+def test_the_faults_of_the_start_explain_no_later_system_calls(first, ids):
+    asking = job(spot(10, 1), spot(10, 0.6, state="kernel"), peak_memory=64 << 20)
+    asking = timed(asking, system_cpu_s=0.6, faults=2000)
+    stretches = [
+        Time(system_cpu_s=0.05, faults=first),
+        Time(system_cpu_s=0.55, faults=2000 - first),
+    ]
+    assert [each.id for each in findings_of(asking._replace(stretches=stretches))] == ids
+
+
 @pytest.mark.parametrize(("cpu_s", "threads"), [(10, 1), (65, 3)])
 def test_threads_that_spin_beside_a_neighbour_are_cut_to_the_cpus_that_they_got(cpu_s, threads):
     pools = in_library("libgomp.so.1", seconds=5), in_library("libopenblas.so.0", seconds=5)

@@ -31,10 +31,16 @@ def _faults_again(job: Profile) -> bool:
     if time.faults * PAGE_BYTES > _AGAIN * peak:
         return is_most(time.faults * _MOST_FAULT_S, time.system_cpu_s)
     is_quiet = job.io_calls + job.switches < _FEW_CALLS_PER_S * time.own and job.moved_bytes < peak
+    # The faults of its start explain no later time in the kernel.
+    clearing_s = sum(
+        min(each.system_cpu_s, each.faults * _HUGE_PAGE_BYTES / _CLEARED_BYTES_PER_S)
+        for each in job.stretches or [time]
+    )
     return (
         is_quiet
         and peak > _AGAIN * _HUGE_PAGE_BYTES  # or it has no room for any
         and time.faults * _HUGE_PAGE_BYTES
         > time.system_cpu_s * _CLEARED_BYTES_PER_S
         > _AGAIN * peak
+        and is_most(clearing_s, time.system_cpu_s)
     )
