@@ -22,6 +22,7 @@ State = Literal["user", "kernel", "waiting"]
 _FULL_POOL, _SCANT_POOL, _FEWEST_AT_CALLS = 16, 8, 3
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
 _MANY_PAGES_BYTES = 1 << 17
+_AN_INSTANT_S = 1e-6
 # The kernel's share of the running time. So little of it can be divided as the rest is; and
 # beside so much, the little code that runs is what makes the calls.
 _MINOR_SHARE, _NEARLY_ALL = 0.2, 0.75
@@ -88,7 +89,8 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
         yield from _divide(time.user, looks, "user")
         yield from (each._replace(samples=0) for each in _divide(time.system, looks, "kernel"))
         return
-    yield from (in_user := list(_divide(time.user, samples, "user")))
+    # Beside much time in the kernel, accounting's coarse steps may show none in user code.
+    yield from (in_user := list(_divide(time.user or _AN_INSTANT_S, samples, "user")))
     if any(tree.python_parts[row.stack] == row.stack for row in looks):
         yield from _beyond_samples(time, looks, in_user, tree)
         return

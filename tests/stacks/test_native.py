@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -127,7 +129,7 @@ def test_lines_that_run_and_lines_that_wait_in_one_program(program, recorded, ma
     assert lines == {marked(source, " hot"), marked(source, " waits")}
 
 
-def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marked):
+def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marked, tmp_path):
     source, command = program(
         "a.c",
         """
@@ -141,8 +143,12 @@ def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marke
         "-O2",
         "-g",
     )
-    first = recorded(command).lines[0]
-    assert (first.line, first.label) == (marked(source, " hot"), "kernel") and first.share > 0.5
+    as_recorded = recorded(command)
+    with closing(sqlite3.connect(tmp_path / "job.db")) as file, file:  # as coarse accounting may
+        file.execute("UPDATE usage SET system_us = system_us + user_us, user_us = 0")
+        file.execute("DELETE FROM facts WHERE key = 'verdict'")
+    for first, *_ in (as_recorded.lines, counterd.classify(tmp_path / "job.db").lines):
+        assert (first.line, first.label) == (marked(source, " hot"), "kernel") and first.share > 0.5
 
 
 def test_page_faults_do_not_go_to_a_line_that_only_computes(program, recorded, marked):
