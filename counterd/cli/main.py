@@ -51,7 +51,10 @@ def _errors_in_one_line() -> Iterator[None]:
         raise click.ClickException(terminal_safe(_cause(error))) from error
     except ModuleNotFoundError as error:
         package = (error.name or "counterd").partition(".")[0]
-        lacking = f"this needs {package}, which is not installed; `pip install .` adds it"
+        lacking = (
+            f"this needs {package}, which is not installed; use a node that has all of counterd,"
+            " such as a login node, or add it with `pip install .` in counterd's source"
+        )
         raise click.ClickException(
             internal_error(error) if package == "counterd" else lacking
         ) from error
