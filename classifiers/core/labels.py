@@ -141,7 +141,7 @@ LABELS: dict[Label, LabelRow] = {
         Family.OUTSIDE_OWN_CODE,
         "#8c613c",
         "Limited by work in the kernel",
-        measure_next="`strace -c -f`, for the system calls that take the time; else it is page faults",
+        measure_next="`strace -c -f`, for the calls that take the time; else it is page faults",
         sharing=Sharing(sensitivity=0.3, pressure=0.3),
         seen_in_time="is spent in the kernel: system calls and page faults",
     ),
