@@ -54,7 +54,7 @@ FAULTS = {
     "small-io": ("a.c", "for (int i = 0; i < 9999; i++) sink = write(null, text, 8);", "-O2"),
     "allocation": ("a.c", FRESH, "-O2"),
     "interpreter": ("a.py", "for i in range(99_999): a[i] = a[i + 1] * 0.5 + 1"),
-    "many-files": ("a.py", "for i in range(999): open(f'{i}', 'w').close(); os.remove(f'{i}')"),
+    "many-files": ("a.py", "for _ in range(99_999): open('f', 'w').close(); os.remove('f')"),
     "polling": ("a.py", "for i in range(999): os.path.exists('done')"),
 }
 HEALTHY = {

@@ -137,7 +137,7 @@ def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marke
         #include <time.h>
         #include <unistd.h>
         int main(void) {
-            while (clock() < 1.2 * CLOCKS_PER_SEC)
+            while (clock() < 3 * CLOCKS_PER_SEC)  // only its rare moments in user code are sampled
                 for (int i = 0; i < 1000; i++) close(open("/proc/self/../self/stat", O_RDONLY));  // hot
         }""",
         "-O2",
