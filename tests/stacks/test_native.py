@@ -137,13 +137,13 @@ def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marke
         #include <time.h>
         #include <unistd.h>
         int main(void) {
-            while (clock() < 3 * CLOCKS_PER_SEC)  // only its rare moments in user code are sampled
+            while (clock() < 1.2 * CLOCKS_PER_SEC)
                 for (int i = 0; i < 1000; i++) close(open("/proc/self/../self/stat", O_RDONLY));  // hot
         }""",
         "-O2",
         "-g",
     )
-    as_recorded = recorded(command)
+    as_recorded = recorded(command, "--sample-rate", 1999)  # else a crowded job gets only bursts
     with closing(sqlite3.connect(tmp_path / "job.db")) as file, file:  # as coarse accounting may
         file.execute("UPDATE usage SET system_us = system_us + user_us, user_us = 0")
         file.execute("DELETE FROM facts WHERE key = 'verdict'")
