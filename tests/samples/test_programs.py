@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -10,6 +11,7 @@ import counterd
 from benchmarks.labels import ENVIRONMENT
 from benchmarks.programs import build
 from counterd.collectors.machine import data_caches
+from counterd.store.reader import read_jobs
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 decoded = pytest.mark.skipif(os.uname().machine != "x86_64", reason="only x86-64 is decoded")
@@ -81,6 +83,21 @@ def test_a_few_lines_spread_over_much_memory_are_no_large_working_set(cli, tmp_p
 def test_only_a_thread_with_company_waits_for_another(cli, tmp_path, mode, is_sync):
     cli("run", "--sample-rate", 997, build("lookalikes", tmp_path / "waits", "-O2"), mode)
     assert (counterd.classify(tmp_path / "job.db").label == "sync") == is_sync
+
+
+def test_a_starved_job_does_not_sleep_through_its_last_tick(cli, tmp_path):
+    """It yields, so that it gets too little CPU time to tell how long its ended threads waited."""
+    pinned = "taskset", "-c", str(max(os.sched_getaffinity(0)))
+    program = build("lookalikes", tmp_path / "waits", "-O2")
+    with subprocess.Popen([*pinned, "timeout", "60", "sh", "-c", "while :; do :; done"]) as hog:
+        try:
+            cli("run", *pinned, "timeout", 1.56, program, "yield", status=124)
+        finally:
+            hog.terminate()
+    (job,) = read_jobs(tmp_path / "job.db")
+    query = "SELECT (user_us + system_us + cpu_wait_us) / 1e6 FROM usage WHERE job = ?1"
+    *_, (ready_s,) = job.query(query)
+    assert ready_s > 0.6 * (job.tick_ends[-1] - job.tick_ends[-2]) - 0.005
 
 
 def test_openmp_waits_are_sync(cli, tmp_path, kernels):
