@@ -25,7 +25,7 @@ def share_at(verdict, line):
 @pytest.mark.usefixtures("perf_events")
 def test_each_line_has_its_own_split(program, recorded, marked):
     source, command = program("a.py", TWO_LINES)
-    verdict = recorded(command)
+    verdict = recorded(command, "--sample-rate", 409)  # on a crowded CPU, the default soon falls
     pure, library = verdict.lines[:2]
     assert (pure.line, library.line) == (marked(source, "# pure"), marked(source, "# library"))
     assert pure.share == pytest.approx(0.65, abs=0.2) and pure.file == str(source)
