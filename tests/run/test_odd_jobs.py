@@ -19,9 +19,10 @@ SOURCE = r"""
 #include <string.h>
 #include <time.h>
 #include <unistd.h>
+int tenths = 3;
 void *WORK(void *unused) {
     volatile double x = __func__[0];
-    while (clock() < CLOCKS_PER_SEC * 3 / 10)
+    while (clock() < CLOCKS_PER_SEC * tenths / 10)
         for (int i = 0; i < 1000000; i++) x = x * 0.5 + 1;
     return unused;
 }
@@ -30,6 +31,7 @@ int main(int count, char **words) {
     if (count > 1 && !strcmp(words[1], "unlink")) unlink(words[0]);
     if (count > 2) raise(SIGSTOP);
     if (count > 1 && !strcmp(words[1], "leave")) {
+        tenths = 15;  // several ticks, even if a slow disk holds up the recorder
         pthread_create(&thread, 0, WORK, 0);
         pthread_exit(0);
     }
