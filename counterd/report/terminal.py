@@ -127,6 +127,8 @@ def title(verdict: WordedVerdict) -> str:
 
 def ending(verdict: WordedVerdict) -> str | None:
     exit_code = verdict.exit_code
+    if verdict.request and (state := verdict.request.allocation.state) in ("PREEMPTED", "REQUEUED"):
+        return str(state).lower()
     if said := _ENDINGS.get(verdict.ended or ""):
         is_a_code = exit_code is not None and exit_code >= 0
         return f"{said} (exit {exit_code})" if is_a_code else said

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import counterd
 from counterd.base.errors import CounterdError
 from counterd.inputs.sacct.table import read_accounting
+from counterd.report.terminal import title
 
 SAVED = Path(__file__).with_name("slurm-22.05")
 GIB = 2**30
@@ -201,3 +202,21 @@ def test_thousands_separators_change_nothing(tmp_path, mark):
 def test_a_spreadsheets_date_is_refused(tmp_path, date):
     with pytest.raises(CounterdError, match=f"{date}. is no date"):
         judged(tmp_path, f"1|{date}|00:10:00|2", header="JobID|Start|Elapsed|AllocCPUS")
+
+
+def test_what_a_failed_node_never_reported_is_not_unused(tmp_path):
+    lost, _ = judged(
+        tmp_path,
+        "8|NODE_FAIL|01:00:00|02:00:00|8|1||8G|00:02.000|",
+        "8.batch|CANCELLED|01:00:00||8|1|1||00:00:00|",
+        "8.0|COMPLETED|00:00:02||8|1|1||00:02.000|1M",
+        "9|COMPLETED|01:00:00|02:00:00|1|1||8G|01:00:00|",
+    )
+    assert lost.request.efficiency[:2] == (None, None) and lost.findings == ()
+    assert counterd.fleet(tmp_path / "sacct.txt").unused_core_hours == 0
+
+
+@pytest.mark.parametrize("state", ["CANCELLED", "PREEMPTED", "REQUEUED"])
+def test_the_title_tells_why_slurm_stopped_a_job(tmp_path, state):
+    (job,) = judged(tmp_path, f"9|{state}|01:00:00|02:00:00|1|1||8G|01:00:00|")
+    assert title(job).endswith(state.lower())

@@ -22,6 +22,8 @@ _STEP_NAMES = ("batch", "extern", "interactive")  # those that srun did not star
 _OF_STEPS = ("jobid", "jobname", "ntasks", "nnodes", "maxrss", "tresusageintot", "avecpu")
 _WITHOUT_FIGURES = "no Elapsed, nor Start and End; save sacct's output again with --format={}"
 _SHORTEST_SAMPLED_S = 300  # AveCPU lacks what came after Slurm's last look, up to 30 s
+# A step's use is booked as it ends, and so never if its node fails.
+_FULLY_COUNTED = {"", *FINAL_STATES} - {"NODE_FAIL", "BOOT_FAIL"}
 FORMAT = (
     "JobID,JobIDRaw,Cluster,User,Account,Partition,State,ExitCode,Start,ElapsedRaw,TimelimitRaw,"
     "AllocCPUS,NNodes,NTasks,AllocTRES,ReqMem,TotalCPU,MaxRSS,TRESUsageInTot,JobName"
@@ -129,10 +131,7 @@ class Accounting:
         # With -X, or where Slurm gathers nothing, every job has a CPU time of zero.
         if not any(seconds > 0 for seconds in self.cpu_seconds):
             self.cpu_seconds = array("d", [nan]) * len(self)
-        for row in [
-            row for row, state in enumerate(self.states) if state and state not in FINAL_STATES
-        ]:
-            # Only the steps that have ended are counted so far.
+        for row in [row for row, state in enumerate(self.states) if state not in _FULLY_COUNTED]:
             self.cpu_seconds[row] = self.peaks[row] = self.node_peaks[row] = nan
             self.gpu_seconds[row] = nan
 
