@@ -61,6 +61,13 @@ def test_messages_are_only_shown_until_the_admin_sends_them(notify, tmp_path):
     assert text.count("core-hours unused") == 3
 
 
+@pytest.mark.parametrize("resource", ["cpus", "memory", "gpus"])
+def test_a_rule_that_is_stricter_than_the_findings_still_gives_a_reason(notify, resource):
+    job = {"cpus": 20, "busy": 15, "gib": 16, "peak": 12, "gpus": 4, "gpu_busy": 3}
+    rule = f'[[rules]]\nresource = "{resource}"\nbelow = 0.8\n'
+    assert "It used 75% of the" in notify([job], rules=rule).stdout
+
+
 def test_a_rule_pauses_after_it_was_sent(notify):
     def rules(*options):
         return [each["rules"] for each in json.loads(notify(JOBS, *options).stdout)["messages"]]

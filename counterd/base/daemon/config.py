@@ -94,7 +94,7 @@ def load_for_user(path: Path | None, state_dir: Path | None, warn: Callable[[str
     except CounterdError as error:
         if path and not path.is_file():
             raise
-        warn(f"{error}. The other settings are used.")
+        warn(f"{error} (the other settings are used)")
     settings = {}
     with suppress(OSError):
         text = (path or DEFAULT_CONFIG).read_text(encoding="utf-8-sig", errors="replace")

@@ -54,25 +54,29 @@ def _concerned(ledger: Ledger, rule: Rule) -> Iterator[tuple[str, list[int]]]:
 
 
 def _paragraph(ledger: Ledger, ranking: Ranking, rule: Rule, rows: list[int]) -> str:
-    unused = ledger.hours[rule.resource].unused[rows]
+    held, unused = (hours[rows] for hours in ledger.hours[rule.resource])
     places = list(largest(unused, _MOST_JOBS))
     worst = ranking.rows((rows[at] for at in places), UNUSED[rule.resource])
-    amounts = (f"{hours_text(unused[at])} {UNITS[rule.resource]}" for at in places)
+    lines = (
+        _job_lines(job, rule.resource, held[at], unused[at])
+        for job, at in zip(worst, places, strict=True)
+    )
     said = (
         f"{plural(len(rows), 'job')} used under {percent(rule.below)} of the"
         f" {_NOUNS[rule.resource]} asked for, which left {hours_text(unused.sum())}"
         f" {UNITS[rule.resource]} unused."
     )
-    return "\n".join(
-        [said, *map(_job_lines, worst, amounts), *([f"\n{rule.text}"] if rule.text else [])]
-    )
+    return "\n".join([said, *lines, *([f"\n{rule.text}"] if rule.text else [])])
 
 
-def _job_lines(job: JobRow, unused: str) -> str:
+def _job_lines(job: JobRow, resource: Resource, held: float, unused: float) -> str:
     """Indented, since mail(1) may take a line that begins with a tilde or a dot for a command."""
+    title = " ".join(filter(None, [job.job, name_text(job.name)]))
+    # A site's rule may be stricter than our findings.
+    share = f"It used {percent(1 - unused / held)} of the {_NOUNS[resource]} asked for."
     lines = [
-        f"{' '.join(filter(None, [job.job, name_text(job.name)]))}: {unused} unused",
-        *([f"  {job.reason} {job.fix}"] if job.reason else []),
+        f"{title}: {hours_text(unused)} {UNITS[resource]} unused",
+        f"  {job.reason} {job.fix}" if job.reason else f"  {share}",
         *([f"  Next time: {job.next_request}"] if job.next_request else []),
     ]
     return "\n".join(f"  {printable(line)}" for line in lines)
