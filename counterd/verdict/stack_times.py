@@ -6,6 +6,7 @@ looks only divide each of those times, so their changing rates do not matter.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from counterd.classifiers.core import limits
@@ -13,13 +14,14 @@ from counterd.classifiers.core.runtimes import serves_any_code
 from counterd.classifiers.core.tally import Hit
 from counterd.store.queries.stacks import StackStep, stacks_by_step
 from counterd.store.reader import Job
-from counterd.verdict.call_tree import CallTree
+from counterd.verdict.call_tree import CallTree, Frame
 from counterd.verdict.parts import Phase
 from counterd.verdict.timeline import Window
 
 State = Literal["user", "kernel", "waiting"]
 
-_FULL_POOL, _SCANT_POOL, _FEWEST_AT_CALLS = 16, 8, 3
+_FULL_POOL, _FEWEST_AT_CALLS = 16, 3
+_LOOKS_BESIDE_SAMPLES = 64  # the kernel's part is their difference, and so needs more
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
 _MANY_PAGES_BYTES = 1 << 17
 _AN_INSTANT_S = 1e-6
@@ -57,23 +59,32 @@ def pools_of(
     for number, phase in enumerate(phases):
         steps = [n for n, each in enumerate(windows) if each.first_tick in range(*phase.ticks)]
         for rows_by_step, divide in ((running, _divide_running), (waiting, _divide_waiting)):
-            for group in _groups(steps, rows_by_step):
+            for group in _groups(steps, rows_by_step, windows):
                 pool = Pool(number, [windows[step] for step in group], [])
                 pool.pieces.extend(divide(pool, [r for s in group for r in rows_by_step[s]], tree))
                 yield pool
 
 
-def _groups(steps: list[int], rows: dict[int, list[StackStep]]) -> list[list[int]]:
+def _groups(
+    steps: list[int], rows: dict[int, list[StackStep]], windows: Sequence[Window]
+) -> list[list[int]]:
+    has_both = len({bool(row.site) for step in steps for row in rows[step]}) > 1
     groups: list[list[int]] = []
-    group, count = [], 0
+    group, samples, looks, system_s, user_s, fullness = [], 0, 0, 0.0, 0.0, 0.0
     for step in steps:
         group.append(step)
-        if (count := count + sum(row.samples for row in rows[step])) >= _FULL_POOL:
+        samples += sum(row.samples for row in rows[step] if row.site)
+        looks += sum(row.samples for row in rows[step] if not row.site)
+        system_s, user_s = system_s + windows[step].time.system, user_s + windows[step].time.user
+        fullness = (samples + looks) / _FULL_POOL
+        if has_both and system_s > _MINOR_SHARE * (system_s + user_s):
+            fullness = min(samples / _FULL_POOL, looks / _LOOKS_BESIDE_SAMPLES)
+        if fullness >= 1:
             groups.append(group)
-            group, count = [], 0
-    if groups and count < _SCANT_POOL:
+            group, samples, looks, system_s, user_s, fullness = [], 0, 0, 0.0, 0.0, 0.0
+    if groups and fullness < 1 / 2:
         groups[-1] += group
-    elif count:
+    elif samples or looks:
         groups.append(group)
     return groups
 
@@ -119,12 +130,19 @@ def _beyond_samples(
     time: limits.Time, looks: list[StackStep], in_user: list[Piece], tree: CallTree
 ) -> Iterator[Piece]:
     """Looks see a running thread's Python frames in the kernel too, where samples see nothing."""
+    # The two number their stacks apart, so equal ones are told by their frames.
+    first_with: dict[tuple[Frame, ...], int] = {}
+
+    @cache
+    def same(python_part: int) -> int:
+        return first_with.setdefault(tree.frames(python_part), python_part)
+
     seconds, counts = defaultdict[int, float](float), Counter[int]()
     for piece in _divide(time.user + time.system, looks, "kernel"):
-        seconds[tree.python_parts[piece.stack]] += piece.seconds
-        counts[tree.python_parts[piece.stack]] += piece.samples
+        seconds[stack := same(tree.python_parts[piece.stack])] += piece.seconds
+        counts[stack] += piece.samples
     for piece in in_user:
-        seconds[tree.python_parts[piece.stack]] -= piece.seconds
+        seconds[same(tree.python_parts[piece.stack])] -= piece.seconds
     excess = {stack: each_s for stack, each_s in seconds.items() if each_s > 0}
     for stack, each_s in excess.items() if time.system else ():
         yield Piece(stack, "kernel", time.system * each_s / sum(excess.values()), counts[stack])

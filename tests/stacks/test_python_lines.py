@@ -1,7 +1,11 @@
 """Python jobs lead to their own lines, with timer samples and without."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
+import counterd
 from tests.run.sandbox import forbid_perf_event
 
 TWO_LINES = """
@@ -25,7 +29,7 @@ def share_at(verdict, line):
 @pytest.mark.usefixtures("perf_events")
 def test_each_line_has_its_own_split(program, recorded, marked):
     source, command = program("a.py", TWO_LINES)
-    verdict = recorded(command, "--sample-rate", 409)  # on a crowded CPU, the default soon falls
+    verdict = recorded(command)
     pure, library = verdict.lines[:2]
     assert (pure.line, library.line) == (marked(source, "# pure"), marked(source, "# library"))
     assert pure.share == pytest.approx(0.65, abs=0.2) and pure.file == str(source)
@@ -70,6 +74,29 @@ def test_time_in_the_kernel_goes_to_its_line(program, recorded, marked):
     )
     first = recorded(command).lines[0]
     assert (first.line, first.label) == (marked(source, "# hot"), "kernel")
+
+
+@pytest.mark.usefixtures("perf_events")
+def test_a_line_whose_samples_explain_its_looks_gets_none_of_the_kernel(
+    program, recorded, marked, tmp_path
+):
+    source, command = program(
+        "a.py",
+        """
+        import os, time
+        while time.process_time() < 1.2:
+            for _ in range(100):
+                os.getrandom(1 << 18)  # calls
+                sum(range(10_000))  # computes""",
+    )
+    recorded(command)
+    with closing(sqlite3.connect(tmp_path / "job.db")) as file, file:  # more than looks can show
+        half = "(user_us + system_us) / 2"
+        file.execute(f"UPDATE usage SET user_us = {half}, system_us = {half}")
+        file.execute("DELETE FROM facts WHERE key = 'verdict'")
+    verdict = counterd.classify(tmp_path / "job.db")
+    assert share_at(verdict, marked(source, "# computes")) < 0.54
+    assert share_at(verdict, marked(source, "# calls")) > 0.35
 
 
 @pytest.mark.usefixtures("perf_events")
