@@ -24,6 +24,7 @@ _LASTING_SHARE, _LARGEST_SHARE = 0.0024, 0.012
 _SHARE_OF_IDLE_TIME = 0.01  # work that is done while the job waits does not delay it
 _WAITS_SHARE_OF_IDLE_TIME = 0.004
 _SAMPLES_WITH_A_SPARE_CPU = 3  # times as much again; nor does work on a CPU that it leaves free
+_LEAST_HELD_UP, _MOST_HELD_UP = 0.25, 0.8  # less may be our own doing
 _SAVINGS_LAST_S = 4.0
 _PASSED_ON = 0.7  # to samples, of what another account has no room to save
 # A debt lasts at most this part of the job's age, so that one dear piece of work, such as reading
@@ -40,16 +41,26 @@ class Budget:
         self.has_spare_cpu = False
         self.measured_s = 0.0  # of our own CPU time, in `charging` blocks
         self._fixed_share, self._born = fixed_share, time.monotonic()
+        self._held_up_s = 0.0
         self._accounts = {work: Account(self, work) for work in _PARTS}
 
     def __getitem__(self, work: Work) -> "Account":
         return self._accounts[work]
 
+    def age_s(self, now: float) -> float:
+        """The job's, by its own pace: one that others keep from its CPU has shown less."""
+        return now - self._born - self._held_up_s
+
+    def hold_up(self, wall_s: float, share: float) -> None:
+        """For that share of these seconds, the job did nothing but wait for a CPU."""
+        if share > _LEAST_HELD_UP:
+            self._held_up_s += wall_s * min(share, _MOST_HELD_UP)
+
     def share(self, now: float) -> float:
         """Of one CPU. It grows with the CPUs that the job keeps busy, up to a ceiling."""
         if self._fixed_share is not None:
             return self._fixed_share
-        each = next((share for age_s, share in _SHARES if now - self._born < age_s), _LASTING_SHARE)
+        each = next((share for age_s, share in _SHARES if self.age_s(now) < age_s), _LASTING_SHARE)
         wanted = each * max(1.0, self.cpus_used) + _SHARE_OF_IDLE_TIME * self.idle_share
         return min(wanted, max(each, _LARGEST_SHARE))
 

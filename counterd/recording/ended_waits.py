@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-_NOTABLE_SHARE, _LEAST_LOOKS = 0.1, 8
+_NOTABLE_SHARE, _STARVED_SHARE, _LEAST_LOOKS = 0.1, 0.8, 8
 
 
 class EndedWaits:
@@ -11,7 +11,16 @@ class EndedWaits:
 
     def __init__(self) -> None:
         self._wait_per_run, self._threads_ready = 0.0, 1.0
+        self._waiting_share = 0.0  # of the last few ticks
         self.has_learnt = False
+
+    def follow(self, wall: float, cpu: float, wait: float) -> None:
+        """From every tick."""
+        self._waiting_share = (self._waiting_share + max(0.0, min(wait, wall - cpu)) / wall) / 2
+
+    def in_last_tick(self, wall: float, cpu: float, wait: float) -> float:
+        """A starved job runs too little for its CPU time to tell how long it waited."""
+        return max(wait, wall - cpu) if self._waiting_share > _STARVED_SHARE else wait
 
     def learn(self, wall: float, run: float, wait: float) -> None:
         """From a tick in which no thread ended."""

@@ -146,7 +146,7 @@ class PacedSampleSource(SampleSource):
 
     def _slow_down(self, now: float) -> None:
         samples, seconds = _SLOWING.get(self._tiers, (math.inf, math.inf))
-        if self.samples >= samples or now - self._started >= seconds:
+        if self.samples >= samples or self._budget.age_s(now) >= seconds:
             self._tiers -= 1
         if self._account.debt_s > _PAUSING_DEBT_S:
             self._pause(now)

@@ -20,7 +20,7 @@ from counterd.store.facts import STOPPED_TICKS, Switches
 from counterd.store.rows import MemorySizes, Usage
 from counterd.store.writer import JobWriter
 
-_NOTABLE_SHARE, _STARVED_SHARE = 0.1, 0.8
+_NOTABLE_SHARE = 0.1
 _LOOK_PERIOD_S, _REMEMBERED_LOOKS = 0.011, 40
 _FIRST_LOOK_S, _COSTLY_SWITCHES_PER_S = 1.0, 700
 _HARDLY_WAITS, _A_FREE_CPU = 0.03, 0.9
@@ -53,7 +53,6 @@ class TreeAccounting(Source):
         self._keeps_looking = True
         self._system_debt_ns = self._cpu_ns = self._system_ns = 0
         self._ended_waits = EndedWaits()
-        self._waiting_share = 0.0  # of the last few ticks
         self._knows_waits = processes.scheduling(os.getpid(), os.getpid()) is not None
 
     @property
@@ -82,6 +81,7 @@ class TreeAccounting(Source):
         budget, waited_ns = self._job.recording.budget, 1000 * (self.latest.cpu_wait_us or 0)
         budget.cpus_used = usage.used.cpu_ns / wall_ns
         budget.idle_share = max(0.0, 1 - budget.cpus_used - waited_ns / wall_ns)
+        budget.hold_up(wall_ns / 1e9, min(waited_ns / wall_ns, 1 - budget.cpus_used))
         is_served = waited_ns < _HARDLY_WAITS * wall_ns
         budget.has_spare_cpu = (
             is_served and (writer.info.cpus or 0) - budget.cpus_used > _A_FREE_CPU
@@ -172,11 +172,9 @@ class TreeAccounting(Source):
         has_ended_threads = _has_ended_threads(used, run_ns)
         if has_ended_threads:
             wait_ns += self._wait_of_ended_threads(usage, wall_ns, run_ns, wait_ns)
-        elif not usage.thread_count and self._waiting_share > _STARVED_SHARE:
-            # It has ended, and ran too little for its CPU time to tell how long it waited.
-            wait_ns = max(wait_ns, wall_ns - used.cpu_ns)
-        only_waited_ns = min(wait_ns, wall_ns - used.cpu_ns)
-        self._waiting_share = (self._waiting_share + max(0.0, only_waited_ns) / wall_ns) / 2
+        elif not usage.thread_count:
+            wait_ns = self._ended_waits.in_last_tick(wall_ns, used.cpu_ns, wait_ns)
+        self._ended_waits.follow(wall_ns, used.cpu_ns, wait_ns)
         if run_ns > 2 * _NOISE_NS and not has_ended_threads:
             self._ended_waits.learn(wall_ns, run_ns, wait_ns)
         uses_disk = used.read_bytes + used.write_bytes > 0

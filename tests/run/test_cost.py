@@ -50,6 +50,19 @@ def test_work_that_waits_out_its_debts_keeps_the_budget(costs, cpus_used):
     assert spent_s <= allowed * (now[0] - 300 + 5)
 
 
+@pytest.mark.parametrize(
+    ("held_up", "is_young"),
+    [(0.1, [True, False, False]), (0.75, [True, True, False]), (1, [True, True, False])],
+)
+def test_a_job_that_waits_for_its_cpu_stays_young_for_longer(monkeypatch, held_up, is_young):
+    monkeypatch.setattr(budget.time, "monotonic", lambda: 0.0)
+    own, now, found = budget.Budget(), 0.0, []
+    for seconds in (1.9, 5, 4):
+        own.hold_up(seconds, held_up)
+        found.append(own.share(now := now + seconds) > 0.05)
+    assert found == is_young
+
+
 def test_idle_threads_and_processes_are_not_read_but_one_that_wakes_is(start, monkeypatch):
     code = (
         "import os, sys, threading\ngo = threading.Event()\n"

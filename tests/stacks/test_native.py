@@ -143,7 +143,7 @@ def test_time_in_the_kernel_goes_to_the_line_that_calls(program, recorded, marke
         "-O2",
         "-g",
     )
-    as_recorded = recorded(command, "--sample-rate", 1999)  # else a crowded job gets only bursts
+    as_recorded = recorded(command)
     with closing(sqlite3.connect(tmp_path / "job.db")) as file, file:  # as coarse accounting may
         file.execute("UPDATE usage SET system_us = system_us + user_us, user_us = 0")
         file.execute("DELETE FROM facts WHERE key = 'verdict'")
