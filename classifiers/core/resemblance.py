@@ -6,8 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property, lru_cache
-from itertools import repeat
-from operator import sub, truediv
+from operator import sub
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -81,7 +80,7 @@ def resemblances(profile: Profile, references: Sequence[Reference]) -> list[Rese
     job = coordinates(profile)
     best: dict[str, tuple[int, float, str]] = {}
     for basis, shared, members in _comparisons(tuple(job), tuple(references)):
-        ours = [job[name] for name in shared]
+        ours = [complex(job[name]) for name in shared]
         for each in members:
             found = -basis, _distance(ours, each), each.title
             if each.name not in best or found < best[each.name]:
@@ -131,8 +130,7 @@ class _Comparison(NamedTuple):
 
     name: str
     title: str
-    theirs: list[float]
-    widths: list[float]
+    theirs: list[complex]  # each trait's value, and its width as the imaginary part
     cost: float
 
 
@@ -155,8 +153,9 @@ def _comparisons(
             cost += 2 * sum(
                 math.log(each.spreads[n] / narrowest[n]) for n in shared if n in each.spreads
             )
-            theirs = [each.coordinates[name] for name in shared]
-            comparison = _Comparison(each.name, each.title, theirs, widths, cost)
+            cost -= _surprise(math.prod(widths))
+            theirs = list(map(complex, (each.coordinates[name] for name in shared), widths))
+            comparison = _Comparison(each.name, each.title, theirs, cost)
             groups.setdefault(shared, []).append(comparison)
     return [
         (max(_BASES.index(TRAITS[name].basis) for name in shared), shared, members)
@@ -164,14 +163,18 @@ def _comparisons(
     ]
 
 
-def _distance(ours: Sequence[float], other: _Comparison) -> float:
+def _distance(ours: Sequence[complex], other: _Comparison) -> float:
     """A root mean square, in which no single trait can outweigh all others.
 
     Each cost is the surprise under Student's t, so a trait that varies widely counts for less.
     """
-    gaps = map(truediv, map(sub, ours, other.theirs), other.widths)
-    surprise = 2 * (_T_DEGREES + 1) * math.log(math.prod(map(math.hypot, gaps, repeat(1.0))))
-    return math.sqrt((other.cost + surprise) / max(len(ours), _ENOUGH_TRAITS))
+    cost = other.cost + _surprise(abs(math.prod(map(sub, ours, other.theirs))))
+    return math.sqrt(abs(cost) / max(len(ours), _ENOUGH_TRAITS))
+
+
+def _surprise(hypotenuses: float) -> float:
+    """From the product of each trait's hypotenuse of gap and width."""
+    return 2 * (_T_DEGREES + 1) * math.log(hypotenuses)
 
 
 def closeness(distance: float, limits: Mapping[Closeness, float] = _DISTANCES) -> Closeness:
