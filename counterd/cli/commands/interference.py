@@ -165,11 +165,11 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
     Example:
       counterd interference culprits /var/lib/counterd/jobs
     """
-    from counterd.inputs.jobs import open_jobs
     from counterd.studies.fleet.culprits import find_culprits
     from counterd.studies.fleet.culprits_view import culprits_text
+    from counterd.studies.fleet.forks import Forks
 
-    slowed = find_culprits(open_jobs(paths, skipped=warn))
+    slowed = find_culprits(paths, Forks(), warn)
     if as_json:
         print_json({"slowed": slowed})
     else:

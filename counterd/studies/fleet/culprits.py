@@ -1,5 +1,6 @@
 """Which of the jobs that shared a node probably slowed which."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -10,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from counterd.classifiers.core.labels import sharing_of
+from counterd.inputs.jobs import Skipped
 from counterd.store.facts import USE_STEPS
-from counterd.store.reader import Job
-from counterd.studies.fleet.records import JobRecord, distinct, record_of, unpack_use
+from counterd.studies.fleet.index import Index, no_job_in
+from counterd.studies.fleet.records import JobRecord, unpack_use
+from counterd.studies.runner.executor import Executor
 
 _MOST_SUSPECTS, _LEAST_SHARE = 3, 0.1
 _USUAL_PRESSURE, _CROWD = 0.4, 50
@@ -41,11 +44,16 @@ class Slowed(NamedTuple):
     culprits: list[Suspect]  # the likeliest first; none if it was no recorded job
 
 
-def find_culprits(jobs: Iterable[Job]) -> list[Slowed]:
+def find_culprits(paths: Sequence[Path], executor: Executor, warn: Skipped) -> list[Slowed]:
     """The jobs that were slowed, the greatest loss first."""
-    records = distinct(map(record_of, jobs))
-    neighbours, slowed = Neighbours(records), []
-    for victim in records:
+    with Index(warn) as index:
+        contents = index.read(paths, -math.inf, executor, lambda *_: None)
+    if not contents.records:
+        raise no_job_in(paths, next(iter(contents.skipped), "name job files, or a folder of them"))
+    for problem in contents.skipped:
+        warn(problem)
+    neighbours, slowed = Neighbours(contents.records), []
+    for victim in contents.records:
         if victim.cause:
             culprits = [
                 Suspect(other.name, other.user, Path(other.path), other.label, share)

@@ -6,6 +6,7 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
 from sys import intern
 from typing import Any, NamedTuple, Self
@@ -16,7 +17,7 @@ from counterd.inputs.sacct.table import holds_accounting
 from counterd.store.fleet_cache import CachedFile, FleetCache
 from counterd.store.format import has_live_log
 from counterd.store.versions import FORMAT_VERSION
-from counterd.studies.fleet.records import JobRecord, record_of
+from counterd.studies.fleet.records import JobRecord, distinct, record_of
 from counterd.studies.fleet.walk import Walk
 from counterd.studies.runner.executor import Executor
 from counterd.verdict.judge import RULES_VERSION
@@ -34,7 +35,7 @@ _MOSTLY_EQUAL = [(_AT("whole"), _AT("uuid")), (_AT("own_id"), _AT("job"))]
 
 
 class Contents(NamedTuple):
-    records: list[JobRecord]
+    records: list[JobRecord]  # each job once
     accounting: list[Path]  # sacct's output, which is too quickly read to be kept
     skipped: list[str]
     files: int
@@ -91,7 +92,13 @@ class Index:
             skipped += [file.problem for file in chunk if file.problem]
             accounting += [Path(file.path) for file in chunk if file.is_accounting]
             self._cache.keep_files(_encode(f, unread[f.path]) for f in chunk if f.is_settled)
+        with without_collection():
+            records = distinct(sorted(records, key=attrgetter("path")))
         return Contents(records, accounting, sorted(skipped), files, len(unread), walk.has_older)
+
+
+def no_job_in(paths: Sequence[Path], why: str) -> CounterdError:
+    return CounterdError(f"no job can be read in {', '.join(map(str, paths[:3]))}: {why}")
 
 
 def _read_in_chunks(

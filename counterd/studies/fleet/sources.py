@@ -3,7 +3,6 @@
 import math
 import tempfile
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +12,9 @@ from counterd.inputs.jobs import Progress, problem_with
 from counterd.inputs.sacct.query import has_sacct, save_period
 from counterd.inputs.sacct.table import Accounting, read_accounting
 from counterd.studies.fleet.accounted import Rows
-from counterd.studies.fleet.index import Index, without_collection
+from counterd.studies.fleet.index import Index, no_job_in, without_collection
 from counterd.studies.fleet.period import Period
-from counterd.studies.fleet.records import JobRecord, distinct
+from counterd.studies.fleet.records import JobRecord
 from counterd.studies.runner.executor import Executor
 
 _WHO_READS_ALL = (
@@ -44,9 +43,8 @@ def read_sources(
     pipes = [path for path in paths if path.is_fifo()]
     with Index(notes.append) as index:
         contents = index.read(set(paths) - set(pipes), period.since, executor, progress)
-    skipped = contents.skipped
+    records, skipped = contents.records, contents.skipped
     with without_collection(), tempfile.TemporaryDirectory(prefix="counterd-") as folder:
-        records = distinct(sorted(contents.records, key=attrgetter("path")))
         saved = [t for path in (*contents.accounting, *pipes) if (t := _table(path, skipped))]
         asked = []
         # Only a record that lacks its state or a node gains from the accounting.
@@ -69,7 +67,7 @@ def read_sources(
         if not (records or saved or sacct or contents.has_older):
             why = skipped[0] if skipped else "name a folder of job files, or sacct's output"
             why += f". {_WHO_READS_ALL}" if denied else ""
-            raise CounterdError(f"no job can be read in {', '.join(map(str, paths[:3]))}: {why}")
+            raise no_job_in(paths, why)
         rows = Rows(saved + asked) if sacct else Rows(saved, only_joins=asked)
     return Sources(records, rows, notes, skipped, contents.files, contents.files_read)
 
