@@ -135,6 +135,18 @@ def test_r_on_whole_vectors_is_healthy(below, instruction):
 
 
 @pytest.mark.parametrize(
+    ("depth", "reach", "ids"),
+    [(4, GIB // 2, ["copying"]), (4, GIB // 100, []), (1, GIB // 2, ["interpreter"])],
+    ids=["x <- c(x, y)", "x[i]", "a loop that looks its data up"],
+)
+def test_a_tight_loop_in_r_is_told_by_its_data_and_its_caller(depth, reach, ids):
+    below = "Rf_eval", *["[libR.so]"] * depth
+    moving = in_library("libR.so", *below, seconds=3.3, instruction=Instruction(reach=reach))
+    profile = job(moving, in_library("libR.so", *below, seconds=6.7), peak_memory=GIB)
+    assert [each.id for each in findings_of(profile)] == ids
+
+
+@pytest.mark.parametrize(
     ("library", "variable"),
     [("libgomp.so.1", "OMP_"), ("libopenblas.so.0", "OPENBLAS_"), ("libzcompress.so", None)],
 )
@@ -169,6 +181,19 @@ def test_growth_is_seen_through_stale_readings():
     sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
     stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])
     assert [each.id for each in findings_of(stale)] == ["growth"]
+
+
+def test_growth_is_seen_where_its_peak_falls_between_the_last_readings():
+    freed = job(spot(10, 10), memory=[*((at, at * GIB) for at in range(1, 11)), (14, GIB)])
+    assert [each.id for each in findings_of(freed._replace(peak_memory=13 * GIB))] == ["growth"]
+    assert findings_of(freed._replace(peak_memory=10 * GIB)) == []
+
+
+def test_growth_is_not_put_down_to_the_hottest_line():
+    filling = spot(4, 0.8), spot(4, 1, state="kernel")
+    computing = spot(5, 7), spot(5, 1.2, state="kernel")
+    (found,) = findings_of(job(*filling, *computing, memory=CASES["growth"].memory))
+    assert (found.id, found.where.line) == ("growth", 4)
 
 
 def timed(profile, **parts):

@@ -1,18 +1,21 @@
 """Time that goes to copying data, as when an array grows by one element at a time."""
 
+import math
 import re
+from collections import defaultdict
 
 from counterd.classifiers.core.runtimes import interpreter_of
 from counterd.classifiers.findings.found import Found, found_in, gain
-from counterd.classifiers.findings.kinds.interpreter import in_a_builtin
+from counterd.classifiers.findings.kinds.interpreter import in_a_builtin, in_rs_evaluator
 from counterd.classifiers.findings.profile import Profile, Spot, Where, most_of
 
 _COPY = re.compile(
     r"mem(cpy|move)|^ins1$|list_ass_slice|list_concat|^do_c(_dflt)?$|^copy(Vector|Matrix)"
+    r"|^Rf_(lazy_)?duplicate$|^SET_VECTOR_ELT$"
 )
 _GROWING = re.compile(r"numpy/.*:(append|[hv]stack|insert)|[cC]oncat")
 _LEAST_SHARE, _LEAST_IN_R = 0.3, 0.5
-_LARGE_BYTES, _SPOTS_OF_A_LOOP = 1 << 16, 8
+_OF_THE_HEAP, _LEAST_FRESH = 0.25, 0.3  # of the peak memory; of a routine's time
 
 
 def find(job: Profile) -> Found | None:
@@ -40,19 +43,24 @@ def _is_copy_loop(spot: Spot) -> bool:
 
 
 def _in_r(job: Profile) -> Found | None:
-    """R has no lines here and few names. Its copies are loops that stream through memory."""
+    """R has no lines here and few names, but one stack is mostly one of its routines."""
     in_r = [spot for spot in job.spots if interpreter_of(spot.calls.library or "") == "R"]
-    moving = [
-        spot
-        for spot in in_r
-        if spot.calls.ends_in(_COPY)
-        or (
-            spot.instruction.reach > _LARGE_BYTES
-            and not in_a_builtin(spot.calls)
-            and not spot.instruction.scalars
-            and not spot.instruction.vectors
-        )
-    ]
-    hottest = sorted(moving, key=lambda spot: spot.seconds)[-_SPOTS_OF_A_LOOP:]
-    found = found_in(job, moving, "R", least=_LEAST_IN_R) if most_of(hottest, in_r) else None
+    routines = defaultdict[tuple[str, ...], list[Spot]](list)
+    for spot in in_r:
+        routines[spot.calls.functions].append(spot)
+    moving = [spot for spot in in_r if spot.calls.ends_in(_COPY)]
+    busiest = max(routines.values(), key=job.share, default=[])
+    if job.share(s for s in busiest if _moves_fresh(job, s)) > _LEAST_FRESH * job.share(busiest):
+        moving = max(moving, busiest, key=job.share)
+    found = found_in(job, moving, "R", least=_LEAST_IN_R)
     return found and found._replace(gain_at_most=gain(job, job.share(in_r)))
+
+
+def _moves_fresh(job: Profile, spot: Spot) -> bool:
+    """A vector that is rebuilt on each turn lies all over the heap. One that is read stays put."""
+    each = spot.instruction
+    return (
+        each.reach > _OF_THE_HEAP * (job.peak_memory or math.inf)
+        and not (each.scalars or each.vectors)
+        and not (in_a_builtin(spot.calls) or in_rs_evaluator(spot.calls))
+    )

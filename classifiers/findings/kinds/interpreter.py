@@ -25,7 +25,7 @@ _BUILTIN = re.compile(
     r"sort|orderVector|match5|printf|Rf_(format|coerceVector|mkChar)|unif_rand|tre_|Perl_reg"
     r"|Rf_allocVector3 \[|R_gc_internal"
 )
-_BUILTIN_DEPTH = 3
+_BUILTIN_DEPTH, _SPOTS_OF_A_LOOP = 3, 8
 
 
 def find(job: Profile) -> Found | None:
@@ -85,6 +85,8 @@ def _other_language(job: Profile) -> Found | None:
         running = [spot for spot in by_language[language] if spot.state == "user"]
         if job.share(filter(_is_bulk_work, running)) > _MOST_BULK * job.share(running):
             continue
+        if language == "R" and _is_one_tight_loop(running):
+            continue
         numeric = job.share(spot for spot in running if spot.instruction.scalars)
         if language == "Perl" and numeric < _LEAST_NUMERIC:
             continue  # it works on text, as fast as its patterns allow
@@ -101,3 +103,13 @@ def _is_bulk_work(spot: Spot) -> bool:
 
 def in_a_builtin(calls: Calls) -> bool:
     return bool(_BUILTIN.search(" ".join(calls.functions[-_BUILTIN_DEPTH:])))
+
+
+def in_rs_evaluator(calls: Calls) -> bool:
+    return "Rf_eval" in calls.functions[-2:]  # below it runs the unnamed loop over bytecode
+
+
+def _is_one_tight_loop(spots: list[Spot]) -> bool:
+    """An interpreter's time is spread over many instructions, unlike that of one operation."""
+    hottest = sorted(spots, key=lambda spot: spot.seconds)[-_SPOTS_OF_A_LOOP:]
+    return most_of((spot for spot in hottest if not in_rs_evaluator(spot.calls)), spots)
