@@ -91,6 +91,18 @@ def test_model_finds_no_law_in_noise(points, random):
     assert not law.groups[0].explains_nothing
 
 
+def test_repeats_show_a_rough_law_and_none_in_noise(random):
+    n = np.repeat(2.0 ** np.arange(5), 20)
+    rough = np.repeat([9, 20, 32, 62, 170], 20) * np.tile(np.linspace(0.7, 1.3, 20), 5)
+    assert (
+        not model({"n": n, "t": rough * np.repeat([1.3, 1, 0.75, 1.3, 1], 20)}, "t", "n")
+        .groups[0]
+        .explains_nothing
+    )
+    found = [model({"n": n, "t": random.lognormal(0, 0.3, 100)}, "t", "n") for _ in range(40)]
+    assert np.mean([not one.groups[0].explains_nothing for one in found]) <= 0.05
+
+
 def test_forecasts_of_known_laws():
     errors, covered = np.transpose([scaling.score_known(law, 20, 2) for law in scaling.KNOWN_LAWS])
     assert stats.gmean(errors) <= 0.12 and covered.min() >= 0.85

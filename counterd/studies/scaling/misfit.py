@@ -12,6 +12,7 @@ from counterd.studies.scaling.segments import Break
 SIGNIFICANT = 0.01
 ENOUGH_FREEDOM = 8  # with fewer spare points, a pattern in the errors cannot be seen
 CHANCE_OF_A_LAW = 0.005  # shared by the variables; the search among shapes multiplies it
+CHANCE_IF_POINTS_DIFFER = 0.03
 CLOSE = 0.05
 POINTS_PER_TERM = 30
 SMALLEST_JUMP = 1.5
@@ -35,12 +36,8 @@ def lack_of_fit(law: Law) -> LackOfFit:
     if law.is_exact:
         return LackOfFit(False, "the fit is all but exact", None)
     tests = {}
-    if points.run_variance and (repeats := (points.runs - 1).sum()) >= FEWEST_REPEATS:
-        # The median of three or more runs varies pi/2 times as much as their mean.
-        noise = points.run_variance * np.mean(np.where(points.runs > 2, np.pi / 2, 1) / points.runs)
-        tests["F test against repeated runs"] = special.fdtrc(
-            law.freedom, repeats, law.variance / noise
-        )
+    if (chance := _chance_by_repeats(points, law.variance, law.freedom)) is not None:
+        tests["F test against repeated runs"] = chance
     if law.freedom >= ENOUGH_FREEDOM:
         errors = (points.y - law.fitted) / points.unit
         nearest = points.tree.query(points.tree.data, min(len(points.columns), 4) + 1)[1][:, 1:]
@@ -53,6 +50,15 @@ def lack_of_fit(law: Law) -> LackOfFit:
         return LackOfFit(None, "too few points, and no repeated runs", None)
     test = min(tests, key=tests.__getitem__)
     return LackOfFit(bool(tests[test] < SIGNIFICANT), test, float(tests[test]))
+
+
+def _chance_by_repeats(points: Points, variance: float, freedom: int) -> float | None:
+    """That the noise of repeated runs alone scatters the points so much. None without enough."""
+    if not points.run_variance or (repeats := (points.runs - 1).sum()) < FEWEST_REPEATS:
+        return None
+    # The median of three or more runs varies pi/2 times as much as their mean.
+    noise = points.run_variance * np.mean(np.where(points.runs > 2, np.pi / 2, 1) / points.runs)
+    return float(special.fdtrc(freedom, repeats, variance / noise))
 
 
 def vouched_for(law: Law, lack: LackOfFit) -> bool:
@@ -77,7 +83,11 @@ def explains_nothing(law: Law) -> bool:
     rss = np.array([fit.rss for fit in law.fits])
     added, freedom = np.maximum(sizes - 1, 1), np.maximum(len(points) - sizes, 1)
     chances = special.fdtrc(added, freedom, (constant / rss - 1).clip(0) * freedom / added)
-    return bool(chances.min() > CHANCE_OF_A_LAW / len(points.columns))
+    # Repeats can show that the points differ. A drifting machine does that too, but by no law.
+    by_noise = _chance_by_repeats(points, constant / (len(points) - 1), len(points) - 1)
+    differ = by_noise is not None and by_noise < CHANCE_OF_A_LAW
+    limit = CHANCE_IF_POINTS_DIFFER if differ else CHANCE_OF_A_LAW
+    return bool(chances.min() > limit / len(points.columns))
 
 
 def jumps(points: Points) -> list[tuple[Break, float]]:
