@@ -20,6 +20,8 @@ _GNU_FIELDS = {
     "elapsed": "Elapsed (wall clock) time",
     "peak": "Maximum resident set size",
 }
+_GNU_SWITCHES = re.compile(r"\bVoluntary[a-z ]*: (\d+)\D*Involuntary[a-z ]*: (\d+)")
+_LINES_TO_SWITCHES = 6  # from that of the peak
 _GNU_ENDING = re.compile(
     r"Command (?:exited with non-zero status (\d+)|terminated by signal (\d+))"
 )
@@ -38,6 +40,7 @@ class Timed(NamedTuple):
     command: str | None = None
     cpu_s: tuple[float, float] | None = None  # in its own code and in the kernel: means
     peak_memory: int | None = None
+    switches: tuple[int, int] | None = None  # voluntary, and forced
     are_means: bool = False  # each value is the mean of many turns
 
 
@@ -150,7 +153,8 @@ def _numbers(text: str, line_number: int) -> list[float]:
 def _gnu_time(text: str) -> Iterator[Timed]:
     """Its `Exit status` is 0 after a signal, so the line above the figures decides."""
     code, command, fields = 0, None, dict[str, str]()
-    for line in map(str.strip, text.splitlines()):
+    lines = [line.strip() for line in text.splitlines()]
+    for at, line in enumerate(lines):
         if ending := _GNU_ENDING.search(line):
             code = int(ending[1] or -int(ending[2]))
         elif "Command being timed:" in line:
@@ -161,6 +165,7 @@ def _gnu_time(text: str) -> Iterator[Timed]:
             value = line.rpartition(": ")[2]
             fields |= {key: value for key, words in _GNU_FIELDS.items() if words in line}
         if len(fields) == len(_GNU_FIELDS):
+            switches = _GNU_SWITCHES.search(" ".join(lines[at : at + _LINES_TO_SWITCHES]))
             yield Timed(
                 (command or "").split(" ")[0].rpartition("/")[2],
                 [seconds(fields["elapsed"])],
@@ -168,5 +173,6 @@ def _gnu_time(text: str) -> Iterator[Timed]:
                 command=command,
                 cpu_s=(number(fields["user"]), number(fields["system"])),
                 peak_memory=1024 * int(fields["peak"]) or None,
+                switches=(int(switches[1]), int(switches[2])) if command and switches else None,
             )
             code, command, fields = 0, None, {}

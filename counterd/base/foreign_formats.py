@@ -27,6 +27,10 @@ _FORMATS = (
     (rb'\s*\{.*"traceEvents"', f"a Chrome trace; {_FOLD}"),
     (rb'\s*\{\s*"parameters".*"measurements"', "Extra-P's JSON; give its text format"),
     (rb"# To display the perf\.data header", "the text of `perf report`; give perf.data itself"),
+    (
+        rb"(\s*(real|user|sys)\s+\d[\dms.,]*){3,}\s*$",
+        "from a shell's `time`; use `/usr/bin/time -v`",
+    ),
     (rb"# ?Entity +[A-Z]", "the output of `dcgmi dmon`; record the job with `counterd run`"),
 )
 

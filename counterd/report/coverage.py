@@ -81,6 +81,14 @@ _MOST_EVENTS, _LEAST_WHOLE = 300, 999
 
 
 def add_coverage(page: Page, verdict: Verdict, detail: Detail) -> None:
+    if not (
+        detail.covered
+        or verdict.metrics
+        or verdict.counts
+        or verdict.not_measured
+        or verdict.remarks
+    ):
+        return
     page.heading("What was measured")
     if detail.covered:
         page.table(["source", "gives", "has data for"], _sources(detail))

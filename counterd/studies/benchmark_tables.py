@@ -16,6 +16,7 @@ CUT_SHORT = "cut_short"  # the column that marks such runs
 NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
 _SETTING = re.compile(rf"(?:--?([A-Za-z][\w-]*) |([A-Za-z][\w-]*)=)({NUMBER})(?![\w.])")
 _START = 1 << 18
+_TIME_WHOLE_RUNS = ("hyperfine", "GNU time", "NPB")  # in seconds
 
 
 def benchmark_table(text: str, *, cut_short: bool) -> pd.DataFrame | None:
@@ -35,12 +36,15 @@ def benchmark_table(text: str, *, cut_short: bool) -> pd.DataFrame | None:
         notes.append(f"Left out: {plural(int(failed.sum()), 'run')} that failed.")
     metrics = [each.metric for each in benchmarks]
     time = "time" if "time" in metrics else metrics[0]
-    table.attrs = {"time": time, "settings": ["benchmark"], "notes": notes}
+    settings = [name for name in ("benchmark", "command") if name in table]
+    table.attrs = {"time": time, "settings": settings, "notes": notes}
+    table.attrs["in_seconds"] = found[0] in _TIME_WHOLE_RUNS
     return table
 
 
 def _rows(timed: Timed) -> Iterator[dict[str, Any]]:
     row = numbers_in_command(timed.command or "") | {**timed.settings, "benchmark": timed.name}
+    row |= {"command": timed.command} if timed.command else {}
     row |= {"peak_memory": timed.peak_memory} if timed.peak_memory else {}
     failed = {run for run, code in enumerate(timed.exit_codes) if code}
     for run, value in enumerate(timed.values):

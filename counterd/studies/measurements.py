@@ -70,6 +70,7 @@ def read_measurements(
     )
     settings = [name for table in tables for name in table.attrs.get("settings", ())]
     joined.attrs = {"time": tables[0].attrs.get("time"), "settings": list(dict.fromkeys(settings))}
+    joined.attrs["in_seconds"] = all(table.attrs.get("in_seconds") for table in tables)
     joined.attrs["spellings"] = tables[0].attrs.get("spellings", {})
     joined.attrs["notes"] = [note for table in tables for note in table.attrs.get("notes", ())]
     return joined

@@ -5,12 +5,12 @@ from typing import get_args
 
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.contention import Cause
-from counterd.classifiers.core.diagnosis import Diagnosis
+from counterd.classifiers.core.diagnosis import GUESS, Diagnosis
 from counterd.classifiers.core.evidence import Observation, TooShort, UnexplainedWait
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import Tally
 from counterd.collectors.stacks.names import readable
-from counterd.store.facts import SCOPE, SOURCE, TIMES
+from counterd.store.facts import SCOPE, SOURCE, SWITCHES, TIMES
 from counterd.store.queries.usage import has_cpu_wait
 from counterd.store.reader import Job
 from counterd.store.stacks import UNTIMED
@@ -82,6 +82,10 @@ def _without_accounting(job: Job, counters: Counters) -> Diagnosis:
     found = None
     if elapsed_s and user_s is not None and job.fact(SCOPE) != "system":
         found = limits.judge_totals(elapsed_s, user_s, system_s, counted)
+        if found and found.label == "idle" and user_s + system_s > _HARDLY_RUNS * elapsed_s:
+            # A job that is mostly taken off its CPU, and seldom leaves it, waits for one.
+            voluntary, forced = job.fact(SWITCHES) or (0, 0)
+            found = None if forced > voluntary else found.at_most(GUESS)
     reason = Observation.NO_TELLING_COUNTS if counters.counts else Observation.NOTHING_RECORDED
     if job.has(SOURCE) and not counters.counts:
         reason = Observation.ONLY_STACKS if job.has(UNTIMED) else Observation.ONLY_TIMES

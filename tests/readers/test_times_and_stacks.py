@@ -102,6 +102,35 @@ def test_gnu_time(tool, tmp_path, flags):
     assert len(counterd.read_measurements(tmp_path / "times")) == 1
 
 
+def gnu_time(command, elapsed_s, voluntary=1, forced=1):
+    return (
+        f'Command being timed: "{command}"\nUser time (seconds): 0.29\nSystem time (seconds): 0.00\n'
+        f"Elapsed (wall clock) time (h:mm:ss or m:ss): 0:{elapsed_s:05.2f}\n"
+        "Maximum resident set size (kbytes): 1932\n"
+        f"Voluntary context switches: {voluntary}\nInvoluntary context switches: {forced}\n"
+    )
+
+
+def test_a_job_that_others_kept_from_a_cpu_is_not_asleep(tmp_path):
+    (tmp_path / "a").write_text(gnu_time("a", 2.67, 2, 131) + gnu_time("b", 2.67, 131, 2))
+    starved, napping = counterd.classify_all(tmp_path / "a")
+    assert (starved.label, napping.label) == ("unknown", "idle") and napping.confidence < 0.6
+
+
+def test_pwcet_keeps_gnu_times_commands_apart_and_knows_their_unit(cli, tmp_path):
+    runs = [gnu_time(f"./a {n}", n + turn / 100) for n in (1, 9) for turn in range(20)]
+    (tmp_path / "both").write_text("".join(runs))
+    (tmp_path / "one").write_text("".join(runs[:20]))
+    assert len(json.loads(cli("pwcet", "both", "--json").stdout)["configurations"]) == 2
+    assert "slowest 1.19 s" in cli("pwcet", "one").stdout
+
+
+def test_an_npb_run_too_short_to_time_is_said_to_be(tmp_path):
+    (tmp_path / "a").write_text(format_output(Result("mg", "S", True, 0.0, 1.0, 1)))
+    with pytest.raises(CounterdError, match="larger class"):
+        counterd.classify(tmp_path / "a")
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_extra_p(tmp_path, encoding):
     (path := tmp_path / "a.txt").write_text(EXTRA_P, encoding=encoding, newline="\r\n")
@@ -154,7 +183,8 @@ def test_folded_stacks_give_lines_and_a_graph_and_come_back_unchanged(cli, tmp_p
     assert (verdict.hotspots[1].function, verdict.label) == ("dot", "unknown")
     cli("import", "in.txt", "-o", "job.db")
     cli("report", "job.db", "-o", "page.html")
-    assert "Flame graph" in (tmp_path / "page.html").read_text()
+    page = (tmp_path / "page.html").read_text()
+    assert "Flame graph" in page and "What was measured" not in page
     cli("export", "job.db", "-o", "out.folded")
     assert (tmp_path / "out.folded").read_text() == FOLDED
 
@@ -181,6 +211,7 @@ def test_beside_a_job_file_they_are_no_second_job(cli, tmp_path):
         (b"\xfd7zXZ\0", "xz"),
         (b'{"parameters": ["p"], "measurements": {}}', "Extra-P's JSON"),
         (b"#Entity   GRACT\n", "dcgmi"),
+        (b"\nreal\t0m2.384s\nuser\t0m0.317s\nsys\t0m0.000s\n", "a shell's `time`"),
     ],
 )
 @pytest.mark.parametrize("read", [counterd.classify, counterd.read_measurements])

@@ -23,6 +23,7 @@ def detect(text: str) -> tuple[str, Reader] | None:
 
 def _npb(text: str) -> Iterator[Timed]:
     starts = [heading.start() for heading in output.HEADING.finditer(text)]
+    is_timed = False
     for start, stop in zip(starts, [*starts[1:], len(text)], strict=True):
         try:
             run = output.read_output(text[start:stop])
@@ -33,6 +34,9 @@ def _npb(text: str) -> Iterator[Timed]:
         settings |= {name: count for name, count in counts.items() if count}
         times = [run.seconds] if run.seconds else []
         yield Timed(f"{run.kernel}.{run.size_class}", times, [int(not run.verified)], settings)
+        is_timed |= bool(times)
+    if not is_timed:
+        raise FormatError("NPB printed a time of 0.00 s; run a larger class")
 
 
 def add_jobs(text: str, tool: str, reader: Reader, jobs: ImportedJobs) -> None:
@@ -55,6 +59,8 @@ def add_jobs(text: str, tool: str, reader: Reader, jobs: ImportedJobs) -> None:
         writer = jobs.new(info, tool)
         if timed.cpu_s and all(0 <= each < MAX_SECONDS for each in timed.cpu_s):
             writer.set_fact(facts.TIMES, facts.CpuTimes(*timed.cpu_s))
+        if timed.switches:
+            writer.set_fact(facts.SWITCHES, facts.Switches(*timed.switches))
         if (runs := len(timed.values)) > 1:
             writer.set_fact(facts.RUNS, runs)
             writer.set_fact(facts.ELAPSED_ERROR_S, stdev(timed.values) / math.sqrt(runs))

@@ -83,7 +83,7 @@ def _of_accounting(fact: e.AccountingEvidence) -> str:
         case e.UnexplainedWait(running):
             return (
                 f"it ran for {percent(running)} of the time;"
-                " the file does not say what it waited for"
+                " the file does not say how long it slept, and how long it waited for a CPU"
             )
         case e.FaultRate(rate):
             return f"it takes {rate:,.0f} page faults a CPU second, as short-lived processes do"

@@ -67,11 +67,12 @@ def _split(table: pd.DataFrame, columns: Sequence[str], keys: list[str]) -> dict
     for column in chosen:
         numbers(table, column, missing=True)
     series, marks = {}, [name for name in (CUT_SHORT, DISTURBED) if name in table]
+    with_unit = {"time": "time_s"} if table.attrs.get("in_seconds") else {}
     for part in [table.iloc[rows] for rows in groups] or [table]:
         words = [_word(key, part[key].iloc[0]) for key in keys]
         for column in chosen:
             name = " ".join([*words, column] if len(chosen) > 1 else words)
-            series[name] = part[[column, *marks]]
+            series[name] = part[[column, *marks]].rename(columns=with_unit)
     return series
 
 
