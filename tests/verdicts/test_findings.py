@@ -146,6 +146,12 @@ def test_a_tight_loop_in_r_is_told_by_its_data_and_its_caller(depth, reach, ids)
     assert [each.id for each in findings_of(profile)] == ids
 
 
+def test_r_that_compares_fresh_vectors_does_not_copy_them():
+    moving = in_library("libR.so", "[libR.so]", seconds=4, instruction=Instruction(reach=GIB))
+    comparing = in_library("libR.so", "[libR.so]", seconds=6, instruction=Instruction("float"))
+    assert findings_of(job(moving, comparing, peak_memory=GIB)) == []
+
+
 @pytest.mark.parametrize(
     ("library", "variable"),
     [("libgomp.so.1", "OMP_"), ("libopenblas.so.0", "OPENBLAS_"), ("libzcompress.so", None)],

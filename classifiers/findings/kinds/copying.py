@@ -50,7 +50,9 @@ def _in_r(job: Profile) -> Found | None:
         routines[spot.calls.functions].append(spot)
     moving = [spot for spot in in_r if spot.calls.ends_in(_COPY)]
     busiest = max(routines.values(), key=job.share, default=[])
-    if job.share(s for s in busiest if _moves_fresh(job, s)) > _LEAST_FRESH * job.share(busiest):
+    fresh = job.share(spot for spot in busiest if _moves_fresh(job, spot))
+    computing = job.share(spot for spot in busiest if spot.instruction.kind == "float")
+    if fresh > max(2 * computing, _LEAST_FRESH * job.share(busiest)):
         moving = max(moving, busiest, key=job.share)
     found = found_in(job, moving, "R", least=_LEAST_IN_R)
     return found and found._replace(gain_at_most=gain(job, job.share(in_r)))
