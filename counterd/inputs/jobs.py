@@ -60,6 +60,7 @@ def read_each(
     named, report = as_paths(paths), skipped or _refuse
     files = list(find_files(named, report, leave_out=leave_out))
     has_found = False
+    why = ""  # a caller that collects the problems cannot show them after an error
     for done, file in enumerate(files):
         files_done(done, len(files))
         try:
@@ -67,14 +68,17 @@ def read_each(
         except (CounterdError, OSError) as error:
             if not skipped or (file.is_named and (needs_named or len(files) == 1)):
                 raise CounterdError(problem_with(file.path, error)) from error
-            skipped(problem_with(file.path, error))
+            skipped(problem := problem_with(file.path, error))
+            why = why or f"; {problem}"
         else:
             has_found |= bool(found)
             yield from found
     if len(named) == 1 and not has_found:
-        raise CounterdError(f"{named[0]} holds no readable job file and no other tool's output")
+        raise CounterdError(
+            f"{named[0]} holds no readable job file and no other tool's output{why}"
+        )
     if named and not has_found:
-        raise CounterdError("none of these files holds a job that can be read")
+        raise CounterdError(f"none of these files holds a job that can be read{why}")
 
 
 def find_files(

@@ -221,6 +221,14 @@ def test_a_known_format_that_is_not_read_is_named(tmp_path, head, name, read):
         read(tmp_path / "a")
 
 
+@pytest.mark.parametrize("named", [["a.db", "b.db"], ["."]])
+@pytest.mark.parametrize("command", ["classify", "cluster"])
+def test_the_cause_is_named_where_no_file_can_be_read(cli, tmp_path, command, named):
+    for name in ("a.db", "b.db"):
+        (tmp_path / name).write_bytes(b"SQLite format 3\0")
+    assert "a.db" in cli(command, *named, status=1).stderr
+
+
 @pytest.mark.parametrize("data", [FOLDED.encode(), b"PERFILE2\0\xff"])
 def test_stacks_are_not_taken_for_times(tmp_path, data):
     (tmp_path / "a").write_bytes(data)
