@@ -17,6 +17,7 @@ class Observation(Enum):
     ONLY_TIMES = auto()
     ONLY_STACKS = auto()
     CPU_TIME_MISSING = auto()
+    STARVED = auto()
     BLOCKED_ON_UNKNOWN = auto()
     HARDLY_ANY_CYCLES = auto()
     IPC_TELLS_NO_CAUSE = auto()

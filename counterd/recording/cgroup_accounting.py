@@ -20,6 +20,7 @@ from counterd.recording.cgroup_blocking import CgroupBlocking
 from counterd.recording.ended_waits import EndedWaits
 from counterd.recording.loop import Parts, Source, Tick
 from counterd.recording.spreading import Weights, append_spread
+from counterd.recording.starvation import Starvation
 from counterd.store.rows import MemorySizes, Usage
 from counterd.store.writer import JobWriter
 
@@ -118,6 +119,9 @@ class CgroupAccounting(Source):
         self._ended_waits, self._states = EndedWaits(), deque[State](maxlen=_REMEMBERED_LOOKS)
         self.slept = False  # in the last tick
         self._has_stopped = True  # notably, in the last tick
+        self._starvation = Starvation(
+            lambda: self._look() == "ready" and bool(cgroup.threads()), lambda: not cgroup.threads()
+        )
         self._blocking = CgroupBlocking(self._look, node)
         self._last_look: tuple[tuple[int, int] | None, State] = None, "ready"
 
@@ -169,7 +173,9 @@ class CgroupAccounting(Source):
             traffic = self._survey(tree or self._members.read(), tick)
         self.cpus_used, self.user_cpus = cpu_us / wall_us, (cpu_us - system_us) / wall_us
         self.slept = (
-            cpu_us + disk_us < _ASLEEP_SHARE * wall_us and wait_us < _NOTABLE_SHARE * wall_us
+            cpu_us + disk_us < _ASLEEP_SHARE * wall_us
+            and wait_us < _NOTABLE_SHARE * wall_us
+            and not self._starvation.goes_on
         )
         times = tick.number, cpu_us - system_us, system_us, wait_us, disk_us
         memory_kb, mapped_kb = self._memory(tick)
@@ -208,7 +214,8 @@ class CgroupAccounting(Source):
         self, wall_us: float, cpu_us: int, growth: _Growth, *, surveys: bool
     ) -> tuple[int, int]:
         """Time spent waiting for a CPU, and for pages."""
-        run_us, wait_us = growth.run_ns // 1000, growth.wait_ns // 1000
+        run_us = growth.run_ns // 1000
+        wait_us = self._starvation.wait_us(wall_us, cpu_us, growth.wait_ns // 1000)
         has_ended_threads = cpu_us - run_us > max(_NOTABLE_SHARE * cpu_us, _NOISE_US)
         if run_us > 2 * _NOISE_US and not has_ended_threads:
             self._ended_waits.learn(wall_us, run_us, wait_us)

@@ -24,6 +24,7 @@ from counterd.verdict.statements import Experiment, Gap, Unmeasured, UsualFor
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
 _HARDLY_RUNS = 0.02
 _OWN_DELAYS_S = 0.08  # on a busy node, in starting the job and in seeing it end
+_ERROR_OF_WAITS = 0.25  # the kernel books a wait for a CPU late, and forgets a thread's last one
 _FOR_IMPORTS = {
     Observation.IPC_TELLS_NO_CAUSE: Experiment.MORE_EVENTS,
     Observation.ONLY_TIMES: Experiment.RECORD_IT,
@@ -112,6 +113,8 @@ def _doubt_of_sleep(job: Job, time: limits.Time) -> Diagnosis | None:
         return Diagnosis("unknown", 0.0, "accounting", (UnexplainedWait(running),))
     if time.asleep < _OWN_DELAYS_S:
         return Diagnosis("unknown", 0.0, "accounting", (TooShort(time.own),))
+    if time.asleep < _ERROR_OF_WAITS * time.cpu_wait:
+        return Diagnosis("unknown", 0.0, "accounting", (Observation.STARVED,))
     return None
 
 

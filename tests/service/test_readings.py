@@ -1,7 +1,9 @@
 """What the daemon reads of a job adds up, however seldom it reads, and agrees with `run`."""
 
 import os
+import subprocess
 import sys
+import time
 from contextlib import closing
 from itertools import accumulate
 
@@ -14,6 +16,8 @@ from benchmarks.node_rig import until
 from counterd.collectors import cgroup
 from counterd.collectors.counters.groups import unpack
 from counterd.recording.spreading import Weights, append_spread
+from counterd.recording.starvation import Starvation
+from counterd.report.judging import judge
 from counterd.store.reader import read_jobs
 from counterd.store.rows import JobInfo, Usage
 from counterd.store.writer import Store
@@ -99,6 +103,41 @@ def test_on_a_crowded_cpu_a_process_that_ends_did_not_sleep(
     rig.remove("victim")
     (by_run,), by_daemon = read_jobs(tmp_path / "run.db"), record(rig, "victim")
     assert asleep_share(by_daemon) < max(0, asleep_share(by_run)) + margin
+
+
+@pytest.mark.parametrize(
+    ("ticks", "waits"),
+    [
+        ([(3, 990, "ready"), (0, 0, "ready"), (3, 1500, "ready"), (1, 0, "gone")], 3993),
+        ([(3, 990, "ready"), (0, 0, "ready"), (3, 1500, "asleep"), (1, 0, "gone")], 2490),
+        ([(0, 0, "ready"), (3, 1, "asleep"), (3, 1, "ready"), (3, 1, "ready"), (1, 0, "gone")], 3),
+        ([(0, 0, "gone")] * 3, 0),
+    ],
+    ids=["starved to the end", "then asleep", "met as it wakes", "between steps"],
+)
+def test_a_wait_that_has_not_ended_counts_once_and_none_is_invented(ticks, waits):
+    """Ticks of 1,000: the job's CPU time, what the kernel booked, and its state at the end."""
+    starvation, total, state = Starvation(lambda: state == "ready", lambda: state == "gone"), 0, ""
+    for cpu, booked, state in ticks:  # noqa: B007
+        total += starvation.wait_us(1000, cpu, booked)
+    assert total == pytest.approx(waits, abs=5)
+
+
+def test_a_starved_job_that_ends_did_not_sleep(make_rig):
+    """It gets a few milliseconds a tick, and version 1 has no pressure to tell of its waits."""
+    rig = make_rig(*VERSION_1).start('[sampling]\nmode = "off"')
+    pinned = "taskset", "-c", str(max(os.sched_getaffinity(0)))
+    with subprocess.Popen([*pinned, "timeout", "60", "sh", "-c", FOREVER]) as hog:
+        try:
+            job = rig.launch("starved", *pinned, "chrt", "--idle", "0", "sh", "-c", FOREVER)
+            until(lambda: "starved" in running(rig))
+            time.sleep(6)  # late in the tick from 4 to 7 s
+            job.kill()
+            job.communicate()
+        finally:
+            hog.terminate()
+    rig.remove("starved")
+    assert judge(record(rig, "starved")).time.asleep < 0.25
 
 
 def test_version_1_has_system_time_where_usage_sys_stays_0(tmp_path, monkeypatch):

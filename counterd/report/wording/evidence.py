@@ -19,6 +19,7 @@ _OBSERVATIONS = {
     Observation.CPU_TIME_MISSING: (
         "it used more CPU time than was accounted to it, as when nobody waits for its children"
     ),
+    Observation.STARVED: "it waited for a CPU so much that what else it did cannot be told",
     Observation.BLOCKED_ON_UNKNOWN: (
         "it was blocked in the kernel, as on a network file system; but the cause could not be"
         " seen, and may be a driver or a lock"
