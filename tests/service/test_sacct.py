@@ -66,6 +66,34 @@ def test_json_tells_the_same_as_text():
         assert verdict.peak_memory == text[key].peak_memory
 
 
+def test_the_json_of_slurm_24_keeps_a_requeued_attempt_and_its_idle_node(tmp_path):
+    job = {
+        "job_id": 3,
+        "derived_exit_code": {},
+        "state": {"current": ["PENDING", "REQUEUED"]},
+        "time": {"elapsed": 42},
+        "tres": {"allocated": [{"type": "node", "count": 2}]},
+        "steps": [
+            {"step": {"id": f"3.{name}", "name": name}, "nodes": {"count": count}}
+            for name, count in (("batch", 1), ("extern", 2))
+        ],
+    }
+    (tmp_path / "jobs.json").write_text(json.dumps({"jobs": [job]}))
+    request = counterd.classify(tmp_path / "jobs.json").request
+    assert (request.allocation.state, request.efficiency.nodes) == ("REQUEUED", 0.5)
+
+
+@pytest.mark.parametrize("extern", ["extern", "ex+"])
+def test_the_extern_step_touches_no_node(tmp_path, extern):
+    (job,) = judged(
+        tmp_path,
+        "12345678|COMPLETED|01:00:00|02:00:00|8|2||8G|04:00:00|",
+        "12345678.ba+|COMPLETED|01:00:00||4|1|1||04:00:00|1G",
+        f"12345678.{extern}|COMPLETED|01:00:00||8|2|2||00:00.001|1M",
+    )
+    assert job.request.next.nodes == 1
+
+
 @pytest.mark.parametrize("name", ["long.txt", "default.txt", "allocations.txt"])
 def test_what_the_columns_do_not_tell_is_missing(name):
     whole, found = by_id(SAVED / "all.txt"), by_id(SAVED / name)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from counterd.collectors.formats.result import FormatError
-from counterd.inputs.sacct.layouts import Cells
+from counterd.inputs.sacct.layouts import STEP_NAMES, Cells
 
 _JOBS_BEGIN = re.compile(r'"jobs"\s*:\s*\[')
 _BETWEEN = re.compile(r"[\s,]*")
@@ -58,6 +58,7 @@ def _rows(job: Any) -> Iterator[dict[str, str]]:
     task = _text(job, "array", "task_id") or _text(job, "array", "task")
     name = f"{array}_{task}" if array.strip("0") and task else raw_id
     steps = _list(job, "steps")
+    is_requeued = "REQUEUED" in _list(job, "state", "current")  # a flag, which follows PENDING
     # Before Slurm 23.02 a job's own total is zero.
     cpu_s = sum(map(_cpu_seconds, steps)) or _cpu_seconds(job)
     signal = _text(job, "exit_code", "signal", "id") or _text(
@@ -71,7 +72,7 @@ def _rows(job: Any) -> Iterator[dict[str, str]]:
         "user": _text(job, "user") or _text(job, "association", "user"),
         "account": _text(job, "account"),
         "partition": _text(job, "partition"),
-        "state": _text(job, "state", "current"),
+        "state": "REQUEUED" if is_requeued else _text(job, "state", "current"),
         "exitcode": f"{_text(job, 'exit_code', 'return_code') or 0}:{signal or 0}",
         "restarts": _text(job, "restart_cnt"),
         "start": _text(job, "time", "start"),
@@ -82,10 +83,10 @@ def _rows(job: Any) -> Iterator[dict[str, str]]:
         "totalcpu": f"0:{cpu_s}",
     }
     for step in steps:
-        is_batch = _text(step, "step", "name") in ("batch", "extern")
+        title = _text(step, "step", "name")
         largest = _resources(_list(step, "tres", "requested", "max"))
         yield {
-            "jobid": f"{name}.{'batch' if is_batch else 0}",
+            "jobid": f"{name}.{title if title in STEP_NAMES else 0}",
             "ntasks": _text(step, "tasks", "count"),
             "nnodes": _text(step, "nodes", "count"),
             "maxrss": f",{largest}".partition(",mem=")[2].partition(",")[0],

@@ -28,6 +28,7 @@ READ = (
     *("cputime", "cputimeraw", "maxrss", "tresusageintot"),
 )
 ONLY_OF_JOBS = ("partition", "user", "timelimit", "timelimitraw")  # a step leaves them empty
+STEP_NAMES = ("batch", "extern", "interactive")  # those that srun did not start
 # Headings that no other table has.
 _TELLING = re.compile(
     r"\b(JobIDRaw|AllocCPUS|NCPUS|ReqCPUS|NNodes|(Alloc|Req)TRES|ReqMem|TotalCPU|MaxRSS|Timelimit"

@@ -14,11 +14,10 @@ from counterd.base.errors import CounterdError
 from counterd.collectors.formats.result import FormatError
 from counterd.collectors.formats.source import Source, open_source
 from counterd.inputs.sacct import documents, layouts, resaved, values
-from counterd.inputs.sacct.layouts import ONLY_OF_JOBS, Cells
+from counterd.inputs.sacct.layouts import ONLY_OF_JOBS, STEP_NAMES, Cells
 from counterd.inputs.sacct.values import known, whole
 from counterd.store.allocation import FINAL_STATES, Accounted, Allocation
 
-_STEP_NAMES = ("batch", "extern", "interactive")  # those that srun did not start
 _OF_STEPS = ("jobid", "jobname", "ntasks", "nnodes", "maxrss", "tresusageintot", "avecpu")
 _WITHOUT_FIGURES = "no Elapsed, nor Start and End; save sacct's output again with --format={}"
 _SHORTEST_SAMPLED_S = 300  # AveCPU lacks what came after Slurm's last look, up to 30 s
@@ -235,11 +234,11 @@ class Accounting:
             if row < 0 or (step and job != self.ids[row] and not self.ids[row].endswith("+")):
                 self._stray_steps.append({key: [column[at]] for key, column in steps.items()})
                 continue
-            is_launched = step[:1].isdecimal() if step else title not in _STEP_NAMES
+            is_launched = step[:1].isdecimal() if step else title not in STEP_NAMES
             count = values.count(tasks) if tasks else nan if is_launched else 1.0
             if is_launched and count > 0 and not self.tasks[row] >= count:
                 self.tasks[row] = count
-            if step != "extern" and title != "extern":  # which is on every node
+            if step[:1] != "e" and title != "extern":  # it is on every node; its id may be cut
                 self.step_nodes[row] += values.count(nodes)
             of_task = values.size(largest) if largest else nan
             peak = values.size(values.resource(totals, "mem")) if totals else nan
@@ -322,7 +321,7 @@ def _find_steps(cells: Cells) -> list[bool]:
         marks = next((cells[name] for name in ONLY_OF_JOBS if name in cells), None)
         for row, name in enumerate(ids):
             if not name or name.endswith("+"):
-                found[row] |= not marks[row] if marks else names[row] in _STEP_NAMES
+                found[row] |= not marks[row] if marks else names[row] in STEP_NAMES
     return found
 
 
