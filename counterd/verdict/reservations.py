@@ -40,7 +40,8 @@ def _cpus(request: Request, thread_variable: str | None) -> Found | None:
         return None
     if wanted and wanted.nodes and asked.nodes:
         figures = {"needed": wanted.nodes, "reserved": asked.nodes}
-        return Found("nodes", 1 - wanted.nodes / asked.nodes, figures=figures)
+        form = "no-node" if used.nodes == 0 else "nodes"
+        return Found(form, 1 - wanted.nodes / asked.nodes, figures=figures)
     needed = cpus_needed(used.cpus if used.most_cpus is None else used.most_cpus)
     tasks = (wanted and wanted.tasks) or asked.tasks or asked.nodes or 1
     if wanted and wanted.cpus_per_task and (tasks == 1 or request.array_tasks):

@@ -109,11 +109,15 @@ def test_a_node_whose_work_was_missed_is_not_unused(archive):
     assert fleet(archive).unused_core_hours is None
 
 
-def test_an_idle_node_is_named_as_the_reason(archive):
-    for host, tick in (("a", (1.0, 0)), ("b", ASLEEP)):
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [((1.0, 0), ASLEEP, "worked on 1"), ((0, 0), (0, 0), "did nothing on any")],
+)
+def test_an_idle_node_is_named_as_the_reason(archive, first, second, words):
+    for host, tick in (("a", first), ("b", second)):
         recorded(archive, 7, [tick] * 10, host=host, nodes=2, tasks=2, cpus=2, cpus_per_node=1)
     (job,) = fleet(archive).worst_jobs
-    assert job.reason == "It worked on 1 of its 2 nodes." and "--nodes=1" in job.next_request
+    assert job.reason == f"It {words} of its 2 nodes." and "--nodes=1" in job.next_request
 
 
 def test_attempts_and_clusters_are_jobs_of_their_own(archive):
