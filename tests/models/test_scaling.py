@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from counterd.base.errors import CounterdError
 from counterd.inputs.expressions import Expression
 from counterd.inputs.tables.files import read_table
+from counterd.studies.runner.forks import Forks
 from counterd.studies.scaling.study import model
 
 DOUBLINGS = 2.0 ** np.arange(20)
@@ -105,6 +106,22 @@ def test_cache_cliffs_are_segmented():
 def test_a_cliff_among_few_points_is_not_passed_over(law):
     found = model(measured(law, 0.01, n=DOUBLINGS[:6]), "t", "n")
     assert any("cache cliff" in warning for warning in found.groups[0].warnings)
+
+
+@pytest.mark.parametrize("law", ["100/p + 3", "5 + p", "p^2 + 10"])
+@pytest.mark.parametrize("last", [8, 20, 35])
+def test_a_small_step_in_a_long_line_is_found(law, last):
+    table = measured(f"({law}) * (1 + 0.3*(p > {last}))", 0.02, p=np.arange(1.0, 41))
+    assert model(table, "t", "p").groups[0].breaks == [("p", last, last + 1)]
+
+
+def test_groups_fitted_side_by_side_are_as_fitted_in_turn():
+    table = pd.concat(
+        measured("8/p + 1", 0.03, seed=n, p=DOUBLINGS[:5]).assign(app=f"a{n}") for n in range(12)
+    )
+    alone, forked = (model(table, "t", "p", by="app", executor=each) for each in (None, Forks()))
+    assert (alone.models, alone.groups) == (forked.models, forked.groups)
+    assert alone.predict({"p": [64], "app": ["a11"]}) == forked.predict({"p": [64], "app": ["a11"]})
 
 
 def test_noise_is_not_taken_for_a_cliff():

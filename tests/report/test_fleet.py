@@ -14,11 +14,11 @@ from counterd.store.reader import read_jobs
 from counterd.store.service import Overlap, Part
 from counterd.studies.fleet import index as index_module
 from counterd.studies.fleet import pairs, walk
-from counterd.studies.fleet.forks import Forks
 from counterd.studies.fleet.period import Period
 from counterd.studies.fleet.summary import fleet
 from counterd.studies.fleet.view import fleet_text
 from counterd.studies.runner.executor import Executor
+from counterd.studies.runner.forks import Forks
 from tests.report.stories import ALONE, ASLEEP, CROWDED, HOUR, tell, write
 
 approx = pytest.approx

@@ -167,7 +167,7 @@ def culprits(paths: Sequence[Path], as_json: bool) -> None:
     """
     from counterd.studies.fleet.culprits import find_culprits
     from counterd.studies.fleet.culprits_view import culprits_text
-    from counterd.studies.fleet.forks import Forks
+    from counterd.studies.runner.forks import Forks
 
     slowed = find_culprits(paths, Forks(), warn)
     if as_json:

@@ -49,6 +49,7 @@ def command(
 
     from counterd.inputs.tables.files import read_table
     from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
+    from counterd.studies.runner.forks import Forks
     from counterd.studies.scaling import view
     from counterd.studies.scaling.study import model
 
@@ -61,7 +62,16 @@ def command(
     if not (y := y or table.attrs.get("time")):
         raise CounterdError(f"name what was measured with --y: {', '.join(table.columns[:40])}")
     table = without_disturbed(table)
-    found = model(table, y, x, by=by, terms=terms, only_terms=only_terms, models_only=models_only)
+    found = model(
+        table,
+        y,
+        x,
+        by=by,
+        terms=terms,
+        only_terms=only_terms,
+        models_only=models_only,
+        executor=Forks(),
+    )
     if list(points.columns) == ["value"] and len(found.x) == 1:  # a bare list of values
         points.columns = pd.Index(found.x)
     predictions = found.predict(points) if len(points) else []

@@ -69,10 +69,10 @@ def command(
     """
     from counterd.cli.progress import progress
     from counterd.report.write import check_page, default_page
-    from counterd.studies.fleet.forks import Forks
     from counterd.studies.fleet.period import Period
     from counterd.studies.fleet.summary import fleet
     from counterd.studies.fleet.view import fleet_page, fleet_text
+    from counterd.studies.runner.forks import Forks
 
     page = check_page(output, paths) if output else None
     Period.between(since, until)  # refused before any worker starts

@@ -1,14 +1,15 @@
 """Generate the candidate models of one smooth stretch of a series."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
 from itertools import combinations, product
 
 import numpy as np
 
 from counterd.studies.scaling.points import Points
 from counterd.studies.scaling.subsets import Candidate, Regression, aicc
-from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, quote, shapes_for
+from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, design, quote, shapes_for
 
 WIDTH = 48
 MOST_TERMS = 6
@@ -17,6 +18,7 @@ SEARCH_POINTS = 1500
 SIGNED_GAIN = 9  # a third of the error
 POINTS_TO_RULE_OUT_SLOPE = 7
 DECISIVE = 10  # a difference in AICc that leaves the loser essentially no support
+_POINTS_TO_SEE_A_PATTERN, _NOTABLE_GAIN = 24, 8  # the second is in AICc
 _LEVELS_FOR_EXPONENTIAL, _EXPONENTIAL_RISE = 4, 4
 _EXPONENTIAL_GAIN = 2  # in squared error, over a power law
 _LARGEST_EXPONENT = 200  # of e, so that squares stay finite
@@ -35,7 +37,9 @@ def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
     points = points.at_most(SEARCH_POINTS)
     # Models with negative coefficients extrapolate badly, so they must fit much better to count.
     costs = _search(points, own, signed=False) if points.y.min() >= 0 else []
-    spare = len(points) - 3
+    if costs and leaves_only_noise(costs[0], points):
+        return costs
+    spare, score = len(points) - 3, _scorer(points, own)
     largest = (
         min(len(costs[0].terms) + 2, spare, 2 * len(points.columns) + 1) if costs else MOST_TERMS
     )
@@ -43,10 +47,27 @@ def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
     if costs and not (
         signed
         and signed[0].rss * SIGNED_GAIN < costs[0].rss
-        and _score(signed[0], points, own) + DECISIVE < _score(costs[0], points, own)
+        and score(signed[0]) + DECISIVE < score(costs[0])
     ):
         return costs
     return signed or [Candidate((CONSTANT,), 1e-300)]
+
+
+def leaves_only_noise(candidate: Candidate, points: Points) -> bool:
+    """Whether its errors show neither a curve nor a step, so that no search could gain much."""
+    if len(points.columns) > 1 or len(points) < _POINTS_TO_SEE_A_PATTERN:
+        return False
+    basis = np.linalg.qr(design(candidate.terms, points.columns) / points.unit[:, None])[0]
+    y = points.y / points.unit
+    errors = y - basis @ (basis.T @ y)
+    notable = -math.expm1(-_NOTABLE_GAIN / len(points)) * (errors @ errors)
+    if errors[1:] @ errors[:-1] > notable / 2:
+        return False
+    for step in (y - errors, 1 / points.unit):  # by a factor or by an amount, after each point
+        left = np.cumsum(step**2) - (np.cumsum(basis * step[:, None], axis=0) ** 2).sum(axis=1)
+        if (np.cumsum(step * errors) ** 2 > notable * left)[:-1].any():
+            return False
+    return True
 
 
 def with_overheads(points: Points, terms: tuple[Term, ...]) -> list[tuple[Term, ...]]:
@@ -97,39 +118,45 @@ def toll(terms: Sequence[Term], points: int, variables: int, own: Sequence[Term]
 
 
 def _picked(terms: Sequence[Term], own: Sequence[Term]) -> int:
-    return len(terms) - sum(map(terms.count, {CONSTANT, *own}))
+    return len([term for term in terms if term != CONSTANT and term not in own])
 
 
-def _score(candidate: Candidate, points: Points, own: Sequence[Term]) -> float:
-    terms, rss = candidate
-    return aicc(rss, len(points), len(terms)) + toll(terms, len(points), len(points.columns), own)
+def _scorer(points: Points, own: Sequence[Term]) -> Callable[[Candidate], float]:
+    """AICc with the toll. All but the error is alike for most candidates."""
+    count, rest = len(points), dict[tuple[int, int], float]()
+
+    def score(candidate: Candidate) -> float:
+        terms, rss = candidate
+        if (key := (len(terms), _picked(terms, own))) not in rest:
+            rest[key] = aicc(1, count, len(terms)) + toll(terms, count, len(points.columns), own)
+        return count * math.log(rss) + rest[key]
+
+    return score
 
 
 def _search(
     points: Points, own: Sequence[Term], signed: bool, largest: int = MOST_TERMS
 ) -> list[Candidate]:
-    shapes = [
-        [Factor(), *shapes_for(name, values), *exponentials(points, name)]
+    shapes = tuple(
+        (Factor(), *shapes_for(name, values), *exponentials(points, name))
         for name, values in points.levels.items()
-    ]
+    )
     sizes = [len(options) for options in shapes]
     allowed = max(len(points) - 3, min(len(points) - 2, 2))
     largest = max(1, min(allowed, largest, MOST_TERMS, 2 * len(sizes) + 2))
 
-    def term(choice: Choice) -> Term:
-        return Term(tuple(shapes[v][shape] for v, shape in enumerate(choice) if shape))
-
+    score = _scorer(points, own)
     complete = math.prod(sizes) <= MOST_LISTED
     seeds = set(product(*map(range, sizes))) if complete else _seeds(sizes)
     choices, kept, best = seeds, list[Candidate](), math.inf
     while True:
-        listed = {term(one): one for one in sorted(choices, key=lambda one: (sum(one), one))}
+        listed = _listed(shapes, frozenset(choices))
         terms = list(dict.fromkeys([CONSTANT, *own, *listed]))
         found = Regression(points, terms).best(largest, WIDTH, signed=signed)
-        found.sort(key=lambda one: _score(one, points, own))
-        if not found or _score(found[0], points, own) > best - 1:
+        found.sort(key=score)
+        if not found or score(found[0]) > best - 1:
             return kept
-        best, most = _score(found[0], points, own), _picked(found[0].terms, own)
+        best, most = score(found[0]), _picked(found[0].terms, own)
         if len(points) < POINTS_TO_RULE_OUT_SLOPE:
             most = max(most, 1)
         kept = [one for one in found if _picked(one.terms, own) <= most]
@@ -139,6 +166,17 @@ def _search(
         larger = next((one.terms for one in found if len(one.terms) > len(found[0].terms)), ())
         leaders = [listed[t] for t in {*found[0].terms, *larger} if t in listed]
         choices = seeds.union(*(_neighbours(leader, sizes) for leader in leaders))
+
+
+@lru_cache(maxsize=8)  # the groups of a table mostly have the same shapes
+def _listed(
+    shapes: tuple[tuple[Factor, ...], ...], choices: frozenset[Choice]
+) -> dict[Term, Choice]:
+    """The simplest first."""
+    return {
+        Term(tuple(shapes[v][shape] for v, shape in enumerate(one) if shape)): one
+        for one in sorted(choices, key=lambda one: (sum(one), one))
+    }
 
 
 def _neighbours(choice: Choice, sizes: Sequence[int]) -> set[Choice]:

@@ -43,6 +43,8 @@ class _Segment:
 
     @cached_property
     def split(self) -> "tuple[Break, _Segment, _Segment] | None":
+        if search.leaves_only_noise(self.candidates[0], self.points):
+            return None
         place = _best_break(self.points, self.candidates, self.own)
         if place is None:
             return None

@@ -1,11 +1,14 @@
 """`model`: from a table to ranked performance models, advice and predictions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from counterd.base.errors import CounterdError
 from counterd.base.words import plural
@@ -14,12 +17,14 @@ from counterd.inputs.tables.columns import find_column, locate, numbers
 from counterd.inputs.tables.files import as_table
 from counterd.studies.benchmark_tables import CUT_SHORT
 from counterd.studies.measurements import marked
+from counterd.studies.runner.executor import Executor
 from counterd.studies.scaling import unfinished, view
 from counterd.studies.scaling.fitted import (
     FEWEST_POINTS,
     FittedModels,
     Model,
     Series,
+    Summary,
     column_name,
     rows_by_group,
 )
@@ -35,6 +40,7 @@ MOST_POINTS = 20_000
 MOST_GROUPS = 1000
 LARGEST = 1e100  # so that squares stay finite
 _LARGEST_TERM = 1e150
+_GROUPS_IN_A_TASK = 10
 POINTS_PER_VARIABLE = 5  # with fewer, a search among shapes would only fit the noise
 
 
@@ -58,6 +64,7 @@ def model(
     terms: str | Sequence[str] = (),
     only_terms: bool = False,
     models_only: bool = False,
+    executor: Executor | None = None,
 ) -> Scaling:
     """Find formulas for the column `y` in the columns `x`, and rank them by AICc.
 
@@ -66,6 +73,7 @@ def model(
     `terms` join the generated ones; with `only_terms` they replace them, and the candidates are
     a constant plus each subset of `terms` (or of `x`). `models_only` stops predictions from being
     corrected by the measurements. A column `cut_short` marks values that are only lower limits.
+    An `executor` fits many groups side by side.
 
     >>> found = model({"p": [1, 2, 4, 8, 16], "t": [65, 33, 17, 9, 5]}, "t", "p")
     >>> found.models[0].formula
@@ -104,7 +112,7 @@ def model(
             "model part of the table, or make it a variable"
         )
     own = _own_terms(terms, columns, table)
-    models, summaries, series = list[Model](), [], {}
+    to_fit: list[_Group] = []
     is_cut = marked(table, CUT_SHORT)
     for group, all_rows in groups.items():
         rows, notes = _without_early_failures(columns, response, is_cut, all_rows)
@@ -127,17 +135,38 @@ def model(
                 "Only straight lines were tried: curves need "
                 f"{POINTS_PER_VARIABLE * len(x)} points for {len(x)} variables."
             )
-        one = series[group] = Series(
-            points.at_most(MOST_POINTS), listed, only_terms or sparse, models_only
-        )
-        models += one.models(group)
-        summaries.append(one.summary(group, len(rows), notes))
-    if not series:
+        points = points.at_most(MOST_POINTS)
+        to_fit.append(_Group(group, points, listed, only_terms or sparse, len(rows), notes))
+    if not to_fit:
         raise CounterdError(
             f"a model needs {y} at {FEWEST_POINTS} or more different values of {', '.join(x)}"
             f"{' in one group' if by else ''}; measure more of them"
         )
+    chunks = [to_fit[n : n + _GROUPS_IN_A_TASK] for n in range(0, len(to_fit), _GROUPS_IN_A_TASK)]
+    models, summaries, series = list[Model](), [], {}
+    with threadpool_limits(1):  # the matrices are small, and each fork would start its own
+        fitted = (executor or Executor()).map(partial(_fit, models_only=models_only), chunks)
+        for one, summary in chain.from_iterable(fitted):
+            series[summary.group] = one
+            models += one.models(summary.group)
+            summaries.append(summary)
     return Scaling(y, x, by, models, summaries, skipped, series)
+
+
+class _Group(NamedTuple):
+    name: str | None
+    points: Points
+    own: list[Term]
+    is_plain: bool
+    rows: int
+    notes: list[str]
+
+
+def _fit(groups: Sequence[_Group], *, models_only: bool) -> list[tuple[Series, Summary]]:
+    return [
+        (one := Series(points, own, is_plain, models_only), one.summary(name, rows, notes))
+        for name, points, own, is_plain, rows, notes in groups
+    ]
 
 
 def _rows_of(columns: Columns, rows: NDArray[np.intp]) -> Columns:

@@ -1,4 +1,4 @@
-"""Reading an archive on a few of this machine's CPUs, without Dask."""
+"""Working on a few of this machine's CPUs, without Dask."""
 
 import gc
 import os
