@@ -200,7 +200,7 @@ class JobWriter:
 
 def storable(text: str) -> str:
     """Linux names are bytes; SQLite takes only valid Unicode."""
-    return os.fsencode(text).decode(errors="backslashreplace")
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _save_info(connection: Connection, job_id: int | None, info: JobInfo) -> int:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -248,3 +249,11 @@ def test_what_a_failed_node_never_reported_is_not_unused(tmp_path):
 def test_the_title_tells_why_slurm_stopped_a_job(tmp_path, state):
     (job,) = judged(tmp_path, f"9|{state}|01:00:00|02:00:00|1|1||8G|01:00:00|")
     assert title(job).endswith(state.lower())
+
+
+def test_a_name_that_the_locale_cannot_spell_is_read(tmp_path, cli):
+    judged(tmp_path, "9|COMPLETED|01:00:00|1|Zoë", header="JobID|State|Elapsed|NCPUS|JobName")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "1 CPU" in cli("classify", "sacct.txt", env=os.environ | ascii_only).stdout
+    done = cli("classify", "--json", "sacct.txt", env=os.environ | ascii_only)
+    assert json.loads(done.stdout)["jobs"][0]["name"] == "Zoë"
