@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+import venv
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -156,6 +157,22 @@ def test_a_changed_module_of_a_script_is_a_new_build(tmp_path, changed):
     before = builds.stamp_of("main.py", str(tmp_path))
     (tmp_path / changed).write_text(sources[changed] + "\n# changed")
     assert (builds.stamp_of("main.py", str(tmp_path)) == before) == (changed == "unused.py")
+
+
+@pytest.mark.parametrize("program", ["python", "solver"])
+def test_a_package_installed_anew_is_a_new_build(tmp_path, program):
+    venv.create(tmp_path, symlinks=True)
+    (tmp_path / "bin/solver").write_text("import solver")
+    (packages,) = tmp_path.glob("lib/python*/site-packages")
+
+    def digest_with(record, time):
+        (packages / "solver-1.0.dist-info").mkdir(exist_ok=True)
+        (packages / "solver-1.0.dist-info/RECORD").write_text(record)
+        os.utime(packages, (time, time))
+        return builds.stamp_of(str(tmp_path / "bin" / program)).digest
+
+    first = digest_with("solver.py,sha256=a,9", 1)
+    assert digest_with("solver.py,sha256=b,9", 2) != first == digest_with("solver.py,sha256=a,9", 3)
 
 
 def test_a_rebuilt_library_is_a_new_build(tmp_path):

@@ -1,7 +1,8 @@
 """Which build of a program a run measured, so that a rebuilt program is measured anew.
 
 A build is the content of the files that a command names, of the programs that it finds on PATH,
-of their shared libraries outside the system's folders, and of a Python script's own modules.
+of their shared libraries outside the system's folders, of a Python script's own modules, and of
+the packages in a program's environment.
 """
 
 import functools
@@ -13,6 +14,7 @@ import shutil
 import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from counterd.base.outputs import words_in
@@ -26,6 +28,7 @@ Stamps = Mapping[str, FileStamp]
 _LARGEST_READ = 64 << 20  # a larger file is known by its size and its time
 _DIGEST_DIGITS = 16
 _SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
+_PACKAGE_FOLDERS = ("lib/python3*/*-packages", "local/lib/python3*/*-packages", "conda-meta")
 _KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
 _LIBRARY = re.compile(r"=> (/.*) \(0x")
 # A rebuild can fall within one run. A file that several runs wrote is their output.
@@ -87,9 +90,11 @@ def stamp_of(name: str, folder: str | None = None) -> FileStamp | None:
     try:
         versions = [_version(path)]
         versions += map(_version, _libraries(*versions[0]))
-        digest = hashlib.sha256(b"".join(_content(*one) for one in versions)).hexdigest()
+        contents = [_content(*one) for one in versions]
+        contents += (_packages(*_version(folder)) for folder in _package_folders(Path(path)))
     except OSError:
         return None
+    digest = hashlib.sha256(b"".join(contents)).hexdigest()
     return FileStamp(digest[:_DIGEST_DIGITS], max(changed for *_, changed in versions) / 1e9)
 
 
@@ -99,6 +104,26 @@ def _names(run: Run) -> set[str]:
     commands = [one for one in (run.command, run.beside) if list(one[: len(own)]) != own]
     words = words_in([*(str(word) for one in commands for word in one), *run.env.values()])
     return words - {""}
+
+
+def _package_folders(program: Path) -> list[str]:
+    """Those of a Python, or of the environment whose `bin` holds the program."""
+    prefix = program.absolute().parent.parent
+    is_environment = any((prefix / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+    if program.parent.name != "bin" or not (is_environment or program.name.startswith("python")):
+        return []
+    return sorted(str(folder) for pattern in _PACKAGE_FOLDERS for folder in prefix.glob(pattern))
+
+
+@functools.lru_cache(maxsize=64)
+def _packages(folder: str, _size: int, _modified_ns: int) -> bytes:
+    """Installing changes the folder's time. A RECORD holds the hash of each file of a package."""
+    digest = hashlib.sha256()
+    for package in sorted(Path(folder).glob("*-*")):  # only these have a version in their name
+        digest.update(os.fsencode(package.name))
+        with suppress(OSError):
+            digest.update((package / "RECORD").read_bytes())
+    return digest.digest()
 
 
 def _version(path: str) -> tuple[str, int, int]:
