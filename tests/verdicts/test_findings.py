@@ -224,6 +224,14 @@ def test_system_calls_of_a_tiny_job_are_not_huge_pages(peak, ids):
     assert [each.id for each in findings_of(timed(asking, system_cpu_s=0.6, faults=2000))] == ids
 
 
+@pytest.mark.parametrize(("processes", "ids"), [(1, ["allocation"]), (5, [])])
+def test_processes_that_each_touch_shared_pages_do_not_allocate_again(processes, ids):
+    touching = job(spot(10, 1), spot(10, 0.6, state="kernel"), peak_memory=512 << 20)
+    touching = timed(touching, system_cpu_s=0.6, faults=5 * (512 << 8))
+    found = findings_of(touching._replace(thread_seconds=[[0.3]] * processes))
+    assert [each.id for each in found] == ids
+
+
 @pytest.mark.parametrize(("first", "ids"), [(2000, []), (500, ["allocation"])])
 def test_the_faults_of_the_start_explain_no_later_system_calls(first, ids):
     asking = job(spot(10, 1), spot(10, 0.6, state="kernel"), peak_memory=64 << 20)

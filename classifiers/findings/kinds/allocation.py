@@ -28,7 +28,8 @@ def find(job: Profile) -> Found | None:
 
 def _faults_again(job: Profile) -> bool:
     time, peak = job.time, job.peak_memory or math.inf
-    if time.faults * PAGE_BYTES > _AGAIN * peak:
+    others = len(job.thread_seconds[1:])  # each process faults a shared page in once
+    if time.faults * PAGE_BYTES > (_AGAIN + others) * peak:
         return is_most(time.faults * _MOST_FAULT_S, time.system_cpu_s)
     is_quiet = job.io_calls + job.switches < _FEW_CALLS_PER_S * time.own and job.moved_bytes < peak
     # The faults of its start explain no later time in the kernel.
