@@ -5,7 +5,7 @@ import mmap
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -53,6 +53,7 @@ _TOP = struct.Struct(f"={_STACK_WORDS}Q")
 _BESIDE_THE_STACK = 512  # bytes of a sample, at most
 _MMAP = struct.Struct("=8xI4xQQQ")
 _TASK = struct.Struct("=8xIII")
+_EXIT_BYTES = 48
 _WORD = struct.Struct("=Q")
 
 
@@ -166,6 +167,13 @@ class Timer:
         records = [r for _, ring in self._rings.values() for r in self._parse(self._take(ring))]
         records.sort(key=attrgetter("time_ns"))
         return records
+
+    def saw_end_of(self, pid: int) -> bool:
+        """Lately, drained or not. It changes nothing, so any thread may ask."""
+        start = _HEADER.pack(_RECORD_EXIT, 0, _EXIT_BYTES) + struct.pack("=I", pid)
+        with suppress(ValueError):  # it was closed meanwhile
+            return any(ring.find(start, mmap.PAGESIZE) > 0 for _, ring in [*self._rings.values()])
+        return False
 
     def use_slowest(self, count: int) -> None:
         """Switch that many of the rates on, and the others off."""

@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
@@ -13,6 +14,7 @@ from counterd.store.run_file import RunFile
 from counterd.store.writer import Store
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_MOST_SCRIPTS, _LARGEST_SCRIPT = 8, 1 << 20
 
 
 def open_output(
@@ -55,6 +57,14 @@ def _make_folder(path: Path, names: type[OptionNames]) -> None:
         raise CounterdError(problem) from error
 
 
+def _scripts(command: Sequence[str]) -> Iterator[str]:
+    """The text of the small files that it begins with, which may name files that it will make."""
+    for path in map(Path, command[:_MOST_SCRIPTS]):
+        with suppress(OSError):
+            if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
+                yield path.read_text(encoding="latin-1")
+
+
 def _claim(
     output: Path | None,
     stem: str,
@@ -65,11 +75,9 @@ def _claim(
 ) -> RunFile | None:
     """A file named `output`, or a free name in that folder. None: the disk is full."""
     try:
-        if output is None:
-            folder = Path() if os.access(".", os.W_OK) else temporary_folder()
-            return RunFile(touch_free_name(folder, stem, unless_in=command))
-        if output.is_dir():
-            return RunFile(touch_free_name(output, stem, unless_in=command))
+        if output is None or output.is_dir():
+            folder = output or (Path() if os.access(".", os.W_OK) else temporary_folder())
+            return RunFile(touch_free_name(folder, stem, unless_in=[*command, *_scripts(command)]))
         return RunFile.create(output, overwrite=overwrite)
     except FileExistsError as error:
         raise CounterdError(

@@ -47,6 +47,9 @@ class SampleSource(Source):
     def has_met_python(self) -> bool:
         return self._profiler is not None and self._profiler.stacks.has_met_python
 
+    def saw_end_of(self, pid: int) -> bool:
+        return (timer := self.timer) is not None and timer.saw_end_of(pid)
+
     def starts_in(self, seconds: float) -> int | None:
         """Of processes, at the rate that inherited timers have seen."""
         return round(self._starts * max(1.0, seconds / self._seeing_s)) if self._seeing_s else None

@@ -19,6 +19,7 @@ from counterd.recording.launch import HeldJob, Launcher
 from counterd.recording.loop import Recording, Warn, growing_interval, sample
 from counterd.recording.options import Options
 from counterd.recording.own_limits import has_cpu_time_left, lift_limits
+from counterd.recording.samples import SampleSource
 from counterd.recording.subjects import ProcessSubject, open_sources, source_modules
 from counterd.store.facts import SWITCHES
 from counterd.store.rows import JobInfo, ending_of
@@ -73,6 +74,8 @@ def record_command(
         collected=job.collected,
     )
     session = _Session(subject)
+    if sampling := session.recording.find(SampleSource):
+        job.relay.was_of_job = sampling.saw_end_of
     job.await_gate()
     subject.tree.read()  # what the child has used so far is ours
     session.start()

@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -41,6 +42,7 @@ class Relay:
     def __init__(self, job: int) -> None:
         self.witness = Witness()
         self.was_signalled = False
+        self.was_of_job: Callable[[int], bool] = lambda _: False  # of a process that has gone
         self._job, self._parent = job, os.getppid()
         self._held: list[_Received] = []
 
@@ -57,7 +59,9 @@ class Relay:
         )
         if is_our_limit or is_repeated or info.si_pid == os.getpid():
             return
-        is_from_job = info.si_code <= _SI_USER and _is_below_us(info.si_pid)
+        is_from_job = info.si_code <= _SI_USER and (
+            _is_below_us(info.si_pid) or self.was_of_job(info.si_pid)
+        )
         self.was_signalled |= not is_from_job and number not in _ROUTINE
         # Only kill(2) is used for rounds, and only a job that handles a signal can count copies.
         waits = info.si_code == _SI_USER and (is_from_job or _handles(self._job, number))

@@ -127,6 +127,17 @@ def test_the_job_may_write_to_the_records_name(both, write):
     assert counterd.classify(both(script, ["mine", "status 0"]) / "job-2.db").finished
 
 
+@pytest.mark.usefixtures("perf_events")
+def test_a_signal_for_the_parent_from_a_sender_that_ends_at_once(both):
+    script = "trap 'echo told' USR1; JOB sh -c '/bin/kill -USR1 $PPID; sleep 0.2; echo alive'"
+    both(script, ["alive", "told", "status 0"])
+
+
+def test_a_name_in_the_script_is_left_to_it(both):
+    script = "echo 'ls job.db 2>/dev/null || echo free' > script; JOB sh script"
+    assert counterd.classify(both(script, ["free", "status 0"]) / "job-2.db").finished
+
+
 def test_a_name_in_the_command_is_left_to_it(both):
     both("JOB mkdir job.db", ["status 0"])
 
