@@ -21,6 +21,7 @@ from counterd.verdict.timeline import Window
 State = Literal["user", "kernel", "waiting"]
 
 _FULL_POOL, _FEWEST_AT_CALLS = 16, 3
+_SCANT_POOL = 0.5  # of a full one
 _LOOKS_BESIDE_SAMPLES = 64  # the kernel's part is their difference, and so needs more
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
 _MANY_PAGES_BYTES = 1 << 17
@@ -82,7 +83,7 @@ def _groups(
         if fullness >= 1:
             groups.append(group)
             group, samples, looks, system_s, user_s, fullness = [], 0, 0, 0.0, 0.0, 0.0
-    if groups and fullness < 1 / 2:
+    if groups and fullness < _SCANT_POOL:
         groups[-1] += group
     elif samples or looks:
         groups.append(group)
