@@ -107,7 +107,9 @@ class PacedSampleSource(SampleSource):
         self._sampled_at = now if had_samples else self._sampled_at
         is_wanted = now < self._hasty_until
         polls_in_vain = due_s < _QUIET_POLL_S < now - self._sampled_at
-        if self.timer and (polls_in_vain or (is_wanted and self._account.is_well_off)):
+        if self.timer and (
+            polls_in_vain or (is_wanted and self.may_hurry and self._account.is_well_off)
+        ):
             self._doorbell.listen(self, self.timer.descriptors)
             return max(due_s, _QUIET_POLL_S) if polls_in_vain else due_s
         self._doorbell.listen(self, ())

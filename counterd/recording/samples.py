@@ -35,6 +35,7 @@ class SampleSource(Source):
         self.latest_threads = Counter[tuple[tuple[int, int], str]]()
         self._starts, self._seeing_s, self._drained_at = 0, 0.0, 0.0
         self.changes = 0  # of the job's processes and of the code that they have mapped
+        self.may_hurry = True  # and so stop the job at each sample, if they share a CPU
         self.reader = CodeReader()
         self._profiler: Profiler | None = None
         self.timer: Timer | None = None

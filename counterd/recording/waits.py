@@ -5,6 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from counterd.collectors import processes
+from counterd.collectors.python.clock_lines import only_reads_cpu_clock
+from counterd.collectors.python.codes import PythonFrame
 from counterd.collectors.stacks.looks import Sleeper
 from counterd.collectors.stacks.reader import Stack
 from counterd.recording.stacks import StackLog
@@ -19,8 +21,14 @@ _MOST_TARGETS, _MOST_THREADS = 100, 1000
 
 
 class LookLog:
-    def __init__(self, next_number: Callable[[], int], *, counts_transfers: bool = True) -> None:
-        self._counts_transfers = counts_transfers
+    def __init__(
+        self,
+        next_number: Callable[[], int],
+        *,
+        counts_transfers: bool = True,
+        has_timer: bool = False,
+    ) -> None:
+        self._counts_transfers, self._has_timer = counts_transfers, has_timer
         self._next_number, self._stacks = next_number, StackLog(next_number)
         self._counts = Counter[tuple[int, int]]()
         self._waits: dict[tuple[object, ...], WaitRow] = {}
@@ -29,6 +37,9 @@ class LookLog:
 
     def add(self, seen: Sleeper | Stack) -> None:
         stack, wait = (seen.stack, self._number(seen)) if isinstance(seen, Sleeper) else (seen, 0)
+        leaf = stack.frames[-1] if self._has_timer and not wait else None
+        if isinstance(leaf, PythonFrame) and only_reads_cpu_clock(leaf):
+            stack = stack._replace(frames=(*stack.frames, None))  # it needs the samples' support
         if self._stacks.has_room():
             self._counts[self._stacks.number(stack), wait] += 1
 

@@ -14,13 +14,14 @@ from counterd.classifiers.core.runtimes import serves_any_code
 from counterd.classifiers.core.tally import Hit
 from counterd.store.queries.stacks import StackStep, stacks_by_step
 from counterd.store.reader import Job
-from counterd.verdict.call_tree import CallTree, Frame
+from counterd.verdict.call_tree import CUT, CallTree, Frame
 from counterd.verdict.parts import Phase
 from counterd.verdict.timeline import Window
 
 State = Literal["user", "kernel", "waiting"]
 
 _FULL_POOL, _FEWEST_AT_CALLS = 16, 3
+_OFTEN_AT_A_CALL = 0.1  # of the samples
 _SCANT_POOL = 0.5  # of a full one
 _LOOKS_BESIDE_SAMPLES = 64  # the kernel's part is their difference, and so needs more
 _FAULT_S = 2.5e-6  # at most, in a virtual machine
@@ -103,14 +104,16 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
         return
     # Beside much time in the kernel, accounting's coarse steps may show none in user code.
     yield from (in_user := list(_divide(time.user or _AN_INSTANT_S, samples, "user")))
-    if any(tree.python_parts[row.stack] == row.stack for row in looks):
-        yield from _beyond_samples(time, looks, in_user, tree)
-        return
     # A timer's interrupt that comes as the kernel returns lands just after the call or the fault.
     hits = pool.hits()
     at_calls = [
         row for row in samples if row.site in hits and hits[row.site].code.kind == "syscall"
     ]
+    least = max(_FEWEST_AT_CALLS, _OFTEN_AT_A_CALL * sum(row.samples for row in samples))
+    looks = _without_unsupported(looks, at_calls, least, tree)
+    if any(tree.leaf(tree.python_parts[row.stack]).file for row in looks):
+        yield from _beyond_samples(time, looks, in_user, tree)
+        return
     in_faults = min(1.0, time.faults * _FAULT_S / (time.system_cpu_s or 1))
     if sum(row.samples for row in at_calls) >= _FEWEST_AT_CALLS:
         yield from _divide(time.system * (1 - in_faults), at_calls, "kernel", counts=False)
@@ -118,6 +121,24 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
         yield from _divide(time.system * (1 - in_faults), samples, "kernel", counts=False)
     touching = [row for row in samples if row.site in hits and _may_fault(hits[row.site])]
     yield from _divide(time.system * in_faults, touching, "kernel", counts=False)
+
+
+def _without_unsupported(
+    looks: list[StackStep], at_calls: list[StackStep], least: float, tree: CallTree
+) -> list[StackStep]:
+    """Looks at a line that reads a CPU clock are marked by a cut, since they are too many.
+
+    Its calls are brief, so they take time only if they are frequent enough for samples to meet.
+    """
+    calling = Counter[Frame]()
+    for row in at_calls:
+        calling[tree.leaf(tree.python_parts[row.stack])] += row.samples
+
+    def counts(stack: int) -> bool:
+        line = tree.leaf(tree.python_parts[stack])
+        return tree.leaf(stack) != CUT or not line.file or calling[line] >= least
+
+    return [row for row in looks if counts(row.stack)]
 
 
 def _may_fault(hit: Hit) -> bool:

@@ -1,5 +1,6 @@
 """Python jobs lead to their own lines, with timer samples and without."""
 
+import os
 import sqlite3
 from contextlib import closing
 
@@ -97,6 +98,28 @@ def test_a_line_whose_samples_explain_its_looks_gets_none_of_the_kernel(
     verdict = counterd.classify(tmp_path / "job.db")
     assert share_at(verdict, marked(source, "# computes")) < 0.54
     assert share_at(verdict, marked(source, "# calls")) > 0.35
+
+
+@pytest.mark.usefixtures("perf_events")
+@pytest.mark.parametrize(
+    ("body", "is_the_cost"), [("os.getrandom(1 << 18)", False), ("x = 1", True)]
+)
+def test_a_cpu_clock_gets_the_kernel_only_if_it_takes_it(
+    program, recorded, marked, body, is_the_cost
+):
+    source, command = program(
+        "a.py",
+        f"""
+        import os, time
+        while time.process_time() < 1:  # clock
+            {body}
+            for _ in range(0 if {is_the_cost} else 3000): pass""",
+    )
+    verdict = recorded(
+        command, preexec_fn=lambda: os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
+    )
+    share = share_at(verdict, marked(source, "# clock"))
+    assert share > 0.5 if is_the_cost else share < 0.1
 
 
 @pytest.mark.usefixtures("perf_events")

@@ -60,7 +60,11 @@ class LookSource(Source):
         system_us = (usage and usage.system_us) or 0
         is_in_kernel = system_us > _MUCH_IN_KERNEL * (system_us + ((usage and usage.user_us) or 0))
         is_busy = need < 1 - _MUCH_IN_KERNEL
-        self._at_running = not self._has_timer or (is_in_kernel and is_busy and self._runs_python())
+        sampling = self._job.recording.find(SampleSource)
+        runs_python = sampling is not None and sampling.has_met_python
+        self._at_running = not self._has_timer or (is_in_kernel and is_busy and runs_python)
+        if sampling:  # or looks would find the job at its samples, which are all in user code
+            sampling.may_hurry = not self._at_running
         self._taking_turns = self._threads_that_take_turns(tick, writer.info.cpus or 1)
         is_early = tick.end_s < _EARLY_S  # later, a look costs a busy job more than it tells
         need = max(need, _NEED_OF_TURNS if self._taking_turns and is_early else _LEAST_NEED)
@@ -80,10 +84,6 @@ class LookSource(Source):
         is_held_up = len(working) > 1 and ready < _ALL_AT_ONCE * min(len(working), cpus)
         return [(each.pid, each.tid) for each in working[:_MOST_TURNS]] if is_held_up else []
 
-    def _runs_python(self) -> bool:
-        sampling = self._job.recording.find(SampleSource)
-        return sampling is not None and sampling.has_met_python
-
     def _due(self, now: float) -> float:
         period_s = max((now - self._job.recording.origin) / _LOOKS_IN_AN_AGE, _SHORTEST_S)
         return self._looked_at + self._jitter * min(period_s / self._need, _LONGEST_S)
@@ -98,7 +98,7 @@ class LookSource(Source):
             if self._log is None:
                 from counterd.recording.waits import LookLog
 
-                self._log = LookLog(self._job.recording.next_number)
+                self._log = LookLog(self._job.recording.next_number, has_timer=self._has_timer)
             self._log.add(seen)
 
 
