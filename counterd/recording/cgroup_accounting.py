@@ -245,8 +245,9 @@ class CgroupAccounting(Source):
 
         Those that ended waited as those that were met alive, but no longer than the job was ready.
         """
-        self._met_run_us = self._met_run_us / 2 + run_us
-        self._met_wait_us = self._met_wait_us / 2 + wait_us
+        if run_us > _NOISE_US:  # what is known fades only for news, of which a last tick has none
+            self._met_run_us = self._met_run_us / 2 + run_us
+            self._met_wait_us = self._met_wait_us / 2 + wait_us
         if not self._states or min(self._met_run_us, self._met_wait_us) < 2 * _NOISE_US:
             return 0.0
         ready_us = wall_us * self._states.count("ready") / len(self._states)

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 from itertools import accumulate
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -15,6 +16,7 @@ from benchmarks.daemon import EVENTS
 from benchmarks.node_rig import until
 from counterd.collectors import cgroup
 from counterd.collectors.counters.groups import unpack
+from counterd.recording.cgroup_accounting import CgroupAccounting
 from counterd.recording.spreading import Weights, append_spread
 from counterd.recording.starvation import Starvation
 from counterd.report.judging import judge
@@ -121,6 +123,13 @@ def test_a_wait_that_has_not_ended_counts_once_and_none_is_invented(ticks, waits
     for cpu, booked, state in ticks:  # noqa: B007
         total += starvation.wait_us(1000, cpu, booked)
     assert total == pytest.approx(waits, abs=5)
+
+
+def test_short_processes_wait_as_the_last_that_were_met_alive():
+    known = SimpleNamespace(_met_run_us=0.0, _met_wait_us=0.0, _states=["ready"])
+    met = [(12_000, 24_000), (0, 0), (0, 0)]
+    waits = [CgroupAccounting._as_the_living(known, 1e6, 300_000, *each) for each in met]
+    assert waits == [576_000, 600_000, 600_000]
 
 
 def test_a_starved_job_that_ends_did_not_sleep(make_rig):
