@@ -30,6 +30,15 @@ FOREVER = "while :; do :; done"
 VERSION_1 = "freezer", "cpuacct"
 
 
+def cpu_share(job, start_s, end_s):
+    rows, ends = (
+        job.query("SELECT tick, user_us + system_us FROM usage WHERE job = ?1"),
+        [0, *job.tick_ends],
+    )
+    within = [(tick, us) for tick, us in rows if ends[tick + 1] > start_s and ends[tick] < end_s]
+    return sum(us for _, us in within) / 1e6 / sum(ends[n + 1] - ends[n] for n, _ in within)
+
+
 def asleep_share(job):
     """Of the time from its first work on."""
     query = (
@@ -104,6 +113,8 @@ def test_on_a_crowded_cpu_a_process_that_ends_did_not_sleep(
     until(lambda: "victim" not in running(rig))
     rig.remove("victim")
     (by_run,), by_daemon = read_jobs(tmp_path / "run.db"), record(rig, "victim")
+    if controllers == VERSION_1 and cpu_share(by_run, 2, 4) < 0.8 * cpu_share(by_run, 1, 2):
+        pytest.skip("other work came in the last tick, and without pressure nothing tells of it")
     assert asleep_share(by_daemon) < max(0, asleep_share(by_run)) + margin
 
 
