@@ -7,6 +7,7 @@ waited for a disk. A reading that covers several ticks is shared out over them.
 
 import heapq
 import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from counterd.collectors.tree import ProcessTree, TreeUsage
 from counterd.recording.cgroup_blocking import CgroupBlocking
 from counterd.recording.ended_waits import EndedWaits
 from counterd.recording.loop import Parts, Source, Tick
+from counterd.recording.pace import Pace
 from counterd.recording.spreading import Weights, append_spread
 from counterd.recording.starvation import Starvation
 from counterd.store.rows import MemorySizes, Usage
@@ -31,6 +33,7 @@ _NOISE_US = 5000  # a running thread's time is brought up to date once a schedul
 _LEAST_COUNTED_SHARE = 0.7
 _MOST_SYSTEM_DEBT_US = 20_000
 _REMEMBERED_LOOKS, _MOST_THREADS_LOOKED_AT = 16, 16
+_SAVING = Pace(1 / 8, 1 / 8, 8.0)  # from then on, a tick is a small part of the job
 _WORK = (
     *("user_us", "system_us", "switches", "minor_faults", "major_faults"),
     *("read_bytes", "write_bytes", "moved_bytes"),
@@ -39,12 +42,13 @@ _WORK = (
 
 @dataclass(slots=True)
 class _Growth:
-    """What the living threads did since the last reading."""
+    """What the known threads did since the last reading."""
 
     run_ns: int = 0
     wait_ns: int = 0
     switches: int = 0
     active_threads: int = 0
+    has_lost_threads: bool = False
 
 
 class _Threads:
@@ -52,6 +56,7 @@ class _Threads:
         self.readings = 0
         # With its run time, wait and switches, and the last of the `readings` in which it had run.
         self.known: dict[int, tuple[Gauge, list[int]]] = {}
+        self._saved: dict[int, bytes] = {}
 
     def follow(self, tids: Iterable[int]) -> list[int]:
         """Returns those that are new."""
@@ -65,18 +70,28 @@ class _Threads:
         return [tid for tid in self.known if tid not in before]
 
     def state(self, living: list[int]) -> State:
+        return blocking.look(((tid, tid) for tid in self._liveliest(living)), may_trace=False)
+
+    def save(self) -> None:
+        """Keep their times, in case they end before the next reading."""
+        for tid in self._liveliest(self.known):
+            if now := self.known[tid][0].read():
+                self._saved[tid] = now
+
+    def _liveliest(self, tids: Iterable[int]) -> list[int]:
         """Of many threads, only the new ones and those that ran last are looked at."""
-        tids = heapq.nlargest(
+        return heapq.nlargest(
             _MOST_THREADS_LOOKED_AT,
-            living,
+            tids,
             key=lambda tid: self.known[tid][1][3] if tid in self.known else math.inf,
         )
-        return blocking.look(((tid, tid) for tid in tids), may_trace=False)
 
     def add_growth(self, tids: Iterable[int], growth: _Growth, active_ns: float) -> None:
         for tid in tids:
             gauge, last = self.known[tid]
-            if words := gauge.read().split():
+            now, saved = gauge.read(), self._saved.pop(tid, b"")
+            growth.has_lost_threads |= not now
+            if words := (now or saved).split():
                 run, wait, switches = int(words[0]), int(words[1]), int(words[2])
                 if run >= last[0]:  # else its number has passed to another thread
                     growth.run_ns += run - last[0]
@@ -112,6 +127,7 @@ class CgroupAccounting(Source):
         self._threads.add_growth(self._threads.follow(cgroup.threads()), _Growth(), math.inf)
         self._members.read()
         self._used = since or self._cpu_time.read()
+        self._born = self._next_saving = time.monotonic()
         self._first_s: float | None = None
         self._next_survey_s = 0.0
         self._waits_since_us = 0
@@ -126,7 +142,19 @@ class CgroupAccounting(Source):
         self._last_look: tuple[tuple[int, int] | None, State] = None, "ready"
 
     def poll(self) -> float:
-        return self._blocking.poll() if self._has_stopped else math.inf
+        return min(self._blocking.poll() if self._has_stopped else math.inf, self._save_waits())
+
+    def _save_waits(self) -> float:
+        """Without pressure, the waits of a job's last tick would go with it and seem sleep."""
+        if self.slept or self._stalled[0] is not None:
+            return math.inf
+        now = time.monotonic()
+        if (period_s := _SAVING.period_s(now - self._born)) >= _SAVING.longest_s:
+            return math.inf
+        if now >= self._next_saving:
+            self._threads.save()
+            self._next_saving = now + period_s - now % period_s
+        return self._next_saving - now
 
     def _look(self) -> State:
         """A job that has not run since the last look is still asleep."""
@@ -206,6 +234,7 @@ class CgroupAccounting(Source):
         threads.readings += 1
         threads.add_growth(threads.known, growth, active_ns)
         unseen_us = cpu_us - growth.run_ns // 1000
+        lists_them = lists_them or growth.has_lost_threads
         if lists_them or unseen_us > max(_NOTABLE_SHARE * cpu_us, _KERNEL_SHARE * wall_us):
             threads.add_growth(threads.follow(self._cgroup.threads()), growth, active_ns)
         return growth

@@ -5,7 +5,6 @@ waits, show in nothing but the thread's state. So a job that is often stopped is
 while it merely sleeps, and often once it has been found blocked.
 """
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable
@@ -15,16 +14,10 @@ from counterd.collectors import blocking, nfs
 from counterd.collectors.blocking import UNBLOCKED, State
 from counterd.collectors.node import Node
 from counterd.recording.blocked_time import BlockedTime, by_cause
+from counterd.recording.pace import Pace
 from counterd.store.writer import JobWriter
 
-
-class _Pace(NamedTuple):
-    share_of_age: float
-    shortest_s: float
-    longest_s: float
-
-
-_SELDOM, _OFTEN = _Pace(1 / 4, 1.0, 8.0), _Pace(1 / 64, 1 / 8, 1.0)
+_SELDOM, _OFTEN = Pace(1 / 4, 1.0, 8.0), Pace(1 / 64, 1 / 8, 1.0)
 _LOOKS_TO_CALM_DOWN = 16
 _SHORTEST_COMPARISON_S = 0.1
 _EXPLAINING_SHARE = 0.5  # of the blocked time
@@ -84,10 +77,7 @@ class CgroupBlocking:
         return max(paging_us, round(looked_s * 1e6))
 
     def _period_s(self, now: float) -> float:
-        """A power of two, so that one wake-up serves all jobs."""
-        pace = _OFTEN if self._alert_for > 0 else _SELDOM
-        wanted_s = min(max(pace.share_of_age * (now - self._born), pace.shortest_s), pace.longest_s)
-        return 2.0 ** math.floor(math.log2(wanted_s))
+        return (_OFTEN if self._alert_for > 0 else _SELDOM).period_s(now - self._born)
 
     def _explain(self) -> None:
         """Put the unexplained time down to whatever the node was busy with meanwhile."""

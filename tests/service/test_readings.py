@@ -30,15 +30,6 @@ FOREVER = "while :; do :; done"
 VERSION_1 = "freezer", "cpuacct"
 
 
-def cpu_share(job, start_s, end_s):
-    rows, ends = (
-        job.query("SELECT tick, user_us + system_us FROM usage WHERE job = ?1"),
-        [0, *job.tick_ends],
-    )
-    within = [(tick, us) for tick, us in rows if ends[tick + 1] > start_s and ends[tick] < end_s]
-    return sum(us for _, us in within) / 1e6 / sum(ends[n + 1] - ends[n] for n, _ in within)
-
-
 def asleep_share(job):
     """Of the time from its first work on."""
     query = (
@@ -113,9 +104,19 @@ def test_on_a_crowded_cpu_a_process_that_ends_did_not_sleep(
     until(lambda: "victim" not in running(rig))
     rig.remove("victim")
     (by_run,), by_daemon = read_jobs(tmp_path / "run.db"), record(rig, "victim")
-    if controllers == VERSION_1 and cpu_share(by_run, 2, 4) < 0.8 * cpu_share(by_run, 1, 2):
-        pytest.skip("other work came in the last tick, and without pressure nothing tells of it")
     assert asleep_share(by_daemon) < max(0, asleep_share(by_run)) + margin
+
+
+def test_a_crowd_that_comes_in_the_last_tick_is_no_sleep(make_rig):
+    rig = make_rig(*VERSION_1).start('[sampling]\nmode = "off"')
+    pinned = "taskset", "-c", str(max(os.sched_getaffinity(0)))
+    crowd = f"sleep 2; for _ in 1 2 3 4; do timeout 2 sh -c '{FOREVER}' & done; wait"
+    job = rig.launch("victim", *pinned, "timeout", "3.7", "sh", "-c", FOREVER)
+    subprocess.run([*pinned, "sh", "-c", crowd], check=True)
+    job.communicate()
+    until(lambda: "victim" not in running(rig))
+    rig.remove("victim")
+    assert asleep_share(record(rig, "victim")) < 0.15
 
 
 @pytest.mark.parametrize(
