@@ -2,11 +2,12 @@
 
 import errno
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 
 from counterd.base.errors import CounterdError
+from counterd.collectors.scripts import script_text
 from counterd.recording.ranks import Rank
 from counterd.recording.recorder import OptionNames, Recorder
 from counterd.store.files import temporary_folder, touch_free_name
@@ -14,7 +15,7 @@ from counterd.store.run_file import RunFile
 from counterd.store.writer import Store
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
-_MOST_SCRIPTS, _LARGEST_SCRIPT = 8, 1 << 20
+_MOST_SCRIPTS = 8
 
 
 def open_output(
@@ -37,7 +38,9 @@ def open_output(
 
         check_output(path, JOB_FILE, files_named_in(command))
     stem = rank.file_stem if rank else "job"
-    if store := _claim(path, stem, command, recorder.options, overwrite=force):
+    # The job may make the files that its command or its scripts name.
+    mentions = () if rank else chain(command, map(script_text, command[:_MOST_SCRIPTS]))
+    if store := _claim(path, stem, mentions, recorder.options, overwrite=force):
         return store
     recorder.warn("the disk is full, so there will be no job file. The job is not affected.")
     return Store(Path())
@@ -57,18 +60,10 @@ def _make_folder(path: Path, names: type[OptionNames]) -> None:
         raise CounterdError(problem) from error
 
 
-def _scripts(command: Sequence[str]) -> Iterator[str]:
-    """The text of the small files that it begins with, which may name files that it will make."""
-    for path in map(Path, command[:_MOST_SCRIPTS]):
-        with suppress(OSError):
-            if path.is_file() and 0 < path.stat().st_size <= _LARGEST_SCRIPT:
-                yield path.read_text(encoding="latin-1")
-
-
 def _claim(
     output: Path | None,
     stem: str,
-    command: Sequence[str],
+    mentions: Iterable[str],
     names: type[OptionNames],
     *,
     overwrite: bool,
@@ -77,7 +72,7 @@ def _claim(
     try:
         if output is None or output.is_dir():
             folder = output or (Path() if os.access(".", os.W_OK) else temporary_folder())
-            return RunFile(touch_free_name(folder, stem, unless_in=[*command, *_scripts(command)]))
+            return RunFile(touch_free_name(folder, stem, unless_in=[*mentions]))
         return RunFile.create(output, overwrite=overwrite)
     except FileExistsError as error:
         raise CounterdError(
