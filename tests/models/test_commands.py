@@ -145,6 +145,7 @@ def test_pwcet_measures_and_its_file_gives_the_same_bounds(counterd, tmp_path):
         ("explore --replay t.csv --csv link.svg", "named twice"),
         ("explore --replay t.csv -o link.svg", "named twice"),
         ("pwcet --param a=1,2 --param a=3 -- touch ran {a}", "given twice"),
+        ("model t.csv --y t", "name what t depends on with --x: p, t"),
         ("model t.csv --y t --x p --at p=-4", "--at p=-4: p is negative"),
     ],
 )

@@ -12,7 +12,7 @@ from counterd.cli.studies import check_plot
     "files", nargs=-1, required=True, type=click.Path(path_type=Path), metavar="TABLE..."
 )
 @click.option("--y", metavar="COLUMN", help="What was measured. [default for job files: the time]")
-@click.option("--x", multiple=True, required=True, metavar="COLUMN", help="A variable. Repeats.")
+@click.option("--x", multiple=True, metavar="COLUMN", help="A variable: one at least. Repeats.")
 @click.option("--by", multiple=True, metavar="COLUMN", help="Model each of its values apart.")
 @click.option("--term", "terms", multiple=True, metavar="TERM", help="A term of your own. Repeats.")
 @click.option("--only-terms", is_flag=True, help="Try only subsets of your terms, and a constant.")
@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Find a formula for how a time scales, and predict with it.
 
-    TABLE is a CSV or TSV file, pyperf's JSON, a job file, or a folder of job files.
+    TABLE is a CSV or TSV file, a benchmark tool's results, a job file, or a folder of job files.
 
     \b
     Example:
@@ -59,8 +59,11 @@ def command(
     table = read_measurements(*files, launches=y == LAUNCH_TIME, cut_short=True)
     typed = pd.Index(at, name="--at")
     points = read_table(predict) if predict else pd.DataFrame(map(_point, at), typed)
+    columns = ", ".join(table.columns[:40])
     if not (y := y or table.attrs.get("time")):
-        raise CounterdError(f"name what was measured with --y: {', '.join(table.columns[:40])}")
+        raise CounterdError(f"name what was measured with --y: {columns}")
+    if not x:
+        raise CounterdError(f"name what {y} depends on with --x: {columns}")
     table = without_disturbed(table)
     found = model(
         table,
