@@ -13,7 +13,7 @@ from counterd.verdict.resemblance import add_resemblance
 from counterd.verdict.step import Step
 
 # Raise this when a change to the rules should reach the verdicts that files carry.
-RULES_VERSION = 3
+RULES_VERSION = 4
 
 
 def judge_job(job: Job) -> Judgement:

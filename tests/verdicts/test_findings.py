@@ -183,6 +183,27 @@ def test_a_function_that_pandas_applies_is_told_to_use_columns():
     assert findings_of(job(scoring._replace(calls=calls)))[0].form == "rows"
 
 
+@pytest.mark.parametrize(
+    ("caller", "called", "own_s", "expected"),
+    [
+        ("", ["numpy/lib/shape.py:tile"], 0.5, ["interpreter"]),
+        ("", ["statsmodels/mixed.py:fit", "numpy/lib/shape.py:tile"], 0.5, []),
+        ("simpy/events.py:resume", ["simpy/base.py:put"], 2.5, []),
+        ("click/core.py:invoke", ["simpy/base.py:put"], 2.5, ["interpreter"]),
+    ],
+    ids=["tiny arrays", "a library's loop over them", "a framework's callback", "its own loop"],
+)
+def test_a_librarys_loop_is_not_the_users(caller, called, own_s, expected):
+    packages, loop = "/env/site-packages/", "_PyEval_EvalFrameDefault"
+    below = (packages + each for each in called)
+    spots = (
+        spot(10, own_s, None, loop, python=True),
+        spot(10, 10 - own_s, None, *below, loop, python=True),
+    )
+    spots = [each._replace(calls=each.calls._replace(caller=packages + caller)) for each in spots]
+    assert [each.id for each in findings_of(job(*spots))] == expected
+
+
 def test_growth_is_seen_through_stale_readings():
     sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
     stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])

@@ -13,6 +13,7 @@ _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
 _PYTHON, _ARRAYS = re.compile(r"\.py:"), re.compile(r"/(numpy|scipy|pandas)/")
+_PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+/")
 _NEARLY_ALL, _LEAST_NUMERIC = 0.9, 0.05
 _BY_ROWS = re.compile(
     r"pandas/core/(apply\.py|algorithms\.py:map_array|indexing\.py|frame\.py:.*iter(rows|tuples))"
@@ -34,7 +35,7 @@ def find(job: Profile) -> Found | None:
         return found
     by_function = defaultdict[object, list[Spot]](list)
     for spot in job.own_spots(lambda s: s.calls.is_python and s.state == "user"):
-        if spot.calls.where and not spot.calls.any_function(_IMPORT):
+        if spot.calls.where and not (spot.calls.any_function(_IMPORT) or _calls_back(spot.calls)):
             by_function[spot.calls.where.file, spot.calls.where.function].append(spot)
     looping = [spot for spots in by_function.values() for spot in _looping(spots)]
     by_rows = most_of(filter(_goes_by_rows, looping), looping)
@@ -63,10 +64,20 @@ def _looping(spots: list[Spot]) -> list[Spot]:
 
 def _is_the_users_loop(spots: list[Spot]) -> bool:
     """And not one inside a library that is written in Python. Those of arrays have no long ones."""
-    inside = (
-        s for s in spots if s.calls.any_function(_PYTHON) and not s.calls.any_function(_ARRAYS)
-    )
+    inside = (spot for spot in spots if _library_called(spot.calls))
     return sum(spot.samples for spot in inside) < _NEARLY_ALL * sum(s.samples for s in spots)
+
+
+def _library_called(calls: Calls) -> str:
+    """The Python function that the user's line calls, unless it is one for arrays."""
+    called = next(filter(_PYTHON.search, calls.functions), "")
+    return "" if _ARRAYS.search(called) else called
+
+
+def _calls_back(calls: Calls) -> bool:
+    """Into the package that called the user's function, as a simulation's processes do."""
+    driver = _PACKAGE.match(calls.caller)
+    return bool(driver and _library_called(calls).startswith(driver[0]))
 
 
 def _count(spots: list[Spot], *, in_loop: bool) -> int:
