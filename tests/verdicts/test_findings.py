@@ -177,31 +177,34 @@ def test_threads_that_take_turns_gain_what_their_cpus_allow():
     assert 4 <= findings_of(CASES["gil"])[0].gain_at_most < 5
 
 
-def test_a_function_that_pandas_applies_is_told_to_use_columns():
+@pytest.mark.parametrize(
+    ("caller", "form"),
+    [
+        ("apply.py:FrameApply.apply_series_generator", "rows"),
+        ("groupby/generic.py:SeriesGroupBy._transform_general", "groups"),
+    ],
+)
+def test_a_function_that_pandas_applies_is_told_to_use_columns(caller, form):
     scoring = spot(10, 9, None, "_PyEval_EvalFrameDefault", python=True)
-    calls = scoring.calls._replace(caller="pandas/core/apply.py:FrameApply.apply_series_generator")
-    assert findings_of(job(scoring._replace(calls=calls)))[0].form == "rows"
+    calls = scoring.calls._replace(caller=f"pandas/core/{caller}")
+    assert findings_of(job(scoring._replace(calls=calls)))[0].form == form
 
 
 @pytest.mark.parametrize(
-    ("caller", "called", "own_s", "expected"),
+    ("called", "is_found"),
     [
-        ("", ["numpy/lib/shape.py:tile"], 0.5, ["interpreter"]),
-        ("", ["statsmodels/mixed.py:fit", "numpy/lib/shape.py:tile"], 0.5, []),
-        ("simpy/events.py:resume", ["simpy/base.py:put"], 2.5, []),
-        ("click/core.py:invoke", ["simpy/base.py:put"], 2.5, ["interpreter"]),
+        (["numpy/lib/shape.py:tile"], True),
+        (["scipy/stats/_distn_infrastructure.py:pdf"], True),
+        (["statsmodels/mixed.py:fit", "numpy/lib/shape.py:tile"], False),
+        (["scipy/_lib/_util.py:wrapper", "scipy/optimize/_de.py:solve"], False),
+        (["pandas/core/generic.py:to_excel", "pandas/io/formats/excel.py:write"], False),
+        (["simpy/base.py:put"], False),
     ],
-    ids=["tiny arrays", "a library's loop over them", "a framework's callback", "its own loop"],
 )
-def test_a_librarys_loop_is_not_the_users(caller, called, own_s, expected):
-    packages, loop = "/env/site-packages/", "_PyEval_EvalFrameDefault"
-    below = (packages + each for each in called)
-    spots = (
-        spot(10, own_s, None, loop, python=True),
-        spot(10, 10 - own_s, None, *below, loop, python=True),
-    )
-    spots = [each._replace(calls=each.calls._replace(caller=packages + caller)) for each in spots]
-    assert [each.id for each in findings_of(job(*spots))] == expected
+def test_a_packages_loop_is_not_the_users(called, is_found):
+    loop, below = "_PyEval_EvalFrameDefault", (f"/env/site-packages/{each}" for each in called)
+    spots = spot(10, 2, None, loop, python=True), spot(10, 8, None, *below, loop, python=True)
+    assert [each.id for each in findings_of(job(*spots))] == ["interpreter"] * is_found
 
 
 def test_growth_is_seen_through_stale_readings():

@@ -12,12 +12,20 @@ UNLESS = ("copying", "polling", "small-io", "many-files", "round-trips", "proces
 _LOOP = re.compile(r"^_PyEval_EvalFrameDefault")
 _SEARCH = re.compile(r"^list_(contains|index|count|remove)")
 _IMPORT = re.compile(r"importlib|numba/")
-_PYTHON, _ARRAYS = re.compile(r"\.py:"), re.compile(r"/(numpy|scipy|pandas)/")
-_PACKAGE = re.compile(r".*/(site|dist)-packages/[^/]+/")
+_PYTHON, _INSTALLED = re.compile(r"\.py:"), re.compile(r"/(site|dist)-packages/")
+# Calls that are brief on little data, so that much time in their Python code means many of them.
+_ARRAYS = re.compile(
+    r"/(numpy|pandas|scipy/(_lib|special|linalg|interpolate|spatial|sparse|stats))/"
+)
+_LOOPS_ITSELF = re.compile(
+    r"/numpy/lib/_?npyio|/pandas/(io|plotting|core/(strings|tools|methods/to_dict))"
+    r"|/scipy/(optimize|integrate|sparse/linalg|stats/_(fit|resampling))"
+)
 _NEARLY_ALL, _LEAST_NUMERIC = 0.9, 0.05
 _BY_ROWS = re.compile(
     r"pandas/core/(apply\.py|algorithms\.py:map_array|indexing\.py|frame\.py:.*iter(rows|tuples))"
 )
+_BY_GROUPS = re.compile(r"pandas/core/groupby/.*(apply|_transform_general|agg_series|filter)")
 # Of a function's samples. Tiny NumPy calls leave the interpreter a third, and its loop 5%.
 _LEAST_INTERPRETED, _LEAST_IN_LOOP, _FEWEST_IN_LOOP = 0.27, 0.03, 2
 _LEAST_SHARE, _LEAST_ELSEWHERE, _MOST_BULK = 0.3, 0.6, 0.35
@@ -35,16 +43,19 @@ def find(job: Profile) -> Found | None:
         return found
     by_function = defaultdict[object, list[Spot]](list)
     for spot in job.own_spots(lambda s: s.calls.is_python and s.state == "user"):
-        if spot.calls.where and not (spot.calls.any_function(_IMPORT) or _calls_back(spot.calls)):
-            by_function[spot.calls.where.file, spot.calls.where.function].append(spot)
+        calls = spot.calls
+        if calls.where and not (calls.any_function(_IMPORT) or _is_a_packages_work(calls)):
+            by_function[calls.where.file, calls.where.function].append(spot)
     looping = [spot for spots in by_function.values() for spot in _looping(spots)]
-    by_rows = most_of(filter(_goes_by_rows, looping), looping)
-    found = found_in(job, looping, "rows" if by_rows else "python", least=_LEAST_SHARE)
-    return found or _other_language(job)
+    return found_in(job, looping, _form(looping), least=_LEAST_SHARE) or _other_language(job)
 
 
-def _goes_by_rows(spot: Spot) -> bool:
-    return spot.calls.any_function(_BY_ROWS) or bool(_BY_ROWS.search(spot.calls.caller))
+def _form(looping: list[Spot]) -> str:
+    for form, way in (("groups", _BY_GROUPS), ("rows", _BY_ROWS)):
+        going = (s for s in looping if s.calls.any_function(way) or way.search(s.calls.caller))
+        if most_of(going, looping):
+            return form
+    return "python"
 
 
 def _looping(spots: list[Spot]) -> list[Spot]:
@@ -63,21 +74,19 @@ def _looping(spots: list[Spot]) -> list[Spot]:
 
 
 def _is_the_users_loop(spots: list[Spot]) -> bool:
-    """And not one inside a library that is written in Python. Those of arrays have no long ones."""
-    inside = (spot for spot in spots if _library_called(spot.calls))
+    """And not one inside Python's standard library."""
+    inside = (
+        s for s in spots if s.calls.any_function(_PYTHON) and not s.calls.any_function(_ARRAYS)
+    )
     return sum(spot.samples for spot in inside) < _NEARLY_ALL * sum(s.samples for s in spots)
 
 
-def _library_called(calls: Calls) -> str:
-    """The Python function that the user's line calls, unless it is one for arrays."""
+def _is_a_packages_work(calls: Calls) -> bool:
+    """Whether that is one long call or many cannot be told, and Numba compiles neither."""
     called = next(filter(_PYTHON.search, calls.functions), "")
-    return "" if _ARRAYS.search(called) else called
-
-
-def _calls_back(calls: Calls) -> bool:
-    """Into the package that called the user's function, as a simulation's processes do."""
-    driver = _PACKAGE.match(calls.caller)
-    return bool(driver and _library_called(calls).startswith(driver[0]))
+    if _ARRAYS.search(called):
+        return calls.any_function(_LOOPS_ITSELF)
+    return bool(_INSTALLED.search(called))
 
 
 def _count(spots: list[Spot], *, in_loop: bool) -> int:
