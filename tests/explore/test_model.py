@@ -96,7 +96,7 @@ def test_more_points_than_a_process_holds(monkeypatch):
 
 def test_the_gradient_is_that_of_the_loss():
     rng, features = np.random.default_rng(0), Features(SPACE)
-    posterior = process._Posterior(features, features(SPACE.draw(rng, 25)), rng.normal(size=25))
+    posterior = process._Posterior(features, features(SPACE.draw(rng, 70)), rng.normal(size=70))
     at, *directions = rng.normal(0, 0.5, (6, len(posterior.mean)))
     for step in 1e-5 * np.array(directions):
         change = (posterior(at + step)[0] - posterior(at - step)[0]) / 2

@@ -20,7 +20,8 @@ from counterd.studies.factors import Floats
 MOST_TUNED = 700  # points that the parameters are fitted to; the cost is cubic
 MOST_HELD = 2500  # points that one process is conditioned on
 JITTER = 1e-6
-_ROWS = 256
+_ROWS, _STRIP_ROWS = 256, 64
+_UPPER_HALF = np.triu(np.ones((_STRIP_ROWS, _STRIP_ROWS))) - np.eye(_STRIP_ROWS) / 2
 
 
 _thread_pools = functools.cache(ThreadpoolController)
@@ -78,6 +79,24 @@ def _matern(a: Floats, b: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return distance, decay
 
 
+class _Strip(NamedTuple):
+    """Some rows of a symmetric matrix, from the diagonal on.
+
+    Whole matrices would double the work, and making them at every step would double it again.
+    """
+
+    rows: slice
+    rest: slice
+    terms: Floats  # a layer for each Matérn term
+    decays: Floats
+
+    @classmethod
+    def at(cls, start: int, size: int) -> "_Strip":
+        stop = min(start + _STRIP_ROWS, size)
+        terms, decays = np.empty((2, 2, stop - start, size - start))
+        return cls(slice(start, stop), slice(start, size), terms, decays)
+
+
 class _Posterior:
     """The parameters' negative log posterior. Their priors are independent normal laws."""
 
@@ -101,6 +120,8 @@ class _Posterior:
         self.mean, self.cuts = np.concatenate(means), np.cumsum(lengths)[:-1]
         self.deviation = np.repeat(deviations, lengths)
         self.step = np.minimum(np.repeat(steps, lengths), self.deviation)
+        self._covariance = np.zeros((len(y), len(y)))
+        self._strips = [_Strip.at(start, len(y)) for start in range(0, len(y), _STRIP_ROWS)]
 
     def kernel(self, moves: Floats) -> Kernel:
         parameters = np.clip(self.mean + self.step * moves, -40, 8)
@@ -112,33 +133,29 @@ class _Posterior:
 
     def __call__(self, moves: Floats) -> tuple[float, Floats]:
         kernel, x, y = self.kernel(moves), self.x, self.y
-        scales, noise = np.outer(kernel.scale(x), kernel.scale(x)), kernel.noise(x)
-        terms = [_matern(x, x, weights) for weights in kernel.weights[:-1]]
-        covariance = kernel.additive(x, x)
-        for amplitude, (correlation, _) in zip(kernel.amplitudes, terms, strict=True):
-            correlation *= amplitude * scales
-            covariance += correlation
-        covariance.flat[:: len(y) + 1] += noise
-        factor, failed = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
+        noise = kernel.noise(x)
+        self._fill(kernel, noise)
+        factor, failed = lapack.dpotrf(self._covariance.T, lower=True, overwrite_a=True)
         if failed:
             return 1e9, moves
         alpha = lapack.dpotrs(factor, y, lower=True)[0]
         loss = y @ alpha / 2 + np.log(factor.diagonal()).sum()
 
         # The loss changes by half the sum of `pull` times the change of the covariance.
-        inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        pull = inverse + inverse.T
-        pull.flat[:: len(y) + 1] /= 2
-        pull -= np.outer(alpha, alpha)
-        scales *= pull
-        by_weight, by_point = [], []
-        for amplitude, (term, decay) in zip(kernel.amplitudes, terms, strict=True):
-            decay *= scales
-            spread = decay.sum(axis=1) @ x**2 - (decay @ x * x).sum(axis=0)
-            by_weight.append(-1.5 * amplitude * spread)
-            by_point.append(np.einsum("ij,ij->i", pull, term))
-        by_column = kernel.weights * [*by_weight, (pull @ x * x).sum(axis=0) / 2]
-        by_noise = pull.diagonal() * (noise - JITTER) / 2
+        inverse = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+        by_noise = (inverse.diagonal() - alpha**2) * (noise - JITTER) / 2
+        by_column, by_point = np.zeros(kernel.weights.shape), np.zeros((2, len(y)))
+        for rows, rest, terms, decays in self._strips:
+            pull = inverse[rows, rest] - np.outer(alpha[rows], alpha[rest])
+            pull[:, : len(pull)] *= _UPPER_HALF[: len(pull), : len(pull)]
+            terms *= pull
+            decays *= pull
+            by_point[:, rows] += terms.sum(axis=2)
+            by_point[:, rest] += terms.sum(axis=1)
+            spreads = decays.sum(axis=2) @ x[rows] ** 2 + decays.sum(axis=1) @ x[rest] ** 2
+            by_column[:-1] -= 1.5 * (spreads - 2 * (decays @ x[rest] * x[rows]).sum(axis=1))
+            by_column[-1] += (pull @ x[rest] * x[rows]).sum(axis=0)
+        by_column *= kernel.weights
         gradient = [
             *(np.bincount(self.features.block, row) for row in by_column),
             by_column.ravel(),
@@ -150,6 +167,18 @@ class _Posterior:
         surprise = moves * self.step / self.deviation
         slope = np.concatenate(gradient) + surprise / self.deviation
         return loss + surprise @ surprise / 2, slope * self.step
+
+    def _fill(self, kernel: Kernel, noise: Floats) -> None:
+        """The covariance's upper triangle, and each strip's Matérn terms."""
+        x, scale = self.x, kernel.scale(self.x)
+        for rows, rest, terms, decays in self._strips:
+            scales = np.outer(scale[rows], scale[rest])
+            for term, amplitude in enumerate(kernel.amplitudes):
+                correlation, decay = _matern(x[rows], x[rest], kernel.weights[term])
+                np.multiply(correlation, size := amplitude * scales, out=terms[term])
+                np.multiply(decay, size, out=decays[term])
+            self._covariance[rows, rest] = kernel.additive(x[rows], x[rest]) + terms[0] + terms[1]
+        self._covariance.flat[:: len(x) + 1] += noise
 
 
 def tune(
