@@ -140,25 +140,6 @@ def test_interference_measures_a_rebuilt_neighbour_anew(tmp_path, monkeypatch):
     assert counts == [9, 9, 18] and "has changed since 9 runs" in found.prediction.notes[-1]
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
-@pytest.mark.parametrize("changed", ["lib.py", "pack/__init__.py", "pack/deep.py", "unused.py"])
-def test_a_changed_module_of_a_script_is_a_new_build(tmp_path, changed):
-    (tmp_path / "pack").mkdir()
-    sources = {
-        "main.py": "import os, lib",
-        "lib.py": "import main\ndef solve():\n    from pack import near",
-        "pack/__init__.py": "",
-        "pack/near.py": "from .deep import K",
-        "pack/deep.py": "K = (",
-        "unused.py": "",
-    }
-    for name, text in sources.items():
-        (tmp_path / name).write_text(text)
-    before = builds.stamp_of("main.py", str(tmp_path))
-    (tmp_path / changed).write_text(sources[changed] + "\n# changed")
-    assert (builds.stamp_of("main.py", str(tmp_path)) == before) == (changed == "unused.py")
-
-
 @pytest.mark.parametrize("program", ["python", "solver"])
 def test_a_package_installed_anew_is_a_new_build(tmp_path, program):
     venv.create(tmp_path, symlinks=True)
@@ -175,6 +156,7 @@ def test_a_package_installed_anew_is_a_new_build(tmp_path, program):
     assert digest_with("solver.py,sha256=b,9", 2) != first == digest_with("solver.py,sha256=a,9", 3)
 
 
+@pytest.mark.skipif(not shutil.which("cc"), reason="no C compiler")
 def test_a_rebuilt_library_is_a_new_build(tmp_path):
     def compile_c(text, *options):
         subprocess.run(

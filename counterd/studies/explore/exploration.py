@@ -14,6 +14,7 @@ from counterd.studies.explore.study import Goal, Study
 from counterd.studies.explore.view import draw
 from counterd.studies.runner.executor import Executor
 from counterd.studies.runner.experiment import Experiment
+from counterd.studies.runner.functions import function_stamp
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -56,16 +57,21 @@ def explore_space(
             f"the budget is {budget} runs, with {repeats} a configuration; "
             f"give 1 to {MAX_BUDGET:,} runs, and no more repeats than runs"
         )
+    stamps = None
     if source is None:
         if not isinstance(space, Replay):
             raise CounterdError("there is nothing to measure; give a command or a function")
         measure: Command | Function = Function(space, space.response)
+    elif isinstance(source, Command):
+        measure = source
     else:
-        measure = source if isinstance(source, Command) else Function(source)
+        if path and not isinstance(source, Replay):
+            stamps = {"<function>": function_stamp(source)}
+        measure = Function(source, stamps=stamps)
     study = Study(space, sampler=sampler, goal=goal, seed=seed)
     limits = Limits(budget - budget % repeats, repeats, seconds, error)
     inputs = measure.files(space) if isinstance(measure, Command) else []
-    with Experiment(path, inputs=inputs) as experiment:
+    with Experiment(path, inputs=inputs, stamps=stamps) as experiment:
         loop = Loop(study, measure, experiment, limits, progress)
         stopped = loop.run(executor or Executor())
     notes = experiment.notes() + (space.notes if isinstance(space, Replay) else [])

@@ -22,6 +22,7 @@ from counterd.studies.explore.markers import is_marker
 from counterd.studies.explore.space import Configuration, Space
 from counterd.studies.explore.study import LARGEST_VALUE
 from counterd.studies.factors import Categorical, as_text
+from counterd.studies.runner.builds import Stamps
 from counterd.studies.runner.journal import recorded_job
 from counterd.studies.runner.launch import execute
 from counterd.studies.runner.runs import Result, Run
@@ -206,6 +207,7 @@ class Function:
 
     function: Callable[..., float | None]
     response: str = "response"
+    stamps: Stamps | None = None
 
     @property
     def name(self) -> str:
@@ -216,6 +218,9 @@ class Function:
         return getattr(self.function, "identity", self.name)
 
     def __call__(self, configuration: Configuration, repeat: int) -> Result:
+        return replace(self._call(configuration, repeat), files=self.stamps)
+
+    def _call(self, configuration: Configuration, repeat: int) -> Result:
         run = Run([], self.name, configuration, repeat, record=False)
         started_at, start = time.time(), time.perf_counter()
         try:

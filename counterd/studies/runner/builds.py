@@ -1,8 +1,8 @@
 """Which build of a program a run measured, so that a rebuilt program is measured anew.
 
-A build is the content of the files that a command names, of the programs that it finds on PATH,
-of their shared libraries outside the system's folders, of a Python script's own modules, and of
-the packages in a program's environment.
+A build is the content of the files that a command or its scripts name, of the programs that they
+find on PATH, of their shared libraries outside the system's folders, of the Python modules that
+they import, and of the packages in a program's environment.
 """
 
 import functools
@@ -12,31 +12,40 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from counterd.base.outputs import words_in
 from counterd.bootstrap import python_command
 from counterd.store.experiments import FileStamp
-from counterd.studies.runner.modules import local_modules
+from counterd.studies.runner import unnamed
+from counterd.studies.runner.pythons import is_python, places_of
 from counterd.studies.runner.runs import Result, Run
+from counterd.studies.runner.unnamed import PACKAGE, SYSTEM_FOLDERS, locate
 
 Stamps = Mapping[str, FileStamp]
 
 _LARGEST_READ = 64 << 20  # a larger file is known by its size and its time
 _DIGEST_DIGITS = 16
-_SYSTEM_FOLDERS = ("/lib", "/usr/lib", "/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 _PACKAGE_FOLDERS = ("lib/python3*/*-packages", "local/lib/python3*/*-packages", "conda-meta")
-_KERNEL_FOLDERS = ("/dev/", "/proc/", "/sys/")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_CODE = re.compile(r"\w.*\.(py|so)$")
 _LIBRARY = re.compile(r"=> (/.*) \(0x")
 # A rebuild can fall within one run. A file that several runs wrote is their output.
 _WRITES_OF_AN_OUTPUT = 2
+# A large package is not looked through at every run, but once in so long for each of its files.
+_SMALL_PACKAGE, _PAUSE_S = 50, 0.001
+
+_large_packages: dict[Path, tuple[float, bytes]] = {}
 
 
 def stamps_of(run: Run) -> dict[str, FileStamp]:
-    return {name: stamp for name in _names(run) if (stamp := stamp_of(name, run.cwd))}
+    names = _names(run)
+    names |= unnamed.files_behind(names, run.cwd)
+    return {name: stamp for name in names if (stamp := stamp_of(name, run.cwd))}
 
 
 def stamps_after(run: Run, before: Stamps) -> dict[str, FileStamp]:
@@ -49,6 +58,8 @@ def stamps_after(run: Run, before: Stamps) -> dict[str, FileStamp]:
 
 def stamps_now(results: Sequence[Result]) -> dict[str, FileStamp]:
     """The present state of the files that these runs used."""
+    unnamed.forget()
+    _large_packages.clear()
     names = {name for one in results for name in (one.files or _names(one.run))}
     return {name: stamp for name in names if (stamp := stamp_of(name))}
 
@@ -83,15 +94,13 @@ def outdated(results: Sequence[Result], stamps: Stamps) -> list[Result]:
 
 def stamp_of(name: str, folder: str | None = None) -> FileStamp | None:
     """None unless the name is that of a file, or of a program on PATH, that can be read."""
-    place = os.path.join(folder or "", name)  # noqa: PTH118
-    path = place if os.path.isfile(place) else shutil.which(name)  # noqa: PTH113 (too long for Path)
-    if not path or os.path.realpath(path).startswith(_KERNEL_FOLDERS):
+    if not (path := locate(name, folder)):
         return None
     try:
         versions = [_version(path)]
         versions += map(_version, _libraries(*versions[0]))
         contents = [_content(*one) for one in versions]
-        contents += (_packages(*_version(folder)) for folder in _package_folders(Path(path)))
+        contents += _code_around(Path(path).absolute())
     except OSError:
         return None
     digest = hashlib.sha256(b"".join(contents)).hexdigest()
@@ -106,13 +115,36 @@ def _names(run: Run) -> set[str]:
     return words - {""}
 
 
-def _package_folders(program: Path) -> list[str]:
-    """Those of a Python, or of the environment whose `bin` holds the program."""
-    prefix = program.absolute().parent.parent
-    is_environment = any((prefix / mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
-    if program.parent.name != "bin" or not (is_environment or program.name.startswith("python")):
-        return []
-    return sorted(str(folder) for pattern in _PACKAGE_FOLDERS for folder in prefix.glob(pattern))
+def _code_around(path: Path) -> Iterator[bytes]:
+    """The rest of a package, or the packages of a Python or of a program's environment."""
+    if path.name == PACKAGE:
+        yield _source_package(path.parent)
+    installed, prefix = set[Path](), path.parent.parent
+    if path.parent.name == "bin" and any((prefix / mark).exists() for mark in _ENVIRONMENT_MARKS):
+        installed.update(folder for pattern in _PACKAGE_FOLDERS for folder in prefix.glob(pattern))
+    if is_python(path):
+        places = places_of(path)
+        installed.update(filter(Path.exists, places.installed))
+        yield from map(os.fsencode, places.sources)
+        yield from map(_source_package, places.packages)
+    yield from (_packages(*_version(str(folder))) for folder in sorted(installed))
+
+
+def _source_package(folder: Path) -> bytes:
+    """All its code, since a program may choose at run time what it imports."""
+    until, known = _large_packages.get(folder, (0.0, b""))
+    if time.monotonic() < until:
+        return known
+    walk = sorted(os.walk(folder))
+    files = [f"{at}/{one}" for at, _, names in walk for one in sorted(names) if _CODE.match(one)]
+    digest = hashlib.sha256()
+    for file in files:
+        with suppress(OSError):
+            status = os.stat(file)  # noqa: PTH116
+            digest.update(_content(file, status.st_size, status.st_mtime_ns))
+    if len(files) > _SMALL_PACKAGE:
+        _large_packages[folder] = time.monotonic() + _PAUSE_S * len(files), digest.digest()
+    return digest.digest()
 
 
 @functools.lru_cache(maxsize=64)
@@ -131,7 +163,7 @@ def _version(path: str) -> tuple[str, int, int]:
     return os.path.realpath(path), status.st_size, status.st_mtime_ns
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=1 << 16)
 def _content(path: str, size: int, modified_ns: int) -> bytes:
     if size > _LARGEST_READ:
         return f"{size} {modified_ns}".encode()
@@ -141,10 +173,8 @@ def _content(path: str, size: int, modified_ns: int) -> bytes:
 
 @functools.lru_cache(maxsize=1024)
 def _libraries(path: str, _size: int, _modified_ns: int) -> list[str]:
-    if path.endswith(".py"):
-        return local_modules(Path(path))
-    if path.startswith(_SYSTEM_FOLDERS) or not os.access(path, os.X_OK) or not shutil.which("ldd"):
+    if path.startswith(SYSTEM_FOLDERS) or not os.access(path, os.X_OK) or not shutil.which("ldd"):
         return []
     listed = subprocess.run(["ldd", path], capture_output=True).stdout
     found = _LIBRARY.findall(os.fsdecode(listed))
-    return [library for library in found if not library.startswith(_SYSTEM_FOLDERS)]
+    return [library for library in found if not library.startswith(SYSTEM_FOLDERS)]

@@ -25,7 +25,8 @@ class Experiment:
     A run that the file already holds is not run again, unless `resume` is off; then new runs
     join the old ones. Runs of a program that has since changed stay in the file, and are not
     found. With no path, the file is a temporary one that lasts as long as the block.
-    `inputs` are files that the runs read, and `key` tells which runs are the same.
+    `inputs` are files that the runs read, `stamps` the present state of what is no file, and `key`
+    tells which runs are the same.
     """
 
     def __init__(
@@ -34,6 +35,7 @@ class Experiment:
         *,
         resume: bool = True,
         inputs: Iterable[Path] = (),
+        stamps: builds.Stamps | None = None,
         key: Callable[[Run], str] = lambda run: run.key,
     ) -> None:
         self._key = key
@@ -44,7 +46,7 @@ class Experiment:
             self.path = check_output(path, JOB_FILE, inputs).path
             self._journal = stack.enter_context(contextlib.closing(Journal(self.path)))
             held = results_of(self._journal.file.jobs()) if resume else []
-            self.outdated = builds.outdated(held, builds.stamps_now(held))
+            self.outdated = builds.outdated(held, {**builds.stamps_now(held), **(stamps or {})})
             old_jobs = {result.job for result in self.outdated}
             self.results = [result for result in held if result.job not in old_jobs]
             self._by_key = {key(result.run): result for result in self.results}

@@ -1,39 +1,56 @@
-"""The modules that a Python script imports from its own folder, found without running it."""
+"""The modules that Python code imports from given folders, found without running it."""
 
 import ast
+import functools
+import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+_IMPORTERS = ("import_module", "__import__", "run_module")
 
-def local_modules(script: Path) -> list[str]:
+
+def imported_modules(scripts: set[Path], roots: Sequence[Path]) -> set[Path]:
     """Also those that they import in turn."""
-    found, unread = {script}, [script]
+    found = set(scripts)
+    unread, files_of = list(found), functools.cache(module_files)
     while unread:
-        fresh = set(_imported(unread.pop(), script.parent)) - found
-        found |= fresh
-        unread += fresh
-    return sorted(map(str, found - {script}))
+        module = unread.pop()
+        for level, dotted in _imports(module):
+            folders = module.parents[level - 1 : level] if level else roots
+            fresh = {file for folder in folders for file in files_of(folder, dotted)} - found
+            found |= fresh
+            unread += fresh
+    return found - scripts
 
 
-def _imported(module: Path, root: Path) -> Iterator[Path]:
+def module_files(folder: Path, dotted: str) -> list[Path]:
+    """What `import a.b` would load from this folder."""
+    found = list[Path]()
+    for name in filter(str.isidentifier, dotted.split(".")):
+        if not os.access(folder, os.R_OK | os.X_OK):
+            break
+        forms = folder / f"{name}.py", folder / name / "__init__.py", *folder.glob(f"{name}.*so")
+        found += filter(Path.is_file, forms)
+        folder /= name
+    return found
+
+
+def _imports(module: Path) -> Iterator[tuple[int, str]]:
+    """Each with its number of leading dots."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(module.read_bytes())
+            tree = ast.parse(b"" if module.suffix == ".so" else module.read_bytes())
     except (OSError, SyntaxError, ValueError, RecursionError):
         return
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield from _files(root, alias.name)
-        elif isinstance(node, ast.ImportFrom) and node.level <= len(module.parents):
-            folder = module.parents[node.level - 1] if node.level else root
-            for alias in node.names:
-                yield from _files(folder, f"{node.module or ''}.{alias.name}")
-
-
-def _files(folder: Path, dotted: str) -> Iterator[Path]:
-    for name in filter(str.isidentifier, dotted.split(".")):
-        forms = folder / f"{name}.py", folder / name / "__init__.py", *folder.glob(f"{name}.*so")
-        yield from filter(Path.is_file, forms)
-        folder /= name
+        match node:
+            case ast.Import(names=names):
+                yield from ((0, alias.name) for alias in names)
+            case ast.ImportFrom(module=parent, names=names, level=level):
+                yield from ((level, f"{parent or ''}.{alias.name}") for alias in names)
+            case ast.Call(
+                func=ast.Name(id=called) | ast.Attribute(attr=called),
+                args=[ast.Constant(value=str(name)), *_],
+            ) if called in _IMPORTERS:
+                yield 0, name
