@@ -100,15 +100,28 @@ def against_earlier(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Los
     Where the node is never quiet, a run much slower than the usual one still shows a loss.
     """
     work = run.work
-    alike = [p for p in earlier if _alike(p.work.memory_kb, work.memory_kb, _RUN_SLACK_KB)]
-    alike = [past for past in alike if past.work.cpu_s and work.cpu_s]
+    alike = [past for past in earlier if past.work.cpu_s and work.cpu_s and _same_work(past, run)]
     if quiet := [past for past in alike if _is_quiet_beside(past.work.crowd, work.crowd)]:
         return _loss_against(run, quiet, usual_cause)
     loss = _loss_against(run, alike, usual_cause) if len(alike) >= _LEAST_CROWDED_RUNS else None
     return loss if loss and loss.low_s > _SURE_PART * loss.lost_s > 0 else None
 
 
-def _loss_against(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Loss | None:
+def _same_work(first: Run, second: Run) -> bool:
+    """By what no neighbour can change. With instructions, the amount of work may differ."""
+    one, other = first.work, second.work
+    if not (_alike(one.memory_kb, other.memory_kb, _RUN_SLACK_KB) and _same_mix(one, other)):
+        return False
+    is_counted = bool(one.instructions and other.instructions)
+    return is_counted or _alike(first.moved_bytes, second.moved_bytes, _MOVED_SLACK_BYTES)
+
+
+def _same_mix(first: Work, second: Work) -> bool:
+    events = first.mix.keys() & second.mix.keys()
+    return all(_alike(first.mix[event], second.mix[event], _MIX_SLACK) for event in events)
+
+
+def _loss_against(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Loss:
     work, quiet = run.work, [past.work for past in earlier]
     if work.instructions and all(past.instructions for past in quiet):
         costs = [past.cpu_s / (past.instructions or 1) for past in quiet]
@@ -126,8 +139,6 @@ def _loss_against(run: Run, earlier: Sequence[Run], usual_cause: Cause) -> Loss 
                 ratio = by_samples
         elif by_samples and by_samples.high < ratio.value**_LEAST_EXPLAINED:
             ratio = by_samples  # the rest of its code took longer too: it had more to do
-        elif not any(_alike(p.moved_bytes, run.moved_bytes, _MOVED_SLACK_BYTES) for p in earlier):
-            return None
     cause = _cause([work], quiet, usual_cause)
     return ratio.loss(cause, work.start_s, work.end_s, work.cpu_s / work.threads)
 
@@ -167,11 +178,10 @@ def _phases(blocks: Sequence[Work]) -> list[list[Work]]:
 def _same_phase(first: Work, second: Work) -> bool:
     if not _alike(first.memory_kb, second.memory_kb, _BLOCK_SLACK_KB):
         return False
-    events = first.mix.keys() & second.mix.keys()
-    if not all(_alike(first.mix[event], second.mix[event], _MIX_SLACK) for event in events):
+    if not _same_mix(first, second):
         return False
     if not (first.samples and second.samples):
-        return bool(events)
+        return bool(first.mix.keys() & second.mix.keys())
     shared = sum(math.sqrt(n * second.code.get(piece, 0)) for piece, n in first.code.items())
     return shared / math.sqrt(first.samples * second.samples) >= _SAME_CODE
 

@@ -18,6 +18,7 @@ class HistoryEntry(NamedTuple):
     key: str  # a hash of the command, its inputs and the machine
     at: float  # Unix time
     run: Run
+    surroundings: str = ""  # hashes of what else it may have read
 
 
 def read_history(path: Path) -> list[HistoryEntry]:

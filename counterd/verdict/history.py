@@ -1,7 +1,7 @@
 """The quietest earlier runs of each command, to compare a new run with.
 
 They are copied into the new job's file, so that its verdict is the same wherever it is read. The
-history holds a hash of each command and a few totals.
+history holds hashes of each command and of its surroundings, and a few totals.
 """
 
 import hashlib
@@ -21,6 +21,7 @@ from counterd.store.service import RANK
 from counterd.store.writer import JobWriter
 from counterd.verdict.counters import Counters
 from counterd.verdict.node_activity import NodeActivity
+from counterd.verdict.surroundings import have_changed, surroundings
 
 _SHORTEST_S = 0.3
 _MOST_RUNS, _OLDEST_S = 8, 90 * 86400
@@ -46,8 +47,11 @@ def update_history(writer: JobWriter, argv: Sequence[str], folder: Path | None =
         path = (folder or data_folder() / "history") / f"{key[:_NAME_DIGITS]}.json"
         entries = [entry for entry in read_history(path) if now - entry.at < _OLDEST_S]
         own = [entry for entry in entries if entry.key == key]
-        writer.set_fact(EARLIER_RUNS, [entry.run for entry in own])
-        own = sorted([*own, HistoryEntry(key, now, run)], key=_quiet_then_recent)
+        around = surroundings(_words(argv[1:]), job.info.started_at or now, path.parent)
+        alike = [entry for entry in own if not have_changed(entry.surroundings, around)]
+        writer.set_fact(EARLIER_RUNS, [entry.run for entry in alike])
+        others = [entry for entry in own if entry not in alike]
+        own = sorted([*alike, HistoryEntry(key, now, run, around)], key=_quiet_then_recent) + others
         kept = [entry for entry in entries if entry.key != key] + own[:_MOST_RUNS]
         write_history(path, kept[-_MOST_IN_FILE:])
 
@@ -67,10 +71,14 @@ def _key(job: Job, argv: Sequence[str], cpus: int) -> str:
     ]
 
 
+def _words(arguments: Sequence[str]) -> list[str]:
+    words = [word.rpartition("=")[2] for argument in arguments for word in argument.split()]
+    return words[:_MOST_INPUT_NAMES]
+
+
 def _input_stamps(argv: Sequence[str], started_at: float) -> Iterator[tuple[int, float]]:
     """A new build or an edited input is other work. Files that the job wrote are no input."""
-    words = [word.rpartition("=")[2] for argument in argv[1:] for word in argument.split()]
-    for name in [*map(shutil.which, argv[:1]), *words[:_MOST_INPUT_NAMES]]:
+    for name in [*map(shutil.which, argv[:1]), *_words(argv[1:])]:
         with suppress(OSError, ValueError):
             if name and Path(name).is_file() and (file := Path(name).stat()).st_mtime < started_at:
                 yield file.st_size, file.st_mtime

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -42,7 +43,7 @@ def record(seconds, store=None, name="job", started_at=1e9):
         writer.insert("sites", ["site", "function", "place", "kind"], sites)
     for tick, s in enumerate(seconds):
         us = {key: round(1e6 * value) for key, value in s.items() if isinstance(value, float)}
-        traffic = s.get("read", 0), s.get("written", 0), 0
+        traffic = s.get("read", 0), s.get("written", 0), s.get("moved", 0)
         used = Usage(tick, us["cpu"], 0, us["wait"], us.get("disk_wait", 0), *traffic)
         busy, throttled = us["cpu"] + us["others"], us.get("throttled", 0)
         node = NodeRow(
@@ -197,7 +198,8 @@ def test_on_a_node_that_is_never_quiet_only_an_unusual_run_is_judged(tmp_path):
     assert judged(slow, "cache", [usual], tmp_path)["slowdown"] == 1.5
 
 
-def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path):
+def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     data, counts = tmp_path / "secret.dat", []
     for text, modified in (("1", 1), ("1", 1), ("2", 2)):
         data.write_text(text)
@@ -207,6 +209,48 @@ def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path):
         counts.append(len(writer.job().fact(EARLIER_RUNS)))
     assert counts == [0, 1, 0]
     assert not any("secret" in file.read_text() for file in (tmp_path / "history").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("change", "is_compared"),
+    [
+        ("INCAR", False),
+        ("mesh/fine.dat", False),
+        ("../inputs/included.nml", False),
+        ("STEPS=20", False),
+        ("SLURM_ARRAY_TASK_ID=2", False),
+        ("SLURM_JOB_ID=2", True),
+        ("all.log", True),
+        ("result-2.txt", True),
+    ],
+)
+def test_history_is_not_used_once_an_unnamed_input_changes(
+    tmp_path, monkeypatch, change, is_compared
+):
+    (tmp_path / "work/mesh").mkdir(parents=True)
+    (tmp_path / "inputs").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+
+    def write(name, modified):
+        Path(name).touch()
+        os.utime(name, (modified, modified))
+
+    def earlier_runs():
+        writer = record([second()] * 2)
+        history.update_history(writer, ["solver", "../inputs/a.nml"], tmp_path / "work/history")
+        return len(writer.job().fact(EARLIER_RUNS))
+
+    for name in ["INCAR", "mesh/fine.dat", "all.log", "../inputs/a.nml", "../inputs/included.nml"]:
+        write(name, 1)
+    earlier_runs()
+    monkeypatch.setenv(*change.split("=")) if "=" in change else write(change, 2)
+    assert [earlier_runs(), earlier_runs()] == ([1, 2] if is_compared else [0, 1])
+
+
+def test_a_run_that_moved_other_amounts_of_data_did_other_work(tmp_path):
+    quiet, now = second(light=150, moved=9 * MB), second(light=100, elsewhere=1.0, moved=9 * MB)
+    assert judged([now] * 15, "cache", [[quiet] * 10] * 3, tmp_path)["detected"] is None
+    assert judged([now | {"moved": 6 * MB}] * 15, "cache", [[quiet] * 10], tmp_path)["detected"]
 
 
 def test_the_culprit_is_the_job_that_was_busy_at_the_time(cli, tmp_path):
