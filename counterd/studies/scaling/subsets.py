@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Regression:
             matrix = (design(terms, points.columns) if matrix is None else matrix).T / points.unit
             lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
         usable = np.isfinite(lengths) & (lengths > 0)
-        self.terms = [term for term, use in zip(terms, usable, strict=True) if use]
+        self.terms = list(compress(terms, usable.tolist()))
         self.lengths = lengths[usable]
         matrix = matrix[usable] / self.lengths[:, None]
         y = points.y / points.unit
@@ -69,7 +70,10 @@ class Regression:
             if not len(beam):
                 break
             for _ in range(swaps if size > 2 and not start else 0):
-                beam = self._grow(_less_one(beam[: width // 4]), width, signed)
+                leaders = beam[: width // 4]
+                beam = self._grow(_less_one(leaders), width, signed)
+                if np.array_equal(leaders, beam[: width // 4]):
+                    break
             beams.append(beam)
         found: list[Candidate] = []
         pruned = np.empty((0, beams[-1].shape[1]), dtype=np.intp)
@@ -91,21 +95,23 @@ class Regression:
         projection = inverse @ cross
         left = 1 - np.einsum("pkt,pkt->pt", cross, projection)
         # The nearer a parent is to singular, the more of `left` is rounding.
-        rounding = 1e-15 * np.abs(np.einsum("pkk->pk", inverse)).sum(axis=1, keepdims=True)
+        rounding = 1e-15 * np.abs(inverse.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         allowed = left > np.maximum(COLLINEAR, rounding)
         allowed[np.arange(len(parents))[:, None], parents] = False
-        added = (self.moments - np.einsum("pk,pkt->pt", coefficients, cross)) / left.clip(COLLINEAR)
+        added = self.moments - (coefficients[:, None] @ cross)[:, 0]
+        added /= np.maximum(left, COLLINEAR, out=left)
         if not signed:
-            others = coefficients[:, :, None] - projection * added[:, None, :]
-            allowed &= (added > 0) & (others > 0).all(axis=1)
-        parent, term = np.nonzero(allowed)
-        after = np.maximum(rss[parent] - (added**2 * left)[allowed], self.floor)
+            projection *= added[:, None]
+            allowed &= (added > 0) & (projection < coefficients[:, :, None]).all(axis=1)
+        places = np.flatnonzero(allowed)
+        after = np.maximum((rss[:, None] - added**2 * left).take(places), self.floor)
         most = width * (parents.shape[1] + 1)  # a subset arises once from each of its parents
-        near = np.arange(len(after))
         if len(after) > most:
-            near = near[after <= np.partition(after, most)[most]]
-        near = near[np.argsort(after[near], kind="stable")[:most]]
-        subsets = np.sort(np.column_stack([parents[parent[near]], term[near]]), axis=1)
+            near = np.flatnonzero(after <= np.partition(after, most)[most])
+            places, after = places[near], after[near]
+        parent, term = np.divmod(places[after.argsort(kind="stable")[:most]], len(self.terms))
+        subsets = np.concatenate([parents[parent], term[:, None]], axis=1)
+        subsets.sort()
         distinct = list(dict.fromkeys(map(tuple, subsets.tolist())))[:width]
         return np.array(distinct, np.intp).reshape(-1, subsets.shape[1])
 

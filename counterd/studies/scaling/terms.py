@@ -3,7 +3,7 @@
 import keyword
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class Term(NamedTuple):
 
 CONSTANT = Term()
 
+_MOST_REMEMBERED = 500  # values in the columns
 LEVELS_FOR_STEPS = 8  # fewer values cannot tell a staircase from its curve
 # Simplest first: of shapes that fit alike, the earliest is kept.
 # fmt: off
@@ -57,8 +58,8 @@ def quote(name: str) -> str:
 
 
 def shapes_for(name: str, values: Floats) -> list[Factor]:
-    """The shapes that these values of a variable allow, and can tell apart."""
-    levels, least = len(np.unique(values)), values.min()
+    """The shapes that a variable's distinct values allow, and can tell apart."""
+    levels, least = len(values), values.min()
     shapes = list(SHAPES[: {1: 0, 2: 2, 3: 8}.get(levels, len(SHAPES))])
     if (
         levels >= LEVELS_FOR_STEPS
@@ -73,7 +74,8 @@ def shapes_for(name: str, values: Floats) -> list[Factor]:
         shapes = [shape for shape in shapes if not shape[1]]
     if least < 0:
         shapes = [shape for shape in shapes if shape[0] in ("x", "x^2", "x^3")]
-    return [Factor(*(part.replace("x", quote(name)) for part in shape)) for shape in shapes]
+    quoted = quote(name)
+    return [Factor(up.replace("x", quoted), down.replace("x", quoted)) for up, down in shapes]
 
 
 def own_term(expression: Expression) -> Term:
@@ -92,20 +94,34 @@ def holds(where: str, columns: Columns) -> NDArray[np.bool_]:
 
 def design(terms: Sequence[Term], columns: Columns) -> Floats:
     """One column a term, one row a point."""
-    names = tuple(columns)
-    values = {
-        factor: _parsed(Term((factor,)).text, names).evaluate(columns)
-        for factor in {factor for term in terms for factor in term.factors}
-    }
-    outside = {where: ~holds(where, columns) for where in {term.where for term in terms} if where}
-    matrix = np.ones((len(terms), len(columns[names[0]])))
+    names, table = tuple(columns), np.array(list(columns.values()), dtype=float)
+    evaluate = _evaluate if table.size <= _MOST_REMEMBERED else _evaluate.__wrapped__
+    (factors, places), packed = _factors(tuple(terms)), table.tobytes()
+    values = np.array([evaluate(factor, names, packed) for factor in factors])
+    matrix: Floats = values[places[0]]
     with np.errstate(all="ignore"):
-        for row, term in zip(matrix, terms, strict=True):
-            for factor in term.factors:
-                row *= values[factor]
-            if term.where:
-                row[outside[term.where]] = 0
+        for place in places[1:]:
+            matrix *= values[place]
+    for where in {term.where for term in terms} - {""}:
+        matrix[np.ix_([term.where == where for term in terms], ~holds(where, columns))] = 0
     return matrix.T
+
+
+@lru_cache(
+    maxsize=2048
+)  # a series is asked often, and the groups of a table may share their points
+def _evaluate(factor: Factor, names: tuple[str, ...], packed: bytes) -> Floats:
+    columns = dict(zip(names, np.frombuffer(packed).reshape(len(names), -1), strict=True))
+    return _parsed(Term((factor,)).text, names).evaluate(columns)
+
+
+@lru_cache(maxsize=32)
+def _factors(terms: tuple[Term, ...]) -> tuple[list[Factor], NDArray[np.intp]]:
+    """The distinct factors, and by number each term's first, each term's second, and so on."""
+    numbers = {Factor(): 0}  # a factor of 1 pads the shorter terms
+    rows = [[numbers.setdefault(one, len(numbers)) for one in term.factors] for term in terms]
+    places = list(zip_longest(*rows, fillvalue=0)) or [(0,) * len(terms)]
+    return list(numbers), np.array(places, dtype=np.intp)
 
 
 def formula(terms: Sequence[Term], coefficients: Sequence[float]) -> str:
