@@ -20,7 +20,6 @@ from counterd.collectors.gpu import nvprof_output
 from counterd.inputs.importing.stacks import PERF_DATA
 from counterd.inputs.jobs import distinct_paths, open_jobs
 from counterd.inputs.tables.files import read_table, read_text
-from counterd.report.judging import saved_verdict
 from counterd.store.experiments import SOLUTION_TIMES_S
 from counterd.store.format import is_sqlite
 from counterd.store.queries.launch_series import launch_series, launch_times
@@ -214,6 +213,8 @@ def _launches(job: Job, own: dict[str, Any]) -> Iterator[pd.DataFrame]:
 
 def _describe(job: Job) -> _Described | None:
     """None for a run whose result was wrong, since its time then means nothing."""
+    from counterd.report.judging import saved_verdict  # slow to import, and a table needs none
+
     info = job.info
     measured: dict[str, Any] = {
         "elapsed_s": info.elapsed_s,

@@ -1,15 +1,18 @@
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.optimize import lsq_linear
 
 from counterd.base.errors import CounterdError
 from counterd.inputs.expressions import Expression
 from counterd.inputs.tables.files import read_table
 from counterd.studies.runner.forks import Forks
+from counterd.studies.scaling.points import Points
 from counterd.studies.scaling.study import model
+from counterd.studies.scaling.subsets import least_errors
 
 DOUBLINGS = 2.0 ** np.arange(20)
 
@@ -50,6 +53,7 @@ def test_aicc_and_intervals_agree_with_statsmodels():
         ("100 - 2*p", {"p": range(1, 40, 3)}),
         ("1 + 0.01*m", {"m": [0, 1, 10, 100, 1000]}),
         ("3 + 2*log2(p) + 0.01*n^2/p", {"n": DOUBLINGS[4:10], "p": DOUBLINGS[:6]}),
+        ("200 - 3*p - 0.5*n", {"n": range(10, 60, 10), "p": range(1, 7)}),
         ("2 + 3*a*b/c", dict.fromkeys("abc", DOUBLINGS[:5])),
     ],
 )
@@ -113,6 +117,24 @@ def test_a_cliff_among_few_points_is_not_passed_over(law):
 def test_a_small_step_in_a_long_line_is_found(law, last):
     table = measured(f"({law}) * (1 + 0.3*(p > {last}))", 0.02, p=np.arange(1.0, 41))
     assert model(table, "t", "p").groups[0].breaks == [("p", last, last + 1)]
+
+
+@pytest.mark.parametrize("signed", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_sides_of_all_breaks_are_fitted_at_once_as_scipy_fits_each(seed, signed):
+    random, x = np.random.default_rng(seed), np.arange(12.0)
+    points = Points.of({"x": x}, random.uniform(1, 9, len(x)))
+    matrix = np.column_stack([x**0, x, 2 * x, x > 8, random.normal(size=(len(x), 3))])
+    parts = x < np.arange(3, 12)[:, None]
+    expected = [
+        min(
+            2 * lsq_linear(weighted[:, columns], y, (-np.inf if signed else 0, np.inf), "bvls").cost
+            for columns in combinations(range(matrix.shape[1]), 2 if len(y) > 3 else 1)
+        )
+        for rows in parts
+        for weighted, y in [((matrix / points.unit[:, None])[rows], (points.y / points.unit)[rows])]
+    ]
+    assert least_errors(points, matrix, parts, signed) == pytest.approx(expected)
 
 
 def test_groups_fitted_side_by_side_are_as_fitted_in_turn():

@@ -3,6 +3,7 @@ from pathlib import Path
 import click
 
 from counterd.base.errors import CounterdError
+from counterd.cli.imports import quick_imports
 from counterd.cli.output import json_option, print_json, warn
 from counterd.cli.studies import check_plot
 
@@ -45,13 +46,14 @@ def command(
       counterd model runs.csv --y time --x p --at p=1024
       counterd model bcast.csv --y time --x p --x m --term 'ceil(log2(p))*m' --plot bcast.png
     """
-    import pandas as pd
+    with quick_imports():
+        import pandas as pd
 
-    from counterd.inputs.tables.files import read_table
-    from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
-    from counterd.studies.runner.forks import Forks
-    from counterd.studies.scaling import view
-    from counterd.studies.scaling.study import model
+        from counterd.inputs.tables.files import read_table
+        from counterd.studies.measurements import LAUNCH_TIME, read_measurements, without_disturbed
+        from counterd.studies.runner.forks import Forks
+        from counterd.studies.scaling import view
+        from counterd.studies.scaling.study import model
 
     if predict and at:
         raise click.UsageError("give --predict or --at, not both")

@@ -5,12 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from counterd.inputs.expressions import Expression
 from counterd.studies.scaling import misfit, search
 from counterd.studies.scaling.law import Law
 from counterd.studies.scaling.points import Points
 from counterd.studies.scaling.subsets import Regression, aicc
-from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, design, quote, shapes_for
+from counterd.studies.scaling.terms import (
+    CONSTANT,
+    Factor,
+    Floats,
+    Term,
+    design,
+    parsed,
+    quote,
+    shapes_for,
+)
 
 POOR_FIT = 0.15
 UNIMPORTANT = 0.35  # a useless term still gets about 0.27 from AIC's penalty of 2
@@ -109,9 +117,9 @@ def rival_formulas(law: Law, point: dict[str, float]) -> list[str]:
 
 def to_drop(law: Law, own: Sequence[Term]) -> list[str]:
     """The user's terms, and the variables, that carry little weight."""
-    names = list(law.points.columns)
+    names = tuple(law.points.columns)
     uses = {
-        term: set(Expression(f"({term.text}) + ({term.where or 0})", names).names)
+        term: set(parsed(f"({term.text}) + ({term.where or 0})", names).names)
         for term in {term for fit in law.averaged for term in fit.terms}
     }
     weights = dict.fromkeys([term.text for term in own] or map(quote, names), 0.0)

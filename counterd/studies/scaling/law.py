@@ -1,9 +1,8 @@
 """Candidate models fitted to a series, ranked by AICc, and averaged by their Akaike weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
@@ -25,13 +24,23 @@ def doubt_on(points: int) -> float:
     return 1 / (2 * points) if points < FEW_POINTS else 0.0
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
+    """Fits of one size share their arrays, as thousands of small ones are slow to pickle."""
+
     terms: tuple[Term, ...]
-    coefficients: Floats
-    spread: Floats  # the covariance of the coefficients, for an error variance of 1
     rss: float
     aicc: float
+    shared: tuple[Floats, Floats]
+    row: int
+
+    @property
+    def coefficients(self) -> Floats:
+        return np.asarray(self.shared[0][self.row])
+
+    @property
+    def spread(self) -> Floats:
+        """The covariance of the coefficients, for an error variance of 1."""
+        return np.asarray(self.shared[1][self.row])
 
 
 class Law:
@@ -53,13 +62,12 @@ class Law:
         for size in {len(terms) for terms in candidates}:
             alike = [c for c in candidates if len(c) == size and all(term in index for term in c)]
             subsets = np.array([[index[t] for t in c] for c in alike], np.intp).reshape(-1, size)
-            solved = zip(
-                alike, regression.lengths[subsets], *regression.solve(subsets), strict=True
-            )
-            for terms, lengths, inverse, coefficients, rss in solved:
+            inverse, coefficients, errors = regression.solve(subsets)
+            lengths = regression.lengths[subsets]
+            shared = coefficients / lengths, inverse / (lengths[:, None] * lengths[:, :, None])
+            for row, (terms, rss) in enumerate(zip(alike, errors.tolist(), strict=True)):
                 score = aicc(rss, len(points), size + len(breaks)) + jacobian
-                spread = inverse / np.outer(lengths, lengths)
-                fits.append(Fit(terms, coefficients / lengths, spread, float(rss), score))
+                fits.append(Fit(terms, rss, score, shared, row))
         self.fits = sorted(fits, key=lambda fit: (round(fit.aicc, 4), len(fit.terms)))
         self.freedom = max(len(points) - len(self.fits[0].terms) - len(breaks), 1)
         self.variance = self.fits[0].rss / self.freedom

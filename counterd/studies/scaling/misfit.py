@@ -42,8 +42,8 @@ def lack_of_fit(law: Law) -> LackOfFit:
         errors = (points.y - law.fitted) / points.unit
         nearest = points.tree.query(points.tree.data, min(len(points.columns), 4) + 1)[1][:, 1:]
         own = np.repeat(np.arange(len(points)), nearest.shape[1])
-        pairs = np.unique(np.sort(np.column_stack([own, nearest.ravel()])), axis=0)
-        products = errors[pairs[:, 0]] * errors[pairs[:, 1]]
+        pairs = np.unique(np.sort(np.column_stack([own, nearest.ravel()])) @ [len(points), 1])
+        products = errors[pairs // len(points)] * errors[pairs % len(points)]
         z = products.sum() / (np.sqrt((products**2).sum()) or 1)
         tests["correlation of neighbouring errors"] = special.ndtr(-z)
     if not tests:

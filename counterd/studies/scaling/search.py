@@ -8,17 +8,18 @@ from itertools import combinations, product
 import numpy as np
 
 from counterd.studies.scaling.points import Points
-from counterd.studies.scaling.subsets import Candidate, Regression, aicc
-from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, design, quote, shapes_for
+from counterd.studies.scaling.subsets import Candidate, Regression, aicc, residuals
+from counterd.studies.scaling.terms import CONSTANT, Factor, Floats, Term, quote, shapes_for
 
 WIDTH = 48
 MOST_TERMS = 6
 MOST_LISTED = 1000
 SEARCH_POINTS = 1500
 SIGNED_GAIN = 9  # a third of the error
+_POINTS_TO_SEE_CORRELATION, _CORRELATED = 16, 0.25
+_ROUGH_GAIN = 2  # in squared error
 POINTS_TO_RULE_OUT_SLOPE = 7
 DECISIVE = 10  # a difference in AICc that leaves the loser essentially no support
-_POINTS_TO_SEE_A_PATTERN, _NOTABLE_GAIN = 24, 8  # the second is in AICc
 _LEVELS_FOR_EXPONENTIAL, _EXPONENTIAL_RISE = 4, 4
 _EXPONENTIAL_GAIN = 2  # in squared error, over a power law
 _LARGEST_EXPONENT = 200  # of e, so that squares stay finite
@@ -35,39 +36,29 @@ def all_subsets(points: Points, terms: Sequence[Term]) -> list[Candidate]:
 def generate(points: Points, own: Sequence[Term]) -> list[Candidate]:
     """Sums of products of shapes, and of the user's own terms."""
     points = points.at_most(SEARCH_POINTS)
+    costs, regression = _search(points, own, signed=False) if points.y.min() >= 0 else ([], None)
+    if not costs or not regression:
+        return _search(points, own, signed=True)[0] or [Candidate((CONSTANT,), 1e-300)]
     # Models with negative coefficients extrapolate badly, so they must fit much better to count.
-    costs = _search(points, own, signed=False) if points.y.min() >= 0 else []
-    if costs and leaves_only_noise(costs[0], points):
+    best, score = costs[0], _scorer(points, own)
+    largest = min(len(best.terms) + 2, len(points) - 3, 2 * len(points.columns) + 1, MOST_TERMS)
+    if largest <= 1 or not _may_gain_by_signs(best, points, regression, largest):
         return costs
-    spare, score = len(points) - 3, _scorer(points, own)
-    largest = (
-        min(len(costs[0].terms) + 2, spare, 2 * len(points.columns) + 1) if costs else MOST_TERMS
-    )
-    signed = _search(points, own, signed=True, largest=largest) if spare > 1 or not costs else []
-    if costs and not (
-        signed
-        and signed[0].rss * SIGNED_GAIN < costs[0].rss
-        and score(signed[0]) + DECISIVE < score(costs[0])
-    ):
-        return costs
-    return signed or [Candidate((CONSTANT,), 1e-300)]
+    signed = _search(points, own, signed=True, largest=largest)[0]
+    is_better = signed[0].rss * SIGNED_GAIN < best.rss and score(signed[0]) + DECISIVE < score(best)
+    return signed if is_better else costs
 
 
-def leaves_only_noise(candidate: Candidate, points: Points) -> bool:
-    """Whether its errors show neither a curve nor a step, so that no search could gain much."""
-    if len(points.columns) > 1 or len(points) < _POINTS_TO_SEE_A_PATTERN:
-        return False
-    basis = np.linalg.qr(design(candidate.terms, points.columns) / points.unit[:, None])[0]
-    y = points.y / points.unit
-    errors = y - basis @ (basis.T @ y)
-    notable = -math.expm1(-_NOTABLE_GAIN / len(points)) * (errors @ errors)
-    if errors[1:] @ errors[:-1] > notable / 2:
-        return False
-    for step in (y - errors, 1 / points.unit):  # by a factor or by an amount, after each point
-        left = np.cumsum(step**2) - (np.cumsum(basis * step[:, None], axis=0) ** 2).sum(axis=1)
-        if (np.cumsum(step * errors) ** 2 > notable * left)[:-1].any():
-            return False
-    return True
+def _may_gain_by_signs(best: Candidate, points: Points, among: Regression, largest: int) -> bool:
+    """Not if its errors are unrelated along each variable, and a narrow search gains little."""
+    if len(points) < _POINTS_TO_SEE_CORRELATION:
+        return True
+    errors, columns = residuals(points, best.terms)[0], list(points.columns.values())
+    for v, along in enumerate(columns):
+        line = errors[np.lexsort([along, *columns[:v], *columns[v + 1 :]])]
+        if line[1:] @ line[:-1] > _CORRELATED * (errors @ errors):
+            return True
+    return among.rough_error(largest, signed=True) * _ROUGH_GAIN < best.rss
 
 
 def with_overheads(points: Points, terms: tuple[Term, ...]) -> list[tuple[Term, ...]]:
@@ -114,11 +105,16 @@ def toll(terms: Sequence[Term], points: int, variables: int, own: Sequence[Term]
     The best of so many shapes gains something by chance alone. And on many points a term that
     removes under a tenth of the squared error would pass any test, but only clutter the formula.
     """
-    return _picked(terms, own) * max(5 * min(variables, 3), points / 10)
+    return _picked(terms, own) * _toll_per_term(points, variables)
+
+
+def _toll_per_term(points: int, variables: int) -> float:
+    return max(5 * min(variables, 3), points / 10)
 
 
 def _picked(terms: Sequence[Term], own: Sequence[Term]) -> int:
-    return len([term for term in terms if term != CONSTANT and term not in own])
+    free = terms.count(CONSTANT) + (sum(term in own for term in terms) if own else 0)
+    return len(terms) - free
 
 
 def _scorer(points: Points, own: Sequence[Term]) -> Callable[[Candidate], float]:
@@ -136,7 +132,8 @@ def _scorer(points: Points, own: Sequence[Term]) -> Callable[[Candidate], float]
 
 def _search(
     points: Points, own: Sequence[Term], signed: bool, largest: int = MOST_TERMS
-) -> list[Candidate]:
+) -> tuple[list[Candidate], Regression]:
+    """The candidates, the best first, and the terms among which it looked last."""
     shapes = tuple(
         (Factor(), *shapes_for(name, values), *exponentials(points, name))
         for name, values in points.levels.items()
@@ -146,22 +143,24 @@ def _search(
     largest = max(1, min(allowed, largest, MOST_TERMS, 2 * len(sizes) + 2))
 
     score = _scorer(points, own)
+    # Own terms pay no toll, and terms of either sign may be of use only all together.
+    gain = 0 if own or signed else math.exp(_toll_per_term(len(points), len(sizes)) / len(points))
     complete = math.prod(sizes) <= MOST_LISTED
     seeds = set(product(*map(range, sizes))) if complete else _seeds(sizes)
     choices, kept, best = seeds, list[Candidate](), math.inf
     while True:
         listed = _listed(shapes, frozenset(choices))
-        terms = list(dict.fromkeys([CONSTANT, *own, *listed]))
-        found = Regression(points, terms).best(largest, WIDTH, signed=signed)
+        regression = Regression(points, list(dict.fromkeys([CONSTANT, *own, *listed])))
+        found = regression.best(largest, WIDTH, signed=signed, least_gain=gain)
         found.sort(key=score)
         if not found or score(found[0]) > best - 1:
-            return kept
+            return kept, regression
         best, most = score(found[0]), _picked(found[0].terms, own)
         if len(points) < POINTS_TO_RULE_OUT_SLOPE:
             most = max(most, 1)
         kept = [one for one in found if _picked(one.terms, own) <= most]
         if complete:
-            return kept
+            return kept, regression
         # There are too many products to list: look next round the terms that did well.
         larger = next((one.terms for one in found if len(one.terms) > len(found[0].terms)), ())
         leaders = [listed[t] for t in {*found[0].terms, *larger} if t in listed]

@@ -8,11 +8,12 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from counterd.studies.scaling import search
 from counterd.studies.scaling.points import FEW_POINTS, Points
-from counterd.studies.scaling.subsets import Candidate, Regression, aicc
-from counterd.studies.scaling.terms import CONSTANT, Term, design, quote, shapes_for
+from counterd.studies.scaling.subsets import Candidate, Regression, aicc, least_errors, residuals
+from counterd.studies.scaling.terms import CONSTANT, Floats, Term, design, quote, shapes_for
 
 MOST_SEGMENTS = 4
 FEWEST_LEVELS = 3  # of the split variable, on each side
@@ -21,6 +22,8 @@ GOOD_ENOUGH = 0.01
 GOOD_ENOUGH_ON_FEW = 0.05  # on few points, a split that mends less than this is fitting the noise
 # One split of a staircase may not pay alone, so the search goes on while the squared error falls.
 WORTHWHILE_RSS = 0.8  # of what it was
+_POINTS_TO_SEE_A_PATTERN, _NOTABLE_GAIN = 24, 8  # the second is in AICc
+_TERMS_ON_A_SIDE = 4  # with several variables; with one, every pair of terms is tried
 
 
 class Break(NamedTuple):
@@ -43,7 +46,7 @@ class _Segment:
 
     @cached_property
     def split(self) -> "tuple[Break, _Segment, _Segment] | None":
-        if search.leaves_only_noise(self.candidates[0], self.points):
+        if _leaves_only_noise(self.candidates[0], self.points):
             return None
         place = _best_break(self.points, self.candidates, self.own)
         if place is None:
@@ -99,6 +102,22 @@ def candidates(points: Points, own: Sequence[Term]) -> tuple[list[tuple[Term, ..
     return [sum(parts, ()) for parts in product(*pieces)], sorted(breaks)
 
 
+def _leaves_only_noise(candidate: Candidate, points: Points) -> bool:
+    """Whether its errors show neither a curve nor a step, so that no search could gain much."""
+    if len(points.columns) > 1 or len(points) < _POINTS_TO_SEE_A_PATTERN:
+        return False
+    errors, basis = residuals(points, candidate.terms)
+    y = points.y / points.unit
+    notable = -math.expm1(-_NOTABLE_GAIN / len(points)) * (errors @ errors)
+    if errors[1:] @ errors[:-1] > notable / 2:
+        return False
+    for step in (y - errors, 1 / points.unit):  # by a factor or by an amount, after each point
+        left = np.cumsum(step**2) - (np.cumsum(basis * step[:, None], axis=0) ** 2).sum(axis=1)
+        if (np.cumsum(step * errors) ** 2 > notable * left)[:-1].any():
+            return False
+    return True
+
+
 def _lower_bound_first(test: str) -> str:
     return test.replace(" >= ", " 0 ")
 
@@ -135,25 +154,25 @@ def _best_break(points: Points, found: Sequence[Candidate], own: Sequence[Term])
     leading = [term for one in found[:8] for term in one.terms]
     terms = list(dict.fromkeys([CONSTANT, *own, *simple, *leading]))
     matrix = design(terms, points.columns)
-    largest = 2 if len(shapes) == 1 else 4
-
     signed = bool(points.y.min() <= 0)
 
-    def misfit(name: str, index: int) -> float:
-        before = points.columns[name] <= open_to[name][index]
-        total = 0.0
-        for rows in (before, ~before):
-            size = max(1, min(largest, int(rows.sum()) - 2))
-            side = Regression(points.take(rows), terms, matrix[rows])
-            total += min((one.rss for one in side.best(size, 8, signed=signed, swaps=0)), default=0)
-        return total
+    def misfit(rows: NDArray[np.bool_]) -> float:
+        size = max(1, min(_TERMS_ON_A_SIDE, int(rows.sum()) - 2))
+        side = Regression(points.take(rows), terms, matrix[rows])
+        return side.rough_error(size, signed=signed, swaps=0)
+
+    def errors(sides: NDArray[np.bool_]) -> Floats:
+        if len(shapes) == 1:
+            return least_errors(points, matrix, sides, signed)
+        return np.array([misfit(rows) for rows in sides])
 
     places = []
     for name, levels in open_to.items():
         low, high = FEWEST_LEVELS - 1, len(levels) - FEWEST_LEVELS - 1
         while True:
             tried = np.unique(np.linspace(low, high, SCANNED).round().astype(int)).tolist()
-            misfits = [misfit(name, index) for index in tried]
+            before = points.columns[name] <= levels[tried, None]
+            misfits = errors(before) + errors(~before)
             at = int(np.argmin(misfits))
             if len(tried) > high - low:
                 break

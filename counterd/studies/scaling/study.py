@@ -40,7 +40,8 @@ MOST_POINTS = 20_000
 MOST_GROUPS = 1000
 LARGEST = 1e100  # so that squares stay finite
 _LARGEST_TERM = 1e150
-_GROUPS_IN_A_TASK = 10
+_GROUPS_IN_A_TASK = 5
+_KEPT_BYTES = 16 << 20
 POINTS_PER_VARIABLE = 5  # with fewer, a search among shapes would only fit the noise
 
 
@@ -144,6 +145,8 @@ def model(
         )
     chunks = [to_fit[n : n + _GROUPS_IN_A_TASK] for n in range(0, len(to_fit), _GROUPS_IN_A_TASK)]
     models, summaries, series = list[Model](), [], {}
+    # Once glibc has freed so large a block, it stops handing smaller ones back to the kernel.
+    np.empty(_KEPT_BYTES, np.uint8)
     with threadpool_limits(1):  # the matrices are small, and each fork would start its own
         fitted = (executor or Executor()).map(partial(_fit, models_only=models_only), chunks)
         for one, summary in chain.from_iterable(fitted):

@@ -1,7 +1,7 @@
 """Least squares on many subsets of terms at once, and Akaike's criterion."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from counterd.studies.scaling.terms import Floats, Term, design
 
 EXACT = 1e-12  # of the response's sum of squares; smaller residuals are rounding
 COLLINEAR = 1e-9
+_NARROW, _SWAPS = 8, 2
 Subsets = NDArray[np.intp]  # one row a subset, one column a member
 
 
@@ -47,34 +48,37 @@ class Regression:
     def solve(self, subsets: Subsets) -> tuple[Floats, Floats, Floats]:
         """Each subset's inverse Gram matrix, coefficients and residual sum of squares."""
         gram = self.gram[subsets[:, :, None], subsets[:, None, :]]
-        gram += 1e-15 * np.eye(subsets.shape[1])  # rounding can let in two collinear terms
-        moments = self.moments[subsets]
-        coefficients = np.linalg.solve(gram, moments[:, :, None])[:, :, 0]
+        count, size = subsets.shape
+        identity, moments = np.eye(size), self.moments[subsets]
+        gram += 1e-15 * identity  # rounding can let in two collinear terms
+        sides = np.empty((count, size, size + 1))
+        sides[:, :, :-1], sides[:, :, -1] = identity, moments
+        solved = np.asarray(np.linalg.solve(gram, sides), float)
+        inverse, coefficients = solved[:, :, :-1], solved[:, :, -1]
         rss = np.maximum(self.total - (coefficients * moments).sum(axis=1), self.floor)
-        return np.linalg.inv(gram).astype(float), coefficients, rss
+        return inverse, coefficients, rss
 
     def best(
-        self, largest: int, width: int, *, signed: bool, start: Sequence[int] = (), swaps: int = 2
+        self,
+        largest: int,
+        width: int,
+        *,
+        signed: bool,
+        start: Sequence[int] = (),
+        least_gain: float = 0,
     ) -> list[Candidate]:
         """The `width` best subsets of each size that hold `start`, by beam search.
 
         With no more than `width` subsets of any size, that is all of them. Unless `signed`, no
-        coefficient may be negative.
+        coefficient may be negative. Growth ends once two more terms have divided the squared
+        error by less than `least_gain`.
         """
-        beams = [np.array([start], dtype=np.intp)]
-        for size in range(len(start) + 1, largest + 1):
-            # Terms that are poor alone, such as the constant, may be the best in a pair.
-            firsts = np.arange(min(width, len(self.terms)))[:, None]
-            parents = _distinct(beams[-1], firsts) if size == 2 and not start else beams[-1]
-            beam = self._grow(parents, width, signed)
-            if not len(beam):
-                break
-            for _ in range(swaps if size > 2 and not start else 0):
-                leaders = beam[: width // 4]
-                beam = self._grow(_less_one(leaders), width, signed)
-                if np.array_equal(leaders, beam[: width // 4]):
-                    break
+        beams, errors = [np.array([start], dtype=np.intp)], [math.inf] * 2
+        for beam, error in self._beams(beams[0], largest, width, signed, 0 if start else _SWAPS):
             beams.append(beam)
+            errors.append(error)
+            if errors[-3] < least_gain * error:
+                break
         found: list[Candidate] = []
         pruned = np.empty((0, beams[-1].shape[1]), dtype=np.intp)
         for beam in beams[::-1] if start else beams[:0:-1]:
@@ -84,11 +88,34 @@ class Regression:
             order = np.argsort(rss, kind="stable")
             order = order[signed | (coefficients[order].min(axis=1) > 0)][:width]
             pruned = _less_one(beam[order[:4]])
-            for subset, value in zip(beam[order].tolist(), rss[order].tolist(), strict=True):
-                found.append(Candidate(tuple(map(self.terms.__getitem__, subset)), value))
+            members = (map(self.terms.__getitem__, place) for place in beam[order].T.tolist())
+            found += map(Candidate, zip(*members, strict=True), rss[order].tolist())
         return sorted(found, key=lambda one: len(one.terms))
 
-    def _grow(self, parents: Subsets, width: int, signed: bool) -> Subsets:
+    def rough_error(self, largest: int, *, signed: bool, swaps: int = 1) -> float:
+        """The least squared error that a narrow search finds."""
+        beams = self._beams(np.empty((1, 0), np.intp), largest, _NARROW, signed, swaps)
+        return min((error for _, error in beams), default=self.total)
+
+    def _beams(
+        self, beam: Subsets, largest: int, width: int, signed: bool, swaps: int
+    ) -> Iterator[tuple[Subsets, float]]:
+        """For each larger size, the best subsets and their least squared error."""
+        first = beam.shape[1] + 1
+        for size in range(first, largest + 1):
+            if (first, size) == (1, 2):  # terms that are poor alone may be the best in a pair
+                beam = _distinct(beam, np.arange(min(width, len(self.terms)))[:, None])
+            beam, error = self._grow(beam, width, signed)
+            if not len(beam):
+                return
+            for _ in range(swaps if size > 2 else 0):
+                leaders = beam[: width // 4]
+                beam, error = self._grow(_less_one(leaders), width, signed)
+                if np.array_equal(leaders, beam[: width // 4]):
+                    break
+            yield beam, error
+
+    def _grow(self, parents: Subsets, width: int, signed: bool) -> tuple[Subsets, float]:
         """The best subsets that are a parent and one more term."""
         inverse, coefficients, rss = self.solve(parents)
         cross = self.gram[parents]
@@ -113,7 +140,35 @@ class Regression:
         subsets = np.concatenate([parents[parent], term[:, None]], axis=1)
         subsets.sort()
         distinct = list(dict.fromkeys(map(tuple, subsets.tolist())))[:width]
-        return np.array(distinct, np.intp).reshape(-1, subsets.shape[1])
+        beam = np.array(distinct, np.intp).reshape(-1, subsets.shape[1])
+        return beam, float(after.min(initial=math.inf))
+
+
+def residuals(points: Points, terms: Sequence[Term]) -> tuple[Floats, Floats]:
+    """The errors that the terms leave, and an orthonormal basis of the terms."""
+    basis = np.linalg.qr(design(terms, points.columns) / points.unit[:, None])[0]
+    y = points.y / points.unit
+    return y - basis @ (basis.T @ y), basis
+
+
+def least_errors(points: Points, matrix: Floats, parts: NDArray[np.bool_], signed: bool) -> Floats:
+    """On each part of the points, the least squared error of any one or two columns.
+
+    A part is a row of `parts`. It takes two columns only if it has four points.
+    """
+    with np.errstate(all="ignore"):
+        y = parts * (points.y / points.unit)
+        rows = np.where(parts[:, None], matrix.T / points.unit, 0)
+        rows /= np.linalg.norm(rows, axis=2, keepdims=True)
+        gram, first = rows @ rows.swapaxes(1, 2), rows @ y[:, :, None]
+        left = 1 - gram**2
+        second = (first.swapaxes(1, 2) - gram * first) / left
+        is_pair = (left > COLLINEAR) & (parts.sum(axis=1) > 3)[:, None, None]
+        second = np.where(is_pair, second, 0)
+        allowed = signed | ((second >= 0) & (first > gram * second))
+        explained = np.where(allowed, first**2 + second**2 * left, 0)
+    total = (y**2).sum(axis=1)
+    return np.asarray(np.maximum(total - np.nan_to_num(explained).max(axis=(1, 2)), total * EXACT))
 
 
 def _distinct(*parts: Subsets) -> Subsets:
@@ -127,4 +182,6 @@ def _distinct(*parts: Subsets) -> Subsets:
 
 
 def _less_one(subsets: Subsets) -> Subsets:
-    return _distinct(*(subsets[:, kept] for kept in ~np.eye(subsets.shape[1], dtype=bool)))
+    size = subsets.shape[1]
+    others = np.nonzero(~np.eye(size, dtype=bool))[1]
+    return _distinct(subsets[:, others].reshape(len(subsets) * size, size - 1))

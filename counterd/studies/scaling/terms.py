@@ -30,11 +30,16 @@ class Term(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.times("")
+        return _text(self)
 
     def times(self, coefficient: str) -> str:
         above = "*".join(filter(None, [coefficient, *(factor.above for factor in self.factors)]))
         return "/".join([above or "1", *(factor.below for factor in self.factors if factor.below)])
+
+
+@lru_cache(maxsize=4096)
+def _text(term: Term) -> str:
+    return term.times("")
 
 
 CONSTANT = Term()
@@ -84,12 +89,12 @@ def own_term(expression: Expression) -> Term:
 
 
 @lru_cache(maxsize=4096)
-def _parsed(text: str, names: tuple[str, ...]) -> Expression:
+def parsed(text: str, names: tuple[str, ...]) -> Expression:
     return Expression(text, names)
 
 
 def holds(where: str, columns: Columns) -> NDArray[np.bool_]:
-    return _parsed(where or "1", tuple(columns)).holds(columns)
+    return parsed(where or "1", tuple(columns)).holds(columns)
 
 
 def design(terms: Sequence[Term], columns: Columns) -> Floats:
@@ -103,7 +108,7 @@ def design(terms: Sequence[Term], columns: Columns) -> Floats:
         for place in places[1:]:
             matrix *= values[place]
     for where in {term.where for term in terms} - {""}:
-        matrix[np.ix_([term.where == where for term in terms], ~holds(where, columns))] = 0
+        matrix[np.outer([term.where == where for term in terms], ~holds(where, columns))] = 0
     return matrix.T
 
 
@@ -112,7 +117,7 @@ def design(terms: Sequence[Term], columns: Columns) -> Floats:
 )  # a series is asked often, and the groups of a table may share their points
 def _evaluate(factor: Factor, names: tuple[str, ...], packed: bytes) -> Floats:
     columns = dict(zip(names, np.frombuffer(packed).reshape(len(names), -1), strict=True))
-    return _parsed(Term((factor,)).text, names).evaluate(columns)
+    return parsed(Term((factor,)).text, names).evaluate(columns)
 
 
 @lru_cache(maxsize=32)
