@@ -1,11 +1,13 @@
-"""Each command that reads files, and its Python call, on a tiny, a usual and a tenfold input.
+"""Each command, and its Python call, on a tiny, a usual and a tenfold input.
 
-Prints CPU seconds and peak megabytes, under caps on both. A job is a copy of one real recording.
+Prints CPU seconds with and without what it starts, and peak megabytes, under caps on both. A job is
+a copy of one real recording. A study runs `true`, and is then resumed. hyperfine is the peer.
 """
 
 import argparse
 import os
 import random
+import re
 import resource
 import shutil
 import sqlite3
@@ -15,6 +17,8 @@ import tempfile
 import uuid
 from contextlib import closing
 from pathlib import Path
+
+import psutil
 
 from benchmarks import importing
 from benchmarks.classify import record
@@ -31,14 +35,19 @@ def table(header, row):
     return write
 
 
-def jobs(path, n):
+def jobs(path, n, command=None):
     path.mkdir()
     if not (one := path.with_name("one.db")).exists():
         record(one, 2)
     for i in range(n):
         with closing(sqlite3.connect(shutil.copy(one, path / f"{i}.db"))) as copy, copy:
             copy.execute("PRAGMA synchronous = OFF")
-            copy.execute("UPDATE jobs SET uuid = ?", [str(uuid.uuid4())])
+            update = "UPDATE jobs SET uuid = ?, command = coalesce(?, command)"
+            copy.execute(update, [str(uuid.uuid4()), command])
+
+
+def trivial_jobs(path, n):
+    jobs(path, n, "true")
 
 
 def threads(path, megabytes):
@@ -75,6 +84,7 @@ CASES = [
     (jobs, 1, 200, "report in --fleet -o out.html", "fleet('in')"),
     (jobs, 1, 20, "compare in one.db", "compare('in', 'one.db')"),
     (jobs, 8, 200, "cluster in", "cluster('in')"),
+    (trivial_jobs, 8, 200, "study in --state out.db -o out.html", "study_groups('in')"),
     (jobs, 1, 5, "reference add mine in", "add_reference('mine', 'in')"),
     (jobs, 1, 300, "interference culprits in", None),
     (threads, 0.01, 10, "import in -o out.db", "load('in').counts"),
@@ -86,6 +96,23 @@ CASES = [
     (PAIRS, 20, 200, "interference predict --pairs in", "predict_interference(pairs='in')"),
     (PAIRS, 20, 200, f"interference plan --pairs in --queue {QUEUE} --nodes 250", PLAN),
 ]
+PEER = "hyperfine"
+FACTORS = "--param a=1..1000 --param b=1..100 --budget N -o out.db"
+SEARCH = "explore_space(counterd.Space(dict(a='1..1000', b='1..100')), {}, budget=N).to_dict()"
+COMMAND = "counterd.Command(['true', '{a}', '{b}'], record=False)"
+MEASURE = "measure_interference([f'true {i}' for i in range(N)], most_rounds=4)"
+# N is the size, and JOBS stands for so many commands. What writes out.db runs a second time.
+STUDIES = [
+    (20, 1000, f"{PEER} --shell=none --runs N true", None),
+    (20, 1000, "pwcet --runs N -o out.db -- true", None),
+    (10, 100, f"explore --no-record {FACTORS} -- true {{a}} {{b}}", SEARCH.format(COMMAND)),
+    (10, 100, f"explore --no-record --minimize {FACTORS} -- true {{a}} {{b}}", None),
+    (10, 100, f"explore {FACTORS} -- true {{a}} {{b}}", None),
+    (10, 100, None, SEARCH.format("lambda a, b: a**0.5 + b")),
+    (3, 10, "tune --budget N -- true", "tune('true', N)"),
+    (1, 3, "interference measure --state out.db --rounds 4 JOBS", MEASURE),
+    (1, 5, "dwarfs run dense --size tiny --repeat N", None),
+]
 
 
 def _cap():
@@ -94,41 +121,82 @@ def _cap():
 
 
 def cost(words, folder):
-    for output in folder.glob("out.*"):
-        output.unlink()
     with tempfile.TemporaryFile("w+") as errors, tempfile.TemporaryDirectory() as home:
         environment = os.environ | {"XDG_DATA_HOME": home, "XDG_CACHE_HOME": home}
         options = {"cwd": folder, "env": environment, "stdout": subprocess.DEVNULL}
         process = subprocess.Popen(words, stderr=errors, preexec_fn=_cap, **options)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        own = psutil.Process(process.pid).cpu_times()
         _, process.returncode, used = os.wait4(process.pid, 0)
         errors.seek(0)
         failure = f" FAILED: {errors.read().strip()[-90:]}" if process.returncode else ""
-    return f"{used.ru_utime + used.ru_stime:6.2f} s {used.ru_maxrss / 1024:4.0f} MB{failure}"
+    seconds = f"{used.ru_utime + used.ru_stime:6.2f} ({own.user + own.system:.2f})"
+    return f"{seconds} s {used.ru_maxrss / 1024:4.0f} MB{failure}"
+
+
+def ways(command, call):
+    """The words of each, by its text."""
+    found = {command: [sys.executable, "-m", "counterd", *command.split()]} if command else {}
+    if call:
+        found[call] = [sys.executable, "-c", f"import counterd; counterd.{call}"]
+    return {command: command.split()} if command and command.startswith(PEER) else found
+
+
+def show(name, tiny, usual, costs):
+    print(f"{name[:42]:42} {tiny:>4} {usual:>6}{' |'.join(costs)}", flush=True)
+
+
+def first_cost(words, folder):
+    for output in folder.glob("out.*"):
+        output.unlink()
+    return cost(words, folder)
+
+
+def time_readers(only, scratch):
+    for make, tiny, usual, command, call in CASES:
+        if not re.search(only, command):
+            continue
+        folders = []
+        for n in (tiny, usual, 10 * usual):
+            first = [case[0] for case in CASES].index(make)
+            folders.append(folder := scratch / f"{first}-{n}")
+            if not folder.exists():
+                folder.mkdir(parents=True)
+                make(folder / "in", n)
+                names = range(int(n) // 4 if make is PAIRS else 0)
+                (folder / QUEUE).write_text("".join(f"j{i}\n" for i in names))
+        for name, words in ways(command, call).items():
+            show(name, tiny, usual, [first_cost(words, folder) for folder in folders])
+
+
+def sized(words, n):
+    commands = [f"true {i}" for i in range(n)]
+    words = [re.sub(r"\bN\b", str(n), word) for word in words]
+    return words[:-1] + commands if words[-1] == "JOBS" else words
+
+
+def time_studies(only, scratch):
+    for tiny, usual, command, call in STUDIES:
+        for name, words in ways(command, call).items():
+            if not re.search(only, name):
+                continue
+            folders = {n: scratch / f"study-{n}" for n in (tiny, usual, 10 * usual)}
+            for folder in folders.values():
+                folder.mkdir(parents=True, exist_ok=True)
+            show(name, tiny, usual, [first_cost(sized(words, n), at) for n, at in folders.items()])
+            if "out.db" in words:
+                costs = [cost(sized(words, n), at) for n, at in folders.items()]
+                show("  resumed", tiny, usual, costs)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="part of a command")
+    parser.add_argument("--only", default="", help="a pattern for part of a command")
     parser.add_argument("--folder", type=Path, help="keeps the inputs")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        for make, tiny, usual, command, call in CASES:
-            if options.only not in command:
-                continue
-            folders = []
-            for n in (tiny, usual, 10 * usual):
-                first = [case[0] for case in CASES].index(make)
-                folders.append(folder := (options.folder or Path(scratch)) / f"{first}-{n}")
-                if not folder.exists():
-                    folder.mkdir(parents=True)
-                    make(folder / "in", n)
-                    names = range(int(n) // 4 if make is PAIRS else 0)
-                    (folder / QUEUE).write_text("".join(f"j{i}\n" for i in names))
-            ways = {command: ["-m", "counterd", *command.split()]}
-            ways |= {call: ["-c", f"import counterd; counterd.{call}"]} if call else {}
-            for name, words in ways.items():
-                costs = " |".join(cost([sys.executable, *words], folder) for folder in folders)
-                print(f"{name[:42]:42} {tiny:>4} {usual:>6}{costs}", flush=True)
+        for time_all in (time_readers, time_studies):
+            time_all(options.only, options.folder or Path(scratch))
 
 
 if __name__ == "__main__":

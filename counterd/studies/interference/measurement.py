@@ -34,6 +34,7 @@ from counterd.studies.runner.experiment import Experiment
 
 MOST_JOBS = 100
 _JOBS_OF_A_GROUP, _MOST_NAMED = 3, 8
+_GROWTH = 0.03  # the pairs chosen from one fit, as a share of those before them
 _STRONG = math.log(1.3)  # a slowdown that counts as fully sensitive, or as full pressure
 
 
@@ -157,10 +158,11 @@ def _pairs(
         reach = np.log(matrix.high / matrix.low)[~matrix.measured] / 2
         if len(rows) >= budget or reach.max() <= 2 * precision:
             return matrix
-        ((victim, corunner),) = most_telling(matrix, ~matrix.measured, 1)
-        ratio = trial(victim, corunner)
-        error = math.log(ratio.high / ratio.slowdown) / ndtri(0.95)
-        rows.append((victim, corunner, ratio.slowdown, error))
+        batch = most_telling(matrix, ~matrix.measured, max(1, int(_GROWTH * len(rows))))
+        for victim, corunner in batch[: budget - len(rows)]:
+            ratio = trial(victim, corunner)
+            error = math.log(ratio.high / ratio.slowdown) / ndtri(0.95)
+            rows.append((victim, corunner, ratio.slowdown, error))
 
 
 def _solo(job: Character) -> Solo:
