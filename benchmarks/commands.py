@@ -107,7 +107,7 @@ STUDIES = [
     (20, 1000, "pwcet --runs N -o out.db -- true", None),
     (10, 100, f"explore --no-record {FACTORS} -- true {{a}} {{b}}", SEARCH.format(COMMAND)),
     (10, 100, f"explore --no-record --minimize {FACTORS} -- true {{a}} {{b}}", None),
-    (10, 100, f"explore {FACTORS} -- true {{a}} {{b}}", None),
+    (10, 50, f"explore {FACTORS} -- true {{a}} {{b}}", None),
     (10, 100, None, SEARCH.format("lambda a, b: a**0.5 + b")),
     (3, 10, "tune --budget N -- true", "tune('true', N)"),
     (1, 3, "interference measure --state out.db --rounds 4 JOBS", MEASURE),

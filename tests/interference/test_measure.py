@@ -7,7 +7,7 @@ import pytest
 from counterd.base.errors import CounterdError
 from counterd.base.file_kinds import PLOT_KINDS
 from counterd.base.outputs import check_output
-from counterd.studies.interference import subjects
+from counterd.studies.interference import measurement, subjects
 from counterd.studies.interference.measurement import measure_interference
 from counterd.studies.interference.subjects import Subject
 from counterd.studies.interference.trials import Bench, portable_key, summarise
@@ -115,3 +115,17 @@ def test_runs_are_found_again_after_counterd_has_moved():
     assert key(now) == key(["/old/python", "-P", "-m", "npb", *now[now.index("cg") :]])
     assert key(now) != key(subjects.parse("npb/cg", 1, "W").once)
     assert key(subjects.parse("./a", 1, "W").once) != key(subjects.parse("./b", 1, "W").once)
+
+
+def test_a_study_resumes_with_the_pairs_that_it_has(tmp_path, monkeypatch):
+    monkeypatch.setattr(subjects, "stressors", lambda: [subjects.of_command("control", "echo")])
+    monkeypatch.setattr(subjects, "probe", lambda: subjects.Subject("probe", ("true",), ()))
+    options = {"cpus": CPU, "neighbour_cpus": CPU, "most_rounds": 4, "most_pairs": 2}
+
+    def study():
+        found = measure_interference(["true", ":"], state=tmp_path / "state.db", **options)
+        return found.prediction.matrix.slowdown.tolist()
+
+    first = study()
+    monkeypatch.setattr(measurement, "most_telling", None)
+    assert study() == first

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
+from threadpoolctl import threadpool_limits
 
 from counterd.base.errors import CounterdError
 from counterd.base.outputs import files_named_in
@@ -98,10 +99,12 @@ def measure_interference(
     with Experiment(state, inputs=files_named_in(jobs), key=portable_key) as experiment:
         rounds = max(most_rounds, LEAST_ROUNDS)
         bench = Bench(experiment, list(cpus), list(neighbour_cpus), precision, rounds, timeout_s)
-        solos = []
+        solos, held_runs = [], len(experiment.results)
         for job in chosen:
             progress(0, steps, f"{job.name} alone")
             solos.append(bench.profile(job))
+        # With a new job, the pairs are chosen anew, so that it gets its share of them.
+        held = bench.held_pairs(chosen) if len(experiment.results) == held_runs else []
         setup_s = {job: solo.values["setup_s"] for job, solo in zip(chosen, solos, strict=True)}
 
         def trial(victim: subjects.Subject, neighbour: subjects.Subject) -> Ratio:
@@ -117,7 +120,9 @@ def measure_interference(
                 Character(job.name, label, curve[levels[-1].name], pressure, curve, groups.get(job))
             )
         described = [_solo(character) for character in characters]
-        matrix = _pairs(described, budget, precision, lambda v, c: trial(chosen[v], chosen[c]))
+        matrix = _pairs(
+            described, budget, precision, lambda v, c: trial(chosen[v], chosen[c]), held
+        )
     notes += _notes(characters, ratios, precision) + experiment.notes()
     prediction = Prediction(described, matrix, notes)
     return Measurement(characters, prediction, cpus, neighbour_cpus)
@@ -150,19 +155,25 @@ def _typical_jobs(
 
 
 def _pairs(
-    solos: list[Solo], budget: int, precision: float, trial: Callable[[int, int], Ratio]
+    solos: list[Solo],
+    budget: int,
+    precision: float,
+    trial: Callable[[int, int], Ratio],
+    batch: Sequence[tuple[int, int]] = (),
 ) -> Forecast:
+    """`batch` is the pairs to begin with."""
     rows: list[tuple[int, int, float, float]] = []
     while True:
-        matrix = forecast(profiles(solos), measured(rows))
-        reach = np.log(matrix.high / matrix.low)[~matrix.measured] / 2
-        if len(rows) >= budget or reach.max() <= 2 * precision:
-            return matrix
-        batch = most_telling(matrix, ~matrix.measured, max(1, int(_GROWTH * len(rows))))
         for victim, corunner in batch[: budget - len(rows)]:
             ratio = trial(victim, corunner)
             error = math.log(ratio.high / ratio.slowdown) / ndtri(0.95)
             rows.append((victim, corunner, ratio.slowdown, error))
+        with threadpool_limits(1):  # idle threads of BLAS would spin beside the next run
+            matrix = forecast(profiles(solos), measured(rows))
+            reach = np.log(matrix.high / matrix.low)[~matrix.measured] / 2
+            if len(rows) >= budget or reach.max() <= 2 * precision:
+                return matrix
+            batch = most_telling(matrix, ~matrix.measured, max(1, int(_GROWTH * len(rows))))
 
 
 def _solo(job: Character) -> Solo:

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from statistics import fmean, stdev
 from typing import NamedTuple
 
@@ -96,6 +97,15 @@ class Bench:
                         return ratio._replace(
                             disturbed=len(logs) - len(quiet), is_tainted=is_tainted
                         )
+
+    def held_pairs(self, jobs: Sequence[Subject]) -> list[tuple[int, int]]:
+        """The victims and neighbours that the file has rounds of, in the order that they ran."""
+        found = [
+            (result.job, (row, column))
+            for (row, victim), (column, neighbour) in product(enumerate(jobs), repeat=2)
+            if (result := self.experiment.find(self._run(victim, neighbour)))
+        ]
+        return [pair for _, pair in sorted(found)]
 
     @property
     def _is_apart(self) -> bool:

@@ -62,8 +62,8 @@ def _files_behind(named: frozenset[str], cwd: Path) -> frozenset[str]:
     programs = {word: Path(found) for word in on_path if (found := locate(word))}
     names = {word for word, path in programs.items() if is_python(path) or not _is_system(path)}
     names |= {word for word in words - named - on_path if locate(word, str(cwd))}
-    modules = map(_outermost, _modules(words, files, cwd))
-    return frozenset(names | {str(path).removeprefix(f"{cwd}/") for path in modules})
+    names |= {str(_outermost(module)) for module in _modules(words, files, cwd)}
+    return frozenset(name.removeprefix(f"{cwd}/") for name in names)  # a study may be moved
 
 
 def _is_in(folder: Path, name: str) -> bool:
