@@ -27,6 +27,7 @@ _ENDINGS = {
 _LIBRARY_SUFFIX = re.compile(r"(-[0-9a-f]{8})*\.(so|cpython)\b.*")  # wheels add a hash
 LEAST_SHOWN = 0.005  # a smaller share would read as 0%
 _MOST_PHASES, _MOST_HOTSPOTS, _LEAST_HOT, _LEAST_RUNNING = 8, 4, 0.03, 0.2
+_LEAST_IN_LINES = 0.5
 
 
 def verdict_text(verdict: WordedVerdict, *, verbose: bool = False) -> str:
@@ -62,7 +63,9 @@ def verdict_fields(
 def _left_out(verdict: WordedVerdict) -> set[str]:
     headings = {"Vectors", "Phases"}
     headings |= set() if verdict.family else {"Resembles"}
-    headings |= set() if verdict.time.running is None else {"Functions"}
+    in_lines = sum(line.share for line in verdict.lines)  # a library's threads lead to none
+    if verdict.time.running is not None and in_lines > _LEAST_IN_LINES:
+        headings.add("Functions")
     if verdict.was_examined and verdict.finished and not verdict.gpu:
         headings |= {"Evidence", "Measure next"}
         is_usual = all(gap.startswith(WITHOUT_COUNTERS) for gap in verdict.not_measured)

@@ -130,6 +130,12 @@ def test_a_search_of_a_list(judged):
     assert "a set" in verdict.findings[0].fix
 
 
+def test_functions_are_shown_where_the_lines_leave_most_of_the_time_out(judged):
+    _, verdict = judged(*FAULTS["scalar"])
+    minor = replace(verdict, lines=(verdict.lines[0]._replace(share=0.1),))
+    assert "Functions" in dict(verdict_fields(minor)).keys() - dict(verdict_fields(verdict))
+
+
 def test_a_neighbour_does_not_hide_the_functions(judged):
     _, verdict = judged(*FAULTS["scalar"])
     starved = replace(verdict, time=TimeShares(0.1, 0.9, 0, 0))
