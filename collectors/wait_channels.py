@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 from counterd.collectors import processes
 
 Kind = Literal["file", "socket", "pipe", "lock", "sleep", "child", "gpu"]
+# In place of the system call, where a thread waits for what others do for it.
+FOR_WORKERS = "for workers"
 
 
 class Channel(NamedTuple):

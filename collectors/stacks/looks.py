@@ -11,6 +11,7 @@ from counterd.collectors.samples.maps import Mapping, parse_maps
 from counterd.collectors.samples.modules import Modules
 from counterd.collectors.stacks import ownership
 from counterd.collectors.stacks.reader import Stack, StackReader
+from counterd.collectors.wait_channels import FOR_WORKERS
 from counterd.collectors.waits import Wait, wait_of
 
 _MOST_READ, _MOST_REMEMBERED = 8, 256
@@ -56,6 +57,20 @@ class Looker:
         finally:
             self._modules.close_files()
         return found._replace(is_beside=True) if found and found.wait.kind in _FOR_OTHERS else None
+
+    def is_python(self, pid: int) -> bool:
+        return self._stacks.is_python(pid, self._code_of(pid))
+
+    def look_at_caller(self, pid: int) -> Sleeper | None:
+        """A Python process's first thread, if it waits for its workers."""
+        call, unknown = system_calls.read(pid, pid), processes.Scheduling(0, 0, 0)
+        if (found := self._read(unknown, (pid, pid), call)) is None:
+            return None
+        leaf = found.stack.frames[-1]
+        polls = isinstance(leaf, PythonFrame) and not ownership.is_own_source(leaf.file)
+        if found.wait.kind in _FOR_OTHERS or (found.wait.kind == "sleep" and polls):
+            return found._replace(wait=Wait("child", call=FOR_WORKERS), is_beside=True)
+        return None
 
     def look(self, threads: Sequence[Thread], *, at_running: bool) -> Sleeper | Stack | None:
         """The wait that holds the job up or, if a thread runs and that is wanted, its stack."""

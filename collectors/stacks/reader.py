@@ -78,6 +78,9 @@ class StackReader:
         copy = self._modules.reader.memory(pid, sp, _BLOCKED_BYTES)
         return self._stack(pid, tid, code, registers, copy, is_running=False)
 
+    def is_python(self, pid: int, code: list[Mapping]) -> bool:
+        return self._interpreter(pid, code) is not None
+
     def of_running(self, pid: int, tid: int, code: list[Mapping]) -> Stack:
         """Without registers, only Python's frames can be read."""
         interpreter = self._interpreter(pid, code)

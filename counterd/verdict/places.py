@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from counterd.classifiers.core import limits, sampling
 from counterd.classifiers.core.costs import CostModel
@@ -12,6 +12,7 @@ from counterd.classifiers.core.tally import Hit, Tally, tally
 from counterd.store.reader import Job
 from counterd.store.stacks import WaitKind, WaitRow
 from counterd.verdict.call_tree import CallTree, Frame
+from counterd.verdict.callers import Callers
 from counterd.verdict.machine import caches_of, cost_model_of
 from counterd.verdict.parts import Phase
 from counterd.verdict.stack_times import Piece, Pool, State, pools_of
@@ -53,11 +54,18 @@ class Places:
         self.by_key: dict[object, Place] = {}
         # By stack, the frame that its time goes to, state, site and wait.
         self.portions = defaultdict[tuple[int, Frame, State, int, int], Portion](Portion)
+        callers = Callers(job, self.tree)
         for number, pool in enumerate(self.pools):
+            waiting = cache(partial(callers.during, pool))
             time = limits.total([window.time for window in pool.windows])
             threads = (time.user_cpu_s + time.system_cpu_s) / (time.user + time.system or 1)
             for piece, frame, seconds in self._owners(pool):
-                self._add(self.place_at(frame), number, piece, seconds)
+                # Findings keep to `frame`: they cannot tell what the caller's line has a say in.
+                is_orphan = not (frame.is_own or piece.wait)
+                lines = waiting(self.tree.chains[piece.stack].program) if is_orphan else None
+                parts = _shared(piece, seconds, lines) if lines else [(piece, frame, seconds)]
+                for part, line, part_s in parts:
+                    self._add(self.place_at(line), number, part, part_s)
                 portion = self.portions[piece.stack, frame, piece.state, piece.site, piece.wait]
                 portion.seconds += seconds
                 portion.cpu_s += 0.0 if piece.wait else threads * piece.seconds
@@ -148,14 +156,8 @@ class Places:
             lenders = callers.get(self._what_it_uses(piece)) if chain.is_cut or is_helper else None
             if chain.own or not lenders:
                 yield piece, self.frame_of(piece.stack), seconds
-                continue
-            total_s, main = sum(lenders.values()), max(lenders, key=lenders.__getitem__)
-            for frame, lent_s in lenders.items():
-                counted = piece._replace(
-                    seconds=piece.seconds * lent_s / total_s,
-                    samples=piece.samples if frame is main else 0,
-                )
-                yield counted, frame, seconds * lent_s / total_s
+            else:
+                yield from _shared(piece, seconds, lenders)
 
     def _what_it_uses(self, piece: Piece) -> tuple[str, int | str | None]:
         chain = self.tree.chains[piece.stack]
@@ -173,3 +175,14 @@ class Places:
             place.sites[pool][piece.site] += piece.samples
             place.sampled_s += seconds
             place.interpreted_s += seconds if library and interpreter_of(library) else 0.0
+
+
+def _shared(
+    piece: Piece, seconds: float, weights: dict[Frame, float]
+) -> Iterator[tuple[Piece, Frame, float]]:
+    total, main = sum(weights.values()), max(weights, key=weights.__getitem__)
+    for frame, weight in weights.items():
+        part = piece._replace(
+            seconds=piece.seconds * weight / total, samples=piece.samples if frame is main else 0
+        )
+        yield part, frame, seconds * weight / total

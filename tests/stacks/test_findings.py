@@ -157,6 +157,23 @@ def test_a_call_into_a_python_library_is_named_and_is_no_loop_of_the_users(progr
     assert "interpreter" not in [each.id for each in verdict.findings]
 
 
+@pytest.mark.parametrize("pool", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
+def test_a_pools_work_goes_to_the_lines_that_wait_for_it(program, recorded, marked, pool):
+    source, command = program(
+        "a.py",
+        f"""
+        import concurrent.futures, hashlib, multiprocessing
+        multiprocessing.set_start_method("spawn", force=True)
+        if __name__ == "__main__":
+            with concurrent.futures.{pool}(1) as pool:
+                pool.submit(hashlib.pbkdf2_hmac, "sha512", b"a", b"b", 1_000_000).result()
+                pool.submit(hashlib.pbkdf2_hmac, "sha512", b"a", b"b", 3_000_000).result()  # more""",
+    )
+    verdict = recorded(command)
+    assert verdict.lines[0][:2] == (str(source), marked(source, " more"))
+    assert verdict.lines[0].share < 0.9 and not verdict.findings
+
+
 def test_code_that_a_library_wrote_is_not_the_users(program, recorded, marked):
     source, command = program(
         "a.py",

@@ -1,7 +1,7 @@
 """Looks at a job for the time that samples miss: in waits, and in the kernel or without a timer."""
 
 import time
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from counterd.recording.budget import WAKING_S
@@ -21,6 +21,7 @@ _FIRST_LOOK_S, _SHORTEST_S, _LONGEST_S, _LOOKS_IN_AN_AGE = 0.04, 0.008, 4.0, 300
 _LEAST_NEED, _FADING = 0.02, 0.8  # by the tick
 _WORKING, _ALL_AT_ONCE, _NEED_OF_TURNS, _MOST_TURNS = 0.03, 0.85, 0.25, 8
 _MOSTLY_LASTING, _EARLY_S = 0.5, 1.5
+_NEED_OF_A_CALLER, _MOSTLY_WAITING = 0.1, 0.5  # the latter of the busiest thread's time
 _MUCH_IN_KERNEL = 0.2  # of its CPU time
 
 
@@ -35,6 +36,8 @@ class LookSource(Source):
         self._looked_at, self._jitter = time.monotonic() + _FIRST_LOOK_S, 1.0
         self._log: LookLog | None = None
         self._taking_turns: list[tuple[int, int]] = []
+        self._caller: int | None = None
+        self._is_python = lru_cache(_MOST_TURNS)(lambda pid: self._looker.is_python(pid))
 
     @cached_property
     def _looker(self) -> "Looker":
@@ -68,6 +71,8 @@ class LookSource(Source):
         self._taking_turns = self._threads_that_take_turns(tick, writer.info.cpus or 1)
         is_early = tick.end_s < _EARLY_S  # later, a look costs a busy job more than it tells
         need = max(need, _NEED_OF_TURNS if self._taking_turns and is_early else _LEAST_NEED)
+        self._caller = self._caller_of_workers() if runs_python and is_busy else None
+        need = max(need, _NEED_OF_A_CALLER) if self._caller else need
         self._need = 1.0 if self._at_running else max(need, _FADING * self._need)
 
     def _threads_that_take_turns(self, tick: Tick, cpus: float) -> list[tuple[int, int]]:
@@ -84,6 +89,17 @@ class LookSource(Source):
         is_held_up = len(working) > 1 and ready < _ALL_AT_ONCE * min(len(working), cpus)
         return [(each.pid, each.tid) for each in working[:_MOST_TURNS]] if is_held_up else []
 
+    def _caller_of_workers(self) -> int | None:
+        """The Python process whose first thread mostly waits, while another or a child works."""
+        threads, tree = self._accounting.latest_threads, self._job.tree
+        busiest = max(threads, key=lambda thread: thread.run_ns, default=None)
+        if busiest is None or busiest.pid not in tree:
+            return None
+        pid = tree.statuses()[busiest.pid].parent if busiest.tid == busiest.pid else busiest.pid
+        run_ns = sum(thread.run_ns for thread in threads if thread.tid == pid)
+        is_waiting = pid in tree and run_ns < _MOSTLY_WAITING * busiest.run_ns
+        return pid if is_waiting and self._is_python(pid) else None
+
     def _due(self, now: float) -> float:
         period_s = max((now - self._job.recording.origin) / _LOOKS_IN_AN_AGE, _SHORTEST_S)
         return self._looked_at + self._jitter * min(period_s / self._need, _LONGEST_S)
@@ -94,6 +110,7 @@ class LookSource(Source):
         self._jitter = uniform(0.5, 1.5)  # so that no periodic work hides between looks
         found = [looker.look(self._job.tree.threads_to_look_at(), at_running=self._at_running)]
         found.append(looker.look_beside(self._taking_turns))
+        found.append(looker.look_at_caller(self._caller) if self._caller else None)
         for seen in filter(None, found):
             if self._log is None:
                 from counterd.recording.waits import LookLog

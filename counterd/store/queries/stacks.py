@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from counterd.collectors.wait_channels import FOR_WORKERS
 from counterd.store.reader import Job
 
 
@@ -26,8 +27,16 @@ def looks_beside(job: Job) -> dict[int, int]:
     """By stack, the looks that found a thread waiting while another ran."""
     query = """
         SELECT stack, sum(samples) FROM stack_samples JOIN waits USING (job, wait)
-        WHERE job = ?1 AND is_beside GROUP BY stack"""
-    return dict(job.query(query))
+        WHERE job = ?1 AND is_beside AND call IS NOT ?2 GROUP BY stack"""
+    return dict(job.query(query, FOR_WORKERS))
+
+
+def looks_at_callers(job: Job) -> Iterator[tuple[int, int, int]]:
+    """The tick, stack and number of the looks that found a thread waiting for its workers."""
+    query = """
+        SELECT tick, stack, samples FROM stack_samples JOIN waits USING (job, wait)
+        WHERE job = ?1 AND call = ?2 ORDER BY tick"""
+    return iter(job.query(query, FOR_WORKERS))
 
 
 def has_stacks(job: Job) -> bool:

@@ -52,7 +52,7 @@ CREATE TABLE waits (
     kind TEXT NOT NULL,          -- file, socket, pipe, lock, sleep, child or gpu
     target TEXT,
     file_system TEXT,
-    call TEXT,                   -- the system call
+    call TEXT,                   -- the system call; 'for workers' at a line that waits for a pool
     is_beside INTEGER NOT NULL,  -- another thread ran meanwhile, so the job did not wait
     calls INTEGER,               -- reads and writes of the waiting threads, and their bytes
     bytes INTEGER,
