@@ -66,7 +66,7 @@ def _left_out(verdict: WordedVerdict) -> set[str]:
     in_lines = sum(line.share for line in verdict.lines)  # a library's threads lead to none
     if verdict.time.running is not None and in_lines > _LEAST_IN_LINES:
         headings.add("Functions")
-    if verdict.was_examined and verdict.finished and not verdict.gpu:
+    if verdict.was_examined and verdict.finished and not verdict.gpu and verdict.label != "unknown":
         headings |= {"Evidence", "Measure next"}
         is_usual = all(gap.startswith(WITHOUT_COUNTERS) for gap in verdict.not_measured)
         headings |= {"Not measured"} if verdict.confidence >= LIKELY and is_usual else set()

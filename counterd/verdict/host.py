@@ -6,7 +6,7 @@ from typing import get_args
 from counterd.classifiers.core import limits
 from counterd.classifiers.core.contention import Cause
 from counterd.classifiers.core.diagnosis import GUESS, Diagnosis
-from counterd.classifiers.core.evidence import Observation, TooShort, UnexplainedWait
+from counterd.classifiers.core.evidence import Observation, TooFewSamples, TooShort, UnexplainedWait
 from counterd.classifiers.core.sampling import LEAST_SAMPLES
 from counterd.classifiers.core.tally import Tally
 from counterd.collectors.stacks.names import readable
@@ -19,10 +19,10 @@ from counterd.verdict.judgement import Judgement
 from counterd.verdict.measurements import Measurements
 from counterd.verdict.parts import Hotspot, Phase, TimeShares, unknown_slowdown
 from counterd.verdict.phases import Phases, Stretch
-from counterd.verdict.statements import Experiment, Gap, Unmeasured, UsualFor
+from counterd.verdict.statements import Experiment, Gap, NextStep, Unmeasured, UsualFor
 
 MOST_HOTSPOTS, _MOST_IN_PHASE = 10, 3
-_HARDLY_RUNS = 0.02
+_HARDLY_RUNS, _LONG_ENOUGH_S = 0.02, 1.0
 _OWN_DELAYS_S = 0.08  # on a busy node, in starting the job and in seeing it end
 _ERROR_OF_WAITS = 0.25  # the kernel books a wait for a CPU late, and forgets a thread's last one
 _FOR_IMPORTS = {
@@ -45,7 +45,6 @@ def judge_host(measured: Measurements) -> Judgement:
         diagnosis = _doubt_of_sleep(job, time) or diagnosis
     measured_s = wall_s or info.elapsed_s
     parts = time.user + time.system, time.cpu_wait, time.io, time.asleep
-    lacking = [step for seen, step in _FOR_IMPORTS.items() if seen in diagnosis.evidence]
     return Judgement(
         name=info.name,
         path=str(job.path),
@@ -66,7 +65,7 @@ def judge_host(measured: Measurements) -> Judgement:
         hotspots=_hotspots(whole.samples, MOST_HOTSPOTS),
         phases=tuple(_phases(phases.stretches, diagnosis)) if info.elapsed_s else (),
         not_measured=(*counters.gaps(), *_gaps(job)),
-        measure_next=(lacking[0] if lacking and not wall_s else UsualFor(diagnosis.label),),
+        measure_next=(_next_step(diagnosis, time),),
         remarks=tuple(note for note in job.notes if note.state == "remark"),
         counts=counters.counts,
         metrics={name: metric.value for name, metric in counters.metrics.items()},
@@ -74,6 +73,16 @@ def judge_host(measured: Measurements) -> Judgement:
         interference=unknown_slowdown(list(get_args(Cause))),
         spinning_share=limits.waiting_share(time, whole.samples) if whole.samples.samples else None,
     )
+
+
+def _next_step(diagnosis: Diagnosis, time: limits.Time) -> NextStep:
+    lacking = [step for seen, step in _FOR_IMPORTS.items() if seen in diagnosis.evidence]
+    if lacking and not time.own + time.cpu_wait:
+        return lacking[0]
+    is_scant = any(isinstance(each, TooFewSamples) and each.samples for each in diagnosis.evidence)
+    if is_scant and time.user_cpu_s > _LONG_ENOUGH_S:  # so it was the budget that kept them few
+        return Experiment.MORE_SAMPLES
+    return UsualFor(diagnosis.label)
 
 
 def _without_accounting(job: Job, counters: Counters) -> Diagnosis:

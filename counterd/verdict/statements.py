@@ -111,6 +111,7 @@ class Experiment(Enum):
     HALF_THE_RANKS = auto()
     MORE_EVENTS = auto()
     RECORD_IT = auto()
+    MORE_SAMPLES = auto()
 
 
 Advice = UsualForKernel | AvoidNeighbour | FewerThreads | OutOfMemory | Remedy

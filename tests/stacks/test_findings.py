@@ -136,6 +136,12 @@ def test_functions_are_shown_where_the_lines_leave_most_of_the_time_out(judged):
     assert "Functions" in dict(verdict_fields(minor)).keys() - dict(verdict_fields(verdict))
 
 
+def test_a_job_with_too_few_samples_is_told_how_to_get_more(program, recorded):
+    _, command = program("a.py", "import time\nwhile time.process_time() < 1.5: sum(range(99_999))")
+    shown = dict(verdict_fields(recorded(command, "--sample-rate", "5")))
+    assert "too few" in shown["Evidence"][0] and "--sample-rate" in shown["Measure next"][0]
+
+
 def test_a_neighbour_does_not_hide_the_functions(judged):
     _, verdict = judged(*FAULTS["scalar"])
     starved = replace(verdict, time=TimeShares(0.1, 0.9, 0, 0))

@@ -31,6 +31,7 @@ _EXPERIMENTS = {
     Experiment.HALF_THE_RANKS: "a run on half the ranks, to see what the other half gains",
     Experiment.MORE_EVENTS: "`counterd run`, or `perf stat -d`, which count the cache's misses too",
     Experiment.RECORD_IT: "`counterd run -- COMMAND`, which finds its limit and what to change",
+    Experiment.MORE_SAMPLES: "a longer run, or `counterd run --sample-rate 100`, which costs more",
 }
 
 
