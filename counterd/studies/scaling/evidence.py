@@ -66,8 +66,8 @@ class Evidence:
         curves = self._curves(x)
         sizes = [len(own) for own in curves]
         self._starts = np.cumsum(sizes) - sizes
-        self._misses = self._log_y - np.vstack(curves)
-        squares = np.einsum("chn,hn->ch", self._misses @ self._inverse, self._misses)
+        self._misses = (self._log_y - np.vstack(curves)).T.copy()  # long rows are quicker
+        squares = np.einsum("cnh,nh->ch", self._inverse @ self._misses, self._misses)
         fits = -_TEMPER / 2 * (squares + np.linalg.slogdet(covariance)[1][:, None])
         peaks = np.maximum.reduceat(fits, self._starts, axis=1)
         odds = np.exp(np.maximum(fits - peaks.repeat(sizes, axis=1), -60))  # denormals are slow
@@ -89,7 +89,8 @@ class Evidence:
         gains = cross @ self._inverse
         own = np.einsum("ctt->ct", self._covariance(targets, targets)) + _NOISE[:, 0] ** 2
         variance = own - (gains * cross).sum(axis=2)
-        values = np.vstack(self._curves(targets)).T + gains @ self._misses.T
+        values = np.tensordot(gains, self._misses, 1)
+        values += np.vstack(self._curves(targets)).T.copy()
         weighted = values * self._within[:, None]
         mean = np.add.reduceat(weighted, self._starts, axis=2)
         squares = np.add.reduceat(weighted * values, self._starts, axis=2)

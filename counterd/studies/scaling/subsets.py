@@ -14,6 +14,7 @@ from counterd.studies.scaling.terms import Floats, Term, design
 EXACT = 1e-12  # of the response's sum of squares; smaller residuals are rounding
 COLLINEAR = 1e-9
 _NARROW, _SWAPS = 8, 2
+_POINTS_TO_MIRROR = 100
 Subsets = NDArray[np.intp]  # one row a subset, one column a member
 
 
@@ -42,7 +43,9 @@ class Regression:
         self.lengths = lengths[usable]
         matrix = matrix[usable] / self.lengths[:, None]
         y = points.y / points.unit
-        self.gram, self.moments, self.total = matrix @ matrix.T, matrix @ y, float(y @ y)
+        # Given one array twice, NumPy works out half and mirrors it: slower, on few points.
+        self.gram = matrix @ (matrix.copy() if len(y) < _POINTS_TO_MIRROR else matrix).T
+        self.moments, self.total = matrix @ y, float(y @ y)
         self.floor = max(self.total * EXACT, 1e-300)
 
     def solve(self, subsets: Subsets) -> tuple[Floats, Floats, Floats]:
@@ -125,7 +128,7 @@ class Regression:
         rounding = 1e-15 * np.abs(inverse.diagonal(0, 1, 2)).sum(axis=1, keepdims=True)
         allowed = left > np.maximum(COLLINEAR, rounding)
         allowed[np.arange(len(parents))[:, None], parents] = False
-        added = self.moments - (coefficients[:, None] @ cross)[:, 0]
+        added = self.moments - np.einsum("pk,pkt->pt", coefficients, cross)
         added /= np.maximum(left, COLLINEAR, out=left)
         if not signed:
             projection *= added[:, None]
