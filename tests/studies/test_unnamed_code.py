@@ -140,3 +140,17 @@ def test_a_changed_function_is_measured_anew(tmp_path, monkeypatch, old, new):
     exec(NOTEBOOK.replace(old, new), cells)
     found = explore(cells)
     assert found.resumed == 0 and "has changed since 2 runs" in found.notes[0]
+
+
+def test_a_stream_that_a_script_names_is_no_input(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        (script := tmp_path / "run.sh").write_text(f"echo > /dev/fd/{log.fileno()}")
+        results = result_of(str(script))
+        edit(log.name)
+        assert not is_outdated(results)
+
+
+def test_a_script_of_any_bytes_can_be_stamped(tmp_path):
+    script = tmp_path / "run.sh"
+    script.write_bytes(b"#!/bin/sh\n~\xff/a $\xfe/b \0 /" + b"x" * 5000 + bytes(range(256)))
+    assert str(script) in result_of(str(script))[0].files

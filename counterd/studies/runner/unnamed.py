@@ -29,7 +29,9 @@ def locate(name: str, folder: str | None = None) -> str | None:
     """The file of that name, or the program on PATH."""
     place = os.path.join(folder or "", name)  # noqa: PTH118
     path = place if os.path.isfile(place) else shutil.which(name)  # noqa: PTH113 (too long for Path)
-    return None if not path or os.path.realpath(path).startswith(_KERNEL_FOLDERS) else path
+    if not path or path.startswith(_KERNEL_FOLDERS):  # /dev/stderr may lead to our own log
+        return None
+    return None if os.path.realpath(path).startswith(_KERNEL_FOLDERS) else path
 
 
 def files_behind(words: Collection[str], folder: str | None) -> frozenset[str]:
@@ -37,7 +39,10 @@ def files_behind(words: Collection[str], folder: str | None) -> frozenset[str]:
 
     A package goes by the name of its `__init__.py`.
     """
-    cwd = Path(folder or "").absolute()
+    try:
+        cwd = Path(folder or "").absolute()
+    except FileNotFoundError:  # the current folder has been removed
+        return frozenset()
     # Not the words that differ from run to run, such as numbers.
     names = (w for w in words if _MODULE.fullmatch(w) or os.path.exists(cwd / w) or locate(w))  # noqa: PTH110
     return _files_behind(frozenset(names), cwd)
