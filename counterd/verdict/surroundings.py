@@ -10,6 +10,8 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
+from counterd.collectors.mounts import is_local
+
 _MOST_ENTRIES, _ENTRIES_ALWAYS, _LONGEST_S = 200, 50, 0.05  # a network file system may be slow
 _MOST_LISTED = 5000
 _NAME_DIGITS, _STATE_DIGITS = 5, 3  # few, so that the history stays small
@@ -27,6 +29,7 @@ def surroundings(words: Sequence[str], started_at: float, history: Path) -> str:
     """For each, a hash of its name and one of its state. Files that the job wrote are no input."""
     deadline = time.monotonic() + _LONGEST_S
     states: dict[str, object] = {"variables": _settings()}
+    shows_reads: dict[int, bool] = {}  # by device
     streams = [status for stream in (1, 2) if (status := _status(stream))]
     entries = _entries([".", *filter(None, map(_folder_of, words))], history)
     for count, path in enumerate(chain(["/dev/stdin"], islice(entries, _MOST_ENTRIES))):
@@ -35,7 +38,11 @@ def surroundings(words: Sequence[str], started_at: float, history: Path) -> str:
         file = _status(path)
         if not file or any(os.path.samestat(file, stream) for stream in streams):
             continue
-        if stat.S_ISREG(file.st_mode) and file.st_mtime < started_at:
+        if not (stat.S_ISREG(file.st_mode) and file.st_mtime < started_at):
+            continue
+        if file.st_dev not in shows_reads:
+            shows_reads[file.st_dev] = _shows_reads(Path(path))
+        if file.st_atime_ns > file.st_mtime_ns or not shows_reads[file.st_dev]:
             states[path] = file.st_size, file.st_mtime_ns
     return "".join(_hash(n, _NAME_DIGITS) + _hash(s, _STATE_DIGITS) for n, s in states.items())
 
@@ -45,6 +52,13 @@ def have_changed(earlier: str, now: str) -> bool:
     pairs = f"(.{{{_NAME_DIGITS}}})(.{{{_STATE_DIGITS}}})"
     first, second = (dict(re.findall(pairs, each)) for each in (earlier, now))
     return any(second.get(name, state) != state for name, state in first.items())
+
+
+def _shows_reads(path: Path) -> bool:
+    """Even under `relatime`, the first read after a change moves a file's time of access."""
+    with suppress(OSError):
+        return is_local(path) and not os.statvfs(path).f_flag & (os.ST_NOATIME | os.ST_RDONLY)
+    return False
 
 
 def _settings() -> list[tuple[str, str]]:

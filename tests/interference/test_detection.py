@@ -222,6 +222,7 @@ def test_history_holds_no_command_and_forgets_an_edited_input(tmp_path, monkeypa
         ("SLURM_JOB_ID=2", True),
         ("all.log", True),
         ("result-2.txt", True),
+        ("unread.csv", True),
     ],
 )
 def test_history_is_not_used_once_an_unnamed_input_changes(
@@ -234,14 +235,19 @@ def test_history_is_not_used_once_an_unnamed_input_changes(
     def write(name, modified):
         Path(name).touch()
         os.utime(name, (modified, modified))
+        if name != "unread.csv":
+            Path(name).read_text()
 
     def earlier_runs():
         writer = record([second()] * 2)
         history.update_history(writer, ["solver", "../inputs/a.nml"], tmp_path / "work/history")
         return len(writer.job().fact(EARLIER_RUNS))
 
-    for name in ["INCAR", "mesh/fine.dat", "all.log", "../inputs/a.nml", "../inputs/included.nml"]:
+    inputs = ["INCAR", "mesh/fine.dat", "../inputs/a.nml", "../inputs/included.nml"]
+    for name in [*inputs, "all.log", "unread.csv"]:
         write(name, 1)
+    if change == "unread.csv" and Path("INCAR").stat().st_atime == 1:
+        pytest.skip("this file system keeps no times of access")
     earlier_runs()
     monkeypatch.setenv(*change.split("=")) if "=" in change else write(change, 2)
     assert [earlier_runs(), earlier_runs()] == ([1, 2] if is_compared else [0, 1])
