@@ -35,7 +35,7 @@ def look(threads: Iterable[tuple[int, int]], *, may_trace: bool) -> State:
         cause = _traced_cause(pid, tid) if may_trace else "unknown"
         if cause == "unknown" and letter != b"D" and has_file_system("lustre"):
             return "Lustre"
-        if cause in _MOUNTS.values():
+        if cause == "ready" or cause in _MOUNTS.values():
             return cause
         if cause == "storage" or (found == "asleep" and cause == "unknown" and not _is_frozen(tid)):
             found = cause
@@ -65,7 +65,9 @@ def _traced_cause(pid: int, tid: int) -> State:
         return _MOUNTS[channel.file_system]
     # All file systems wait for a page in the same functions. The call's descriptor tells which.
     call = system_calls.parse(system_calls.read(pid, tid))
-    if call is None or not call.arguments:  # running again, or in a page fault
+    if call is None:  # It runs again. Where that leaves a choice, other looks must tell.
+        return "ready" if _MOUNTS.keys() & mounts.kinds_seen_by(pid) else "storage"
+    if not call.arguments:  # a page fault
         return "storage"
     if kind := mounts.kind_of_descriptor(pid, tid, call.arguments[0]):
         return _MOUNTS.get(kind, "storage")

@@ -64,6 +64,16 @@ def test_a_wait_is_told_by_its_state_mask_and_function(
     assert blocking.look([(TID, TID)], may_trace=False) == untraced
 
 
+@pytest.mark.parametrize(("kinds", "found"), [({"ext4"}, "storage"), ({"ext4", "nfs4"}, "ready")])
+def test_a_wait_for_a_page_that_ends_as_we_look_is_not_put_down_to_the_wrong_mount(
+    proc, monkeypatch, kinds, found
+):
+    proc[f"{THREAD}/stat"], proc[f"{THREAD}/wchan"] = stat("D"), "folio_wait_bit_common"
+    proc[f"{THREAD}/syscall"] = "running"
+    monkeypatch.setattr(blocking.mounts, "kinds_seen_by", lambda pid: kinds)
+    assert blocking.look([(TID, TID)], may_trace=True) == found
+
+
 def test_a_program_that_blocks_every_signal_is_still_asleep():
     code = "import signal; signal.pthread_sigmask(0, signal.valid_signals()); print(); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
