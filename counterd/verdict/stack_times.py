@@ -45,6 +45,7 @@ class Pool(NamedTuple):
     """Neighbouring windows of one phase, which together have enough samples to divide them."""
 
     phase: int
+    first_step: int
     windows: list[Window]
     pieces: list[Piece]
 
@@ -62,7 +63,7 @@ def pools_of(
         steps = [n for n, each in enumerate(windows) if each.first_tick in range(*phase.ticks)]
         for rows_by_step, divide in ((running, _divide_running), (waiting, _divide_waiting)):
             for group in _groups(steps, rows_by_step, windows):
-                pool = Pool(number, [windows[step] for step in group], [])
+                pool = Pool(number, group[0], [windows[step] for step in group], [])
                 pool.pieces.extend(divide(pool, [r for s in group for r in rows_by_step[s]], tree))
                 yield pool
 
@@ -102,8 +103,7 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
         yield from _divide(time.user, looks, "user")
         yield from (each._replace(samples=0) for each in _divide(time.system, looks, "kernel"))
         return
-    # Beside much time in the kernel, accounting's coarse steps may show none in user code.
-    yield from (in_user := list(_divide(time.user or _AN_INSTANT_S, samples, "user")))
+    yield from (in_user := list(_divide_user(pool, samples)))
     # A timer's interrupt that comes as the kernel returns lands just after the call or the fault.
     hits = pool.hits()
     at_calls = [
@@ -121,6 +121,17 @@ def _divide_running(pool: Pool, rows: list[StackStep], tree: CallTree) -> Iterat
         yield from _divide(time.system * (1 - in_faults), samples, "kernel", counts=False)
     touching = [row for row in samples if row.site in hits and _may_fault(hits[row.site])]
     yield from _divide(time.system * in_faults, touching, "kernel", counts=False)
+
+
+def _divide_user(pool: Pool, samples: list[StackStep]) -> Iterator[Piece]:
+    """A pool that waited for enough looks can be so long that the samples' rate changed in it."""
+    by_window = defaultdict[int, list[StackStep]](list)
+    for row in samples:
+        by_window[row.step - pool.first_step].append(row)
+    for group in _groups(list(range(len(pool.windows))), by_window, pool.windows):
+        # Beside much time in the kernel, accounting's coarse steps may show none in user code.
+        seconds = sum(pool.windows[at].time.user for at in group) or _AN_INSTANT_S
+        yield from _divide(seconds, [row for at in group for row in by_window[at]], "user")
 
 
 def _without_unsupported(

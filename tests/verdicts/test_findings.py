@@ -207,6 +207,13 @@ def test_a_packages_loop_is_not_the_users(called, is_found):
     assert [each.id for each in findings_of(job(*spots))] == ["interpreter"] * is_found
 
 
+def test_a_few_workers_that_import_much_are_not_many_short_processes():
+    importing = job(spot(10, 4, 8, "importlib"), starts=21)
+    assert [each.id for each in findings_of(importing)] == ["process-starts"]
+    pooled = importing._replace(thread_seconds=[[3.5], [3.5], [1]])
+    assert findings_of(pooled) == [] != findings_of(pooled._replace(starts=2000))
+
+
 def test_growth_is_seen_through_stale_readings():
     sizes = [1, 2, 3, 4, 4, 4.6, 4.6, 8, 8, 10]
     stale = job(spot(10, 10), memory=[(at, size * GIB) for at, size in enumerate(sizes, 1)])
