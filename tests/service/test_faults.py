@@ -111,7 +111,8 @@ def test_few_descriptors_cost_counters_but_no_job(rig):
     names = [f"job{number}" for number in range(12)]
     for name in names:
         rig.launch(name, "cat")
-    until(lambda: len(rig.ask("status")["jobs"]) == len(names))
+    # Without counters, nothing tells the CPU time of a cgroup that goes before its first tick.
+    until(lambda: sum(j["cpus_used"] is not None for j in rig.ask("status")["jobs"]) == len(names))
     for name in names:
         rig.remove(name)
     until(lambda: len(rig.files()) == len(names))
